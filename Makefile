@@ -1,0 +1,24 @@
+# SPDX-License-Identifier: MIT
+# The entry point. Each folder says what it builds in a build.mk of its own.
+
+include tools/dev/rules.mk
+
+.DEFAULT_GOAL := all
+.PHONY: all clean help
+
+all: ## build the library and the command
+
+include lib/build.mk
+include $(sort $(wildcard tools/*/build.mk selftests/build.mk Documentation/build.mk))
+
+clean: ## remove every output
+	$(call say,CLEAN,$(O))rm -rf $(O)
+
+help: ## list these targets
+	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/\1\t\2/p' $(filter-out %.d,$(MAKEFILE_LIST)) | \
+		sort | expand -t 16
+	@echo
+	@echo 'V=1 shows commands, O=DIR moves the outputs, WERROR=1 makes warnings fatal,'
+	@echo 'SANITIZE=address,undefined or SANITIZE=thread instruments the code.'
+
+-include $(shell find $(O)/obj -name '*.d' 2>/dev/null)

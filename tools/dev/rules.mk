@@ -1,0 +1,35 @@
+# SPDX-License-Identifier: MIT
+# Compiler flags and the generic rules that every build.mk relies on.
+
+O ?= build
+CFLAGS ?= -O2 -g
+
+MAKEFLAGS += --no-builtin-rules --no-print-directory
+.DELETE_ON_ERROR:
+.SECONDARY:
+
+WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wundef -Wvla -Wstrict-prototypes \
+	-Wmissing-prototypes -Wno-unused-parameter $(if $(WERROR),-Werror)
+INSTRUMENT := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all \
+	-fno-omit-frame-pointer)
+
+# A folder adds to LOCAL_CFLAGS and LOCAL_LDLIBS for its own targets.
+ALL_CPPFLAGS = -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -Iinclude -Iinclude/uapi $(CPPFLAGS)
+ALL_CFLAGS = -std=gnu11 -pthread $(WARNINGS) $(INSTRUMENT) $(CFLAGS) $(LOCAL_CFLAGS)
+ALL_LDFLAGS = -pthread $(INSTRUMENT) $(LDFLAGS)
+
+# $(call say,VERB,FILE) opens a recipe line: one short line, or the command under V=1.
+say = $(if $(V),,@printf '  %-7s %s\n' '$(1)' '$(2)'; )
+
+# $(call objects,SOURCES)
+objects = $(patsubst %.c,$(O)/obj/%.o,$(1))
+
+# The recipe of any program: its objects, then its archives.
+define link
+@mkdir -p $(@D)
+$(call say,LD,$@)$(CC) $(ALL_LDFLAGS) -o $@ $(filter %.o,$^) $(filter %.a,$^) $(LOCAL_LDLIBS)
+endef
+
+$(O)/obj/%.o: %.c
+	@mkdir -p $(@D)
+	$(call say,CC,$<)$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -MMD -MP -c -o $@ $<
