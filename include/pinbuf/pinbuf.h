@@ -1,0 +1,24 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * libpinbuf: pinned memory for programs that move big buffers.
+ *
+ * There is no init call, and every call is thread-safe. A call that returns a pointer fails with
+ * NULL and errno; one that returns int gives 0 or -errno. pinbuf_last_error() then says why.
+ * Structs start with struct_size: set it to their sizeof, and leave zero what you do not need.
+ */
+#ifndef PINBUF_PINBUF_H
+#define PINBUF_PINBUF_H
+
+#include <pinbuf/allocator.h>
+#include <pinbuf/base.h>
+#include <pinbuf/buffer.h>
+#include <pinbuf/heap.h>
+#include <pinbuf/hook.h>
+#include <pinbuf/malloc.h>
+#include <pinbuf/region.h>
+#include <pinbuf/registry.h>
+#include <pinbuf/scratch.h>
+#include <pinbuf/settings.h>
+#include <pinbuf/stats.h>
+
+#endif

@@ -1,0 +1,134 @@
+/* SPDX-License-Identifier: MIT */
+/* Regions, the page-aligned ranges that the kernel hands out, and pinning in place. */
+#ifndef PINBUF_REGION_H
+#define PINBUF_REGION_H
+
+#include <pinbuf/base.h>
+#include <pinbuf/settings.h>
+
+PINBUF_BEGIN_DECLS
+
+/**
+ * enum pinbuf_memory - what a forked child sees of a region
+ * @PINBUF_MEMORY_DEFAULT: private for a heap, shared for a region of its own
+ * @PINBUF_MEMORY_SHARED: the same bytes, as with MAP_SHARED
+ * @PINBUF_MEMORY_PRIVATE: a pageable copy, as with malloc()
+ */
+enum pinbuf_memory {
+	PINBUF_MEMORY_DEFAULT,
+	PINBUF_MEMORY_SHARED,
+	PINBUF_MEMORY_PRIVATE,
+};
+
+/**
+ * enum pinbuf_region_flags - options for a region, or for all regions of a heap
+ * @PINBUF_REGION_NO_INHERIT: a forked child does not get it, which makes fork() cheap
+ * @PINBUF_REGION_SHAREABLE: it keeps a descriptor, so that it can be sent; not for heaps
+ * @PINBUF_REGION_HUGE: 2 MiB pages, or fail
+ * @PINBUF_REGION_CONTIGUOUS: physically contiguous; 2 MiB at most; needs the module
+ * @PINBUF_REGION_BELOW_4G: physical addresses below 4 GiB; needs the module
+ * @PINBUF_REGION_NODE_PREFERRED: on the given NUMA node if it has room
+ * @PINBUF_REGION_NODE_STRICT: on the given NUMA node, or fail
+ */
+enum pinbuf_region_flags {
+	PINBUF_REGION_NO_INHERIT = 1 << 0,
+	PINBUF_REGION_SHAREABLE = 1 << 1,
+	PINBUF_REGION_HUGE = 1 << 2,
+	PINBUF_REGION_CONTIGUOUS = 1 << 3,
+	PINBUF_REGION_BELOW_4G = 1 << 4,
+	PINBUF_REGION_NODE_PREFERRED = 1 << 5,
+	PINBUF_REGION_NODE_STRICT = 1 << 6,
+};
+
+/**
+ * struct pinbuf_region_info - a region
+ * @struct_size: sizeof(struct pinbuf_region_info)
+ * @base: its first byte
+ * @size: its length, in whole pages
+ * @guarantee: what it has now
+ * @backend: the device or the fallback
+ * @memory: shared or private
+ * @flags: of enum pinbuf_region_flags
+ */
+struct pinbuf_region_info {
+	size_t struct_size;
+	void *base;
+	size_t size;
+	enum pinbuf_guarantee guarantee;
+	enum pinbuf_backend backend;
+	enum pinbuf_memory memory;
+	unsigned int flags;
+};
+
+/**
+ * pinbuf_region_of() - describe the region around an address
+ * @ptr: any byte of a region, in a live block or not
+ * @info: receives the description
+ *
+ * Return: 0, or -ENOENT.
+ */
+int pinbuf_region_of(const void *ptr, struct pinbuf_region_info *info);
+
+/**
+ * pinbuf_huge_bytes() - count the bytes of a range that 2 MiB entries map
+ * @ptr: the start of the range, in any memory
+ * @size: its length
+ * @bytes: receives the count
+ *
+ * This reads /proc/self/smaps, so it is for reports and not for hot paths. The kernel counts by
+ * mapping: for a part of one, the result is that part's share.
+ *
+ * Return: 0, or the error from reading /proc.
+ */
+int pinbuf_huge_bytes(const void *ptr, size_t size, size_t *bytes);
+
+/**
+ * pinbuf_pin() - pin the caller's own memory where it is
+ * @ptr: the start; the pages that the range touches are pinned whole
+ * @size: the length, not 0
+ *
+ * The module takes writable anonymous and shmem memory, and counts it against its caps; the
+ * fallback uses mlock(). Ranges may overlap or repeat: a page stays pinned until the last range
+ * over it is unpinned. Unpin memory before unmapping or freeing it. A forked child has no pins.
+ *
+ * Return: 0; -EFAULT for memory that cannot be pinned; -ENOMEM at a limit; -ENODEV if the
+ * required guarantee needs the module; -EINVAL.
+ */
+int pinbuf_pin(void *ptr, size_t size);
+
+/**
+ * pinbuf_unpin() - undo one pinbuf_pin()
+ * @ptr: as given to pinbuf_pin()
+ * @size: as given to pinbuf_pin()
+ *
+ * Return: 0, or -ENOENT if no such range is pinned.
+ */
+int pinbuf_unpin(void *ptr, size_t size);
+
+/**
+ * struct pinbuf_device_info - the module's caps and what counts against them, in bytes
+ * @struct_size: sizeof(struct pinbuf_device_info)
+ * @total_limit: the cap on all users together
+ * @total_bytes: what they hold
+ * @user_limit: the cap on each user
+ * @user_bytes: what this user holds
+ */
+struct pinbuf_device_info {
+	size_t struct_size;
+	uint64_t total_limit;
+	uint64_t total_bytes;
+	uint64_t user_limit;
+	uint64_t user_bytes;
+};
+
+/**
+ * pinbuf_device_info() - ask the module for its caps, whichever back end is chosen
+ * @info: receives them
+ *
+ * Return: 0; -ENODEV if the module is not loaded; -EACCES if this user may not open it.
+ */
+int pinbuf_device_info(struct pinbuf_device_info *info);
+
+PINBUF_END_DECLS
+
+#endif

@@ -1,0 +1,20 @@
+/* SPDX-License-Identifier: MIT */
+/* The process-wide settings, from their calls or else from the environment. */
+#ifndef PB_BASE_SETTINGS_H
+#define PB_BASE_SETTINGS_H
+
+#include <pinbuf/settings.h>
+
+/* Fails, naming the variable and its text, while any of them holds a bad value. */
+int pb_settings(struct pinbuf_settings *settings);
+
+/* The idle limit if one was chosen. */
+bool pb_chosen_idle_limit(uint64_t *bytes);
+
+/* Lets the heap hear of a new requirement, from the layer above. */
+void pb_on_require(void (*listener)(enum pinbuf_guarantee least));
+
+/* The value of an environment variable; NULL if it is unset or blank, or in a setuid program. */
+const char *pb_getenv(const char *name);
+
+#endif

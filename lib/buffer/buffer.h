@@ -1,0 +1,44 @@
+/* SPDX-License-Identifier: MIT */
+/* The inside of struct pinbuf, for the files that implement a kind of buffer. */
+#ifndef PB_BUFFER_BUFFER_H
+#define PB_BUFFER_BUFFER_H
+
+#include <pinbuf/buffer.h>
+
+#include "base/ref.h"
+
+struct pb_loose;
+
+struct pb_buffer_ops {
+	enum pinbuf_kind kind;
+	/* Optional. Called while buf->data is NULL: publishes and returns it, or fails. */
+	void *(*load)(struct pinbuf *buf);
+	/* Optional. Makes a slice, whose bounds are checked; the caller links it to @buf. */
+	struct pinbuf *(*slice)(struct pinbuf *buf, size_t offset, size_t size);
+	/* Frees the bytes and the struct. The buffer has left the registry by then. */
+	void (*destroy)(struct pinbuf *buf);
+};
+
+/* A kind embeds this in a struct of its own. */
+struct pinbuf {
+	struct pb_ref ref;
+	const struct pb_buffer_ops *ops;
+	_Atomic(void *) data; /* publishes the bytes of a lazy buffer */
+	atomic_size_t size; /* only a map changes it */
+	struct pinbuf *parent; /* a slice holds a reference to it */
+	size_t offset; /* in the parent */
+	struct pb_loose *entry; /* set by pb_buffer_register() */
+	bool read_only;
+};
+
+/* Starts @buf with one reference. */
+void pb_buffer_init(struct pinbuf *buf, const struct pb_buffer_ops *ops, void *data, size_t size);
+
+/*
+ * Enters a range in the registry as a block that @buf owns, for pinbuf_lookup(), pinbuf_owner()
+ * and holds. A second call replaces the range; calls for one buffer must not race. The guarantee
+ * follows the regions and pins under it. Returns 0, or -ENOMEM with nothing changed.
+ */
+int pb_buffer_register(struct pinbuf *buf, void *data, size_t size);
+
+#endif

@@ -1,0 +1,47 @@
+/* SPDX-License-Identifier: MIT */
+/* What stands behind an address: our regions and pins, readable without a lock. */
+#ifndef PB_REGION_BACKING_H
+#define PB_REGION_BACKING_H
+
+#include <pinbuf/base.h>
+
+#include "base/grace.h"
+#include "base/ranges.h"
+
+enum pb_backing_type {
+	PB_BACKING_REGION,
+	PB_BACKING_PIN, /* from pinbuf_pin() */
+	PB_BACKING_LOCK, /* from pb_lock_pages() */
+};
+
+struct pb_backing {
+	struct pb_range range; /* whole pages */
+	enum pb_backing_type type;
+	_Atomic(enum pinbuf_guarantee) guarantee;
+	bool mlocked; /* under the backing lock */
+	struct pb_retiree retiree;
+};
+
+/* The guarantee that every byte of the range has; of the byte at @ptr if @size is 0. */
+enum pinbuf_guarantee pb_guarantee_of(const void *ptr, size_t size);
+
+/* True if the range touches a region, a pin or locked pages. */
+bool pb_is_backed(const void *ptr, size_t size);
+
+/* How many of the @size bytes at @ptr come before the next start or end of a region or pin. */
+size_t pb_bytes_to_edge(const void *ptr, size_t size);
+
+/* The rest is for lib/region and the registry. */
+
+/* Read it between pb_read_begin() and pb_read_end(), or under the backing lock. */
+extern struct pb_ranges pb_backings;
+
+/* Orders changes to pb_backings, and each munlock() with the locks that overlap it. */
+void pb_backing_lock(void);
+void pb_backing_unlock(void);
+
+/* Both take the lock. Removal frees the struct, which starts with @backing, once readers leave. */
+void pb_backing_add(struct pb_backing *backing);
+void pb_backing_remove(struct pb_backing *backing);
+
+#endif

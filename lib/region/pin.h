@@ -1,0 +1,22 @@
+/* SPDX-License-Identifier: MIT */
+/* Pins and locks on memory that is not a region of ours. */
+#ifndef PB_REGION_PIN_H
+#define PB_REGION_PIN_H
+
+#include <pinbuf/base.h>
+
+#include "region/backing.h"
+
+struct pb_pin {
+	struct pb_backing backing;
+	void *ptr; /* as the caller gave them */
+	size_t size;
+	void *keeper; /* the mapping that holds the module's pin, if there is one */
+};
+
+/* mlock() that nests, on either back end: for file maps, which the module does not pin. */
+int pb_lock_pages(void *ptr, size_t size);
+/* Undoes one pb_lock_pages() with the same arguments; -ENOENT if none, as in a forked child. */
+int pb_unlock_pages(void *ptr, size_t size);
+
+#endif
