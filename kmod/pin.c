@@ -1,0 +1,146 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Pins: long-term holds on memory that the caller already has. */
+#include <linux/file.h>
+#include <linux/magic.h>
+#include <linux/sched/mm.h>
+#include <linux/sched/signal.h>
+
+#include "internal.h"
+
+/* Pages between two chances to be killed, to yield, and for others to change the address space. */
+#define BATCH 512UL
+
+/*
+ * A filesystem that writes pages back cannot cope with a device dirtying them at any time. A
+ * private mapping is safe whatever is behind it: pinning for writing makes anonymous copies.
+ */
+static bool may_pin(const struct vm_area_struct *vma)
+{
+	const struct inode *inode;
+
+	if (!(vma->vm_flags & VM_MAYSHARE) || vma->vm_flags & VM_HUGETLB)
+		return true;
+	if (!vma->vm_file)
+		return false;
+	inode = file_inode(vma->vm_file);
+	return S_ISREG(inode->i_mode) && inode->i_sb->s_magic == TMPFS_MAGIC;
+}
+
+/* Pins a batch from one mapping, which the lock keeps from being replaced after the check. */
+static long pin_batch(unsigned long address, unsigned long nr_pages, struct page **pages)
+{
+	struct mm_struct *mm = current->mm;
+	struct vm_area_struct *vma;
+	long ret;
+
+	if (mmap_read_lock_killable(mm))
+		return -EINTR;
+
+	vma = vma_lookup(mm, address);
+	if (!vma) {
+		ret = -EFAULT;
+	} else if (!may_pin(vma)) {
+		ret = -EOPNOTSUPP;
+	} else {
+		nr_pages = min3(nr_pages, BATCH, PFN_DOWN(vma->vm_end - address));
+		ret = pin_user_pages(address, nr_pages, FOLL_WRITE | FOLL_LONGTERM, pages);
+	}
+	mmap_read_unlock(mm);
+	return ret ?: -EFAULT;
+}
+
+static int pin_range(struct pinbuf_region *region, unsigned long address, unsigned long nr_pages)
+{
+	region->mm = current->mm;
+	mmgrab(region->mm);
+
+	while (region->nr_pages < nr_pages) {
+		unsigned long done = region->nr_pages;
+		long nr;
+
+		if (fatal_signal_pending(current))
+			return -EINTR;
+		nr = pin_batch(address + done * PAGE_SIZE, nr_pages - done, region->pages + done);
+		if (nr < 0)
+			return nr;
+		region->nr_pages += nr;
+		atomic64_add(nr, &region->mm->pinned_vm);
+		cond_resched();
+	}
+	return 0;
+}
+
+static void unpin_range(struct pinbuf_region *region)
+{
+	unsigned long i;
+
+	if (!region->mm)
+		return;
+
+	/* A device may have written to any page, and swap must not take it for clean. */
+	for (i = 0; i < region->nr_pages; i += BATCH) {
+		unpin_user_pages_dirty_lock(region->pages + i, min(BATCH, region->nr_pages - i),
+					    true);
+		cond_resched();
+	}
+	atomic64_sub(region->nr_pages, &region->mm->pinned_vm);
+	mmdrop(region->mm);
+}
+
+static int check_pin(struct pinbuf_ioc_pin *pin)
+{
+	u64 end;
+
+	if (!pin->size || (pin->address | pin->size) & (PAGE_SIZE - 1) ||
+	    check_add_overflow(pin->address, pin->size, &end) || end != (unsigned long)end)
+		return -EINVAL;
+	if (pin->size > pinbuf_bytes(PINBUF_MAX_PAGES))
+		return pinbuf_refuse(&pin->refusal, PINBUF_REFUSED_SIZE,
+				     pinbuf_bytes(PINBUF_MAX_PAGES), 0);
+	return 0;
+}
+
+struct file *pinbuf_pin(struct pinbuf_ioc_pin *pin)
+{
+	unsigned long nr_pages = PFN_DOWN(pin->size);
+	struct pinbuf_region *region;
+	struct file *file;
+	int err;
+
+	err = check_pin(pin);
+	if (err)
+		return ERR_PTR(err);
+
+	file = pinbuf_region_new(&pinbuf_pinned, pin->name);
+	if (IS_ERR(file))
+		return file;
+	region = file->private_data;
+
+	err = pinbuf_refuse_impossible(&pin->refusal, nr_pages);
+	if (err)
+		goto put_file;
+	err = pinbuf_region_reserve(region, nr_pages, &pin->refusal);
+	if (err)
+		goto put_file;
+	err = pin_range(region, pin->address, nr_pages);
+	if (err)
+		goto put_file;
+	/* One pinned page keeps its whole folio from being split, swapped or freed. */
+	err = pinbuf_charge(region, pinbuf_region_survey(region) - nr_pages, &pin->refusal);
+	if (err)
+		goto put_file;
+
+	pinbuf_region_publish(region);
+	return file;
+
+put_file:
+	fput(file);
+	return ERR_PTR(err);
+}
+
+const struct pinbuf_kind pinbuf_pinned = {
+	.name = "pin",
+	.live = &pinbuf_stats.pins,
+	.mmap = pinbuf_map_pin,
+	.release = unpin_range,
+};

@@ -1,0 +1,89 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * The end of a region. io_uring, RDMA and pipes hold folios and not our file, and nothing tells us
+ * when they let go. To uncharge such folios would lift the caps, so they linger and we look again.
+ */
+#include <linux/pagemap.h>
+#include <linux/workqueue.h>
+
+#include "internal.h"
+
+#define REAP_INTERVAL (HZ / 4)
+
+static void reap(struct work_struct *work);
+
+static DECLARE_DELAYED_WORK(reaper, reap);
+
+/* Guards the list, and @held and @nr_charged of the regions on it. */
+static DEFINE_MUTEX(lingering_lock);
+static LIST_HEAD(lingering);
+
+/* Frees the folios that are ours alone, and leaves the region charged for the others. */
+static void sweep(struct pinbuf_region *region)
+{
+	struct folio *folio, *next;
+	unsigned long nr_held = 0;
+
+	list_for_each_entry_safe(folio, next, &region->held, lru) {
+		if (folio_ref_count(folio) > 1) {
+			nr_held += folio_nr_pages(folio);
+		} else {
+			list_del(&folio->lru);
+			/* Scanners of physical memory follow ->mapping under this lock. */
+			folio_lock(folio);
+			folio->mapping = NULL;
+			folio_unlock(folio);
+			folio_put(folio);
+		}
+		cond_resched();
+	}
+	pinbuf_uncharge(region, region->nr_charged - nr_held);
+}
+
+static void reap(struct work_struct *work)
+{
+	struct pinbuf_region *region, *next;
+
+	mutex_lock(&lingering_lock);
+	list_for_each_entry_safe(region, next, &lingering, lingering) {
+		unsigned long nr_before = region->nr_charged;
+
+		sweep(region);
+		atomic_long_sub(nr_before - region->nr_charged, &pinbuf_stats.lingering_pages);
+		if (list_empty(&region->held)) {
+			list_del(&region->lingering);
+			pinbuf_inode_put(region);
+		}
+	}
+	if (!list_empty(&lingering))
+		queue_delayed_work(system_unbound_wq, &reaper, REAP_INTERVAL);
+	mutex_unlock(&lingering_lock);
+}
+
+/* Takes a region without users. Its inode lives for as long as a folio points to it. */
+void pinbuf_reaper_take(struct pinbuf_region *region)
+{
+	sweep(region);
+	if (list_empty(&region->held)) {
+		pinbuf_inode_put(region);
+		return;
+	}
+
+	mutex_lock(&lingering_lock);
+	atomic_long_add(region->nr_charged, &pinbuf_stats.lingering_pages);
+	list_add_tail(&region->lingering, &lingering);
+	queue_delayed_work(system_unbound_wq, &reaper, REAP_INTERVAL);
+	mutex_unlock(&lingering_lock);
+}
+
+/* Look now rather than at the next interval. */
+void pinbuf_reaper_flush(void)
+{
+	flush_delayed_work(&reaper);
+}
+
+/* The list is empty, as its inodes hold the module; but the worker may still be on its way out. */
+void pinbuf_reaper_exit(void)
+{
+	cancel_delayed_work_sync(&reaper);
+}

@@ -1,0 +1,99 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Saying no, and saying which limit was the reason. */
+#include <linux/memcontrol.h>
+#include <linux/swap.h>
+
+#include "internal.h"
+
+/* A cgroup's limit and use, in pages. */
+struct cgroup_room {
+	unsigned long max;
+	unsigned long used;
+};
+
+/* Fills in the refusal, and returns the error that goes with it. */
+int pinbuf_refuse(struct pinbuf_ioc_refusal *refusal, enum pinbuf_ioc_limit limit, u64 value,
+		  u64 used)
+{
+	*refusal = (struct pinbuf_ioc_refusal){ .limit = limit, .value = value, .used = used };
+	atomic_long_inc(&pinbuf_stats.refusals);
+
+	if (limit == PINBUF_REFUSED_TOTAL || limit == PINBUF_REFUSED_USER)
+		return -EDQUOT;
+	return limit == PINBUF_REFUSED_SIZE ? -EFBIG : -ENOMEM;
+}
+
+/*
+ * Finds a cgroup, the caller's or one above it, whose limit is less than @nr_pages; or, if
+ * @beside_use, less than that on top of what it uses now.
+ */
+static bool cgroup_lacks(unsigned long nr_pages, bool beside_use, struct cgroup_room *room)
+{
+	bool found = false;
+#ifdef CONFIG_MEMCG
+	struct mem_cgroup *own = get_mem_cgroup_from_mm(current->mm), *memcg;
+
+	for (memcg = own; memcg && !found; memcg = parent_mem_cgroup(memcg)) {
+		room->max = READ_ONCE(memcg->memory.max);
+		room->used = page_counter_read(&memcg->memory);
+		found = room->max < nr_pages + (beside_use ? room->used : 0);
+	}
+	mem_cgroup_put(own);
+#endif
+	return found;
+}
+
+static u64 bytes_without(unsigned long nr_used, unsigned long nr_taken)
+{
+	return pinbuf_bytes(nr_used - min(nr_used, nr_taken));
+}
+
+static int refuse_cgroup(struct pinbuf_ioc_refusal *refusal, const struct cgroup_room *room,
+			 unsigned long nr_taken)
+{
+	return pinbuf_refuse(refusal, PINBUF_REFUSED_CGROUP, pinbuf_bytes(room->max),
+			     bytes_without(room->used, nr_taken));
+}
+
+static int refuse_machine(struct pinbuf_ioc_refusal *refusal, unsigned long nr_taken)
+{
+	return pinbuf_refuse(refusal, PINBUF_REFUSED_MEMORY, pinbuf_bytes(totalram_pages()),
+			     bytes_without(totalram_pages(), si_mem_available() + nr_taken));
+}
+
+/*
+ * The allocator would hand us every page down to its last reserve. We would then fail politely,
+ * but some other task's next allocation would call the OOM killer, which cannot see our pages.
+ */
+bool pinbuf_machine_has(unsigned long nr_pages)
+{
+	return si_mem_available() + get_nr_swap_pages() >= (long)nr_pages;
+}
+
+/* Refuses at once what no amount of reclaim could make room for. */
+int pinbuf_refuse_impossible(struct pinbuf_ioc_refusal *refusal, unsigned long nr_pages)
+{
+	struct cgroup_room room;
+
+	if (cgroup_lacks(nr_pages, false, &room))
+		return refuse_cgroup(refusal, &room, 0);
+	return nr_pages > totalram_pages() ? refuse_machine(refusal, 0) : 0;
+}
+
+/*
+ * Works out why @nr_failed pages could not be had, while the request still holds @nr_taken: the
+ * allocator does not tell. @placed says that not just any pages would have done.
+ */
+int pinbuf_refuse_shortage(struct pinbuf_ioc_refusal *refusal, unsigned long nr_taken,
+			   unsigned long nr_failed, bool placed)
+{
+	struct cgroup_room room;
+
+	if (!pinbuf_machine_has(nr_failed))
+		return refuse_machine(refusal, nr_taken);
+	if (cgroup_lacks(roundup_pow_of_two(nr_failed), true, &room))
+		return refuse_cgroup(refusal, &room, nr_taken);
+	if (placed)
+		return pinbuf_refuse(refusal, PINBUF_REFUSED_PLACEMENT, pinbuf_bytes(nr_taken), 0);
+	return refuse_machine(refusal, nr_taken);
+}
