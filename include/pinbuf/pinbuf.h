@@ -12,6 +12,7 @@
 #include <pinbuf/allocator.h>
 #include <pinbuf/base.h>
 #include <pinbuf/buffer.h>
+#include <pinbuf/fence.h>
 #include <pinbuf/heap.h>
 #include <pinbuf/hook.h>
 #include <pinbuf/malloc.h>
@@ -20,5 +21,6 @@
 #include <pinbuf/scratch.h>
 #include <pinbuf/settings.h>
 #include <pinbuf/stats.h>
+#include <pinbuf/threads.h>
 
 #endif
