@@ -1,0 +1,41 @@
+# SPDX-License-Identifier: GPL-2.0
+# Every C file in a test folder is a program. Below a folder, support/*.c is linked into each of
+# its programs, and helpers/*.c are programs that only tests start. A folder's own build.mk adds
+# flags and libraries:
+#
+#	$(O)/selftests/kmod/uring: LOCAL_LDLIBS += -luring
+
+TEST_FOLDERS := $(patsubst %/,%,$(wildcard selftests/lib/*/ selftests/kmod/ selftests/tools/))
+
+# $(call programs_in,FOLDERS)
+programs_in = $(patsubst %.c,$(O)/%,$(sort $(wildcard $(addsuffix /*.c,$(1)))))
+
+TEST_PROGRAMS := $(call programs_in,$(TEST_FOLDERS))
+TEST_HELPERS := $(call programs_in,$(addsuffix /helpers,$(TEST_FOLDERS)))
+TEST_COMMON := $(O)/selftests/libcommon.a
+HARNESS := $(O)/selftests/harness
+
+.PHONY: selftests selftests-lib
+selftests: all $(TEST_PROGRAMS) $(TEST_HELPERS) ## build the test programs
+selftests-lib: $(filter $(O)/selftests/lib/%,$(TEST_PROGRAMS) $(TEST_HELPERS))
+
+$(HARNESS)/kselftest_harness.h:
+	@mkdir -p $(@D)
+	$(call say,FETCH,$@)tools=$$(tools/vm/fetch tools) && cp "$$tools"/kselftest*.h $(@D)
+
+# The harness's macros compare mixed signs, and return through longjmp().
+$(O)/obj/selftests/%.o: LOCAL_CFLAGS += -Iselftests -isystem $(HARNESS) -Wno-sign-compare \
+	-Wno-clobbered
+$(O)/obj/selftests/lib/%.o: LOCAL_CFLAGS += -Ilib
+$(call objects,$(shell find selftests -name '*.c')): | $(HARNESS)/kselftest_harness.h
+
+$(TEST_COMMON): $(call objects,$(sort $(wildcard selftests/common/*.c)))
+	$(call say,AR,$@)rm -f $@ && $(AR) rcs $@ $^
+
+$(TEST_PROGRAMS) $(TEST_HELPERS): $(O)/%: $(O)/obj/%.o $(TEST_COMMON) $(LIB_A)
+	$(link)
+
+$(foreach folder,$(TEST_FOLDERS),$(eval \
+	$(call programs_in,$(folder)): $(call objects,$(wildcard $(folder)/support/*.c))))
+
+include $(wildcard $(addsuffix /build.mk,$(TEST_FOLDERS)))
