@@ -1,0 +1,2 @@
+# SPDX-License-Identifier: MIT
+"""The parts of tools/bench/run, and what a benchmark in Python needs."""
