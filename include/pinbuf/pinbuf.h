@@ -13,14 +13,19 @@
 #include <pinbuf/base.h>
 #include <pinbuf/buffer.h>
 #include <pinbuf/fence.h>
+#include <pinbuf/file.h>
 #include <pinbuf/heap.h>
 #include <pinbuf/hook.h>
 #include <pinbuf/malloc.h>
+#include <pinbuf/map.h>
+#include <pinbuf/place.h>
 #include <pinbuf/region.h>
 #include <pinbuf/registry.h>
+#include <pinbuf/save.h>
 #include <pinbuf/scratch.h>
 #include <pinbuf/settings.h>
 #include <pinbuf/stats.h>
+#include <pinbuf/stream.h>
 #include <pinbuf/threads.h>
 
 #endif

@@ -1,0 +1,256 @@
+/* SPDX-License-Identifier: MIT */
+/* Loading ranges of files into buffers, or into memory that the caller has. */
+#ifndef PINBUF_FILE_H
+#define PINBUF_FILE_H
+
+#include <pinbuf/buffer.h>
+
+PINBUF_BEGIN_DECLS
+
+/* As a size: from the offset to the end of the file. */
+#define PINBUF_TO_END SIZE_MAX
+
+/* The most ranges that one call takes. */
+#define PINBUF_MAX_FILE_RANGES 16777216
+
+/* How far a pipe, or any other file of unknown size, is read by default: 1 GiB. */
+#define PINBUF_UNSIZED_LIMIT 1073741824
+
+/**
+ * enum pinbuf_file_mode - how bytes get from a file into memory
+ * @PINBUF_FILE_READ: through the page cache; the only way for pipes and files of unknown size
+ * @PINBUF_FILE_DIRECT: past the page cache with O_DIRECT, several reads in flight
+ * @PINBUF_FILE_MAP: a mapping of the file, with no copy; pageable until it is locked
+ * @PINBUF_FILE_LAZY: not at all until the first use
+ * @PINBUF_FILE_BUFFERED: PINBUF_FILE_READ, by a name that suits saving
+ */
+enum pinbuf_file_mode {
+	PINBUF_FILE_READ,
+	PINBUF_FILE_DIRECT,
+	PINBUF_FILE_MAP,
+	PINBUF_FILE_LAZY,
+	PINBUF_FILE_BUFFERED = PINBUF_FILE_READ,
+};
+
+/**
+ * enum pinbuf_file_flags - options for loading, streaming and saving
+ * @PINBUF_FILE_PAGEABLE: read into ordinary memory, whatever PINBUF_REQUIRE says
+ * @PINBUF_FILE_MUST_BE_DIRECT: fail where O_DIRECT is refused, instead of going on buffered
+ * @PINBUF_FILE_MAP_PRIVATE: a writable map, whose changes stay in this process
+ * @PINBUF_FILE_MAP_SHARED: a writable map, whose changes reach the file
+ *
+ * A map with neither of the last two is read-only.
+ */
+enum pinbuf_file_flags {
+	PINBUF_FILE_PAGEABLE = 1 << 0,
+	PINBUF_FILE_MUST_BE_DIRECT = 1 << 1,
+	PINBUF_FILE_MAP_PRIVATE = 1 << 2,
+	PINBUF_FILE_MAP_SHARED = 1 << 3,
+};
+
+/**
+ * struct pinbuf_file_range - a range of a file
+ * @offset: where it starts
+ * @size: its bytes, or PINBUF_TO_END
+ */
+struct pinbuf_file_range {
+	uint64_t offset;
+	size_t size;
+};
+
+/**
+ * struct pinbuf_file_report - how a call moved its bytes
+ * @struct_size: sizeof(struct pinbuf_file_report)
+ * @direct_bytes: moved with O_DIRECT, with the padding of unaligned ends
+ * @buffered_bytes: moved through the page cache, or from a pipe
+ * @staged_bytes: the part of those two that was copied once more, through ordinary memory
+ * @transfers: the reads or writes that it took
+ *
+ * A load was direct if @buffered_bytes is 0. Maps and lazy buffers report zeroes.
+ */
+struct pinbuf_file_report {
+	size_t struct_size;
+	uint64_t direct_bytes;
+	uint64_t buffered_bytes;
+	uint64_t staged_bytes;
+	uint64_t transfers;
+};
+
+/**
+ * typedef pinbuf_progress_fn - hears how far a load or a save has come
+ * @done: bytes so far; it never falls, and is @total in the last call of one that succeeds
+ * @total: bytes in all; PINBUF_UNLIMITED until a file of unknown size has ended
+ * @context: the caller's
+ *
+ * It runs on the thread that made the call: at the start, every few MiB, and at the end.
+ *
+ * Return: 0 to go on; anything else fails the call with ECANCELED.
+ */
+typedef int (*pinbuf_progress_fn)(uint64_t done, uint64_t total, void *context);
+
+/**
+ * struct pinbuf_load_opts - how to load
+ * @struct_size: sizeof(struct pinbuf_load_opts)
+ * @mode: the default is PINBUF_FILE_READ
+ * @lazy_mode: how a lazy buffer is loaded when its time comes: read (the default), direct or map
+ * @flags: of enum pinbuf_file_flags
+ * @alignment: of each buffer, a power of two. A map cannot choose: its offset must suit it.
+ * @heap: where the memory comes from; the default is that of pinbuf_new()
+ * @unsized_limit: how far to read a file of unknown size; the default is PINBUF_UNSIZED_LIMIT
+ * @map_room: address space to set aside, so that a map can grow to this size
+ * @progress: may be NULL; maps and lazy buffers move no bytes here, and do not call it
+ * @context: for @progress
+ * @report: filled in on success; may be NULL
+ */
+struct pinbuf_load_opts {
+	size_t struct_size;
+	enum pinbuf_file_mode mode;
+	enum pinbuf_file_mode lazy_mode;
+	uint64_t flags;
+	size_t alignment;
+	struct pinbuf_heap *heap;
+	uint64_t unsized_limit;
+	size_t map_room;
+	pinbuf_progress_fn progress;
+	void *context;
+	struct pinbuf_file_report *report;
+};
+
+/**
+ * pinbuf_load() - make a buffer of a range of a file
+ * @path: a file or a block device; to read, also a pipe or another file of unknown size
+ * @offset: where the range starts
+ * @size: its bytes, or PINBUF_TO_END; may be 0
+ * @opts: may be NULL
+ *
+ * Large reads are spread over the worker threads. In direct mode the bytes start at the same
+ * place in a page as in the file, unless an alignment is asked for, so that the device writes
+ * them where they stay; the buffer is then a slice of a padded one.
+ *
+ * Maps and lazy buffers keep the file open, with one descriptor for all of them.
+ *
+ * Return: the buffer, or NULL with: ERANGE for a range past the end; EIO if the file shrinks;
+ * EFBIG past the limit for an unknown size; ESPIPE to map such a file or load it lazily; EISDIR;
+ * EOPNOTSUPP if a load must be direct and cannot; EINVAL for bad options, or an alignment that a
+ * map cannot have; ECANCELED; or an error of open(), read(), mmap() or pinbuf_new().
+ */
+struct pinbuf *pinbuf_load(const char *path, uint64_t offset, size_t size,
+			   const struct pinbuf_load_opts *opts);
+
+/**
+ * pinbuf_load_fd() - pinbuf_load() from a descriptor
+ * @fd: open for reading; the caller may close it afterwards
+ * @offset: from the start of the file; for a pipe, from its next byte
+ * @size: the range's bytes, or PINBUF_TO_END
+ * @opts: may be NULL
+ *
+ * The descriptor keeps its flags and its position. A pipe is read no further than the range.
+ * Every mode but read may open and close another descriptor of the file, and so end the
+ * process's F_SETLK locks on it.
+ *
+ * Return: as pinbuf_load(); EBADF.
+ */
+struct pinbuf *pinbuf_load_fd(int fd, uint64_t offset, size_t size,
+			      const struct pinbuf_load_opts *opts);
+
+/**
+ * pinbuf_load_ranges() - make a buffer of each of several ranges of a file
+ * @path: as for pinbuf_load()
+ * @ranges: in any order; they may overlap
+ * @count: how many, up to PINBUF_MAX_FILE_RANGES
+ * @bufs: receives a buffer for each; all NULL on failure, unless @count is refused
+ * @opts: may be NULL
+ *
+ * The file is opened once, and neighbouring ranges share reads. Each range that is read gets
+ * bytes of its own; in direct mode, those below 64 KiB are packed and not placed. Mapped ranges
+ * are slices of one map, so they cost one entry of vm.max_map_count together.
+ *
+ * Return: 0; -E2BIG for too many ranges; or an error as from pinbuf_load().
+ */
+int pinbuf_load_ranges(const char *path, const struct pinbuf_file_range *ranges, size_t count,
+		       struct pinbuf **bufs, const struct pinbuf_load_opts *opts);
+
+/**
+ * pinbuf_load_ranges_fd() - pinbuf_load_ranges() from a descriptor
+ * @fd: as for pinbuf_load_fd()
+ * @ranges: in any order; they may overlap
+ * @count: how many
+ * @bufs: receives a buffer for each
+ * @opts: may be NULL
+ *
+ * Return: as pinbuf_load_ranges(); -EBADF.
+ */
+int pinbuf_load_ranges_fd(int fd, const struct pinbuf_file_range *ranges, size_t count,
+			  struct pinbuf **bufs, const struct pinbuf_load_opts *opts);
+
+/**
+ * struct pinbuf_file_read - a range of a file, and where it goes
+ * @offset: where it starts in the file
+ * @size: its bytes; not PINBUF_TO_END
+ * @data: room for them
+ */
+struct pinbuf_file_read {
+	uint64_t offset;
+	size_t size;
+	void *data;
+};
+
+/**
+ * pinbuf_read_into() - read ranges of a file into memory that the caller has
+ * @path: as for pinbuf_load()
+ * @reads: in any order; they may overlap in the file, but not in memory
+ * @count: how many, up to PINBUF_MAX_FILE_RANGES
+ * @opts: may be NULL; the mode is read or direct, and what concerns new memory is ignored
+ *
+ * No byte outside the ranges is written. A direct read needs no copy where the memory starts at
+ * the same place in a page as the range does in the file. All ranges are checked before the first
+ * is read; after a later failure, the memory holds parts of them.
+ *
+ * Return: 0, or an error as from pinbuf_load_ranges().
+ */
+int pinbuf_read_into(const char *path, const struct pinbuf_file_read *reads, size_t count,
+		     const struct pinbuf_load_opts *opts);
+
+/**
+ * pinbuf_read_into_fd() - pinbuf_read_into() from a descriptor
+ * @fd: as for pinbuf_load_fd()
+ * @reads: the ranges, and where they go
+ * @count: how many
+ * @opts: may be NULL
+ *
+ * Return: as pinbuf_read_into(); -EBADF.
+ */
+int pinbuf_read_into_fd(int fd, const struct pinbuf_file_read *reads, size_t count,
+			const struct pinbuf_load_opts *opts);
+
+/**
+ * pinbuf_fetch() - load a lazy buffer now, as pinbuf_data() would
+ * @buf: any buffer; others have nothing to load
+ *
+ * A slice that is loaded before its parent reads only its own range, into bytes of its own. One
+ * that is loaded after it shares the parent's. Threads that ask at once share one load.
+ *
+ * Return: 0, or an error as from pinbuf_load(), after which the call can be tried again.
+ */
+int pinbuf_fetch(struct pinbuf *buf);
+
+/**
+ * pinbuf_is_loaded() - tell whether a buffer's bytes have an address yet
+ * @buf: the buffer
+ *
+ * Return: false for NULL and for a lazy buffer before its first use.
+ */
+bool pinbuf_is_loaded(const struct pinbuf *buf);
+
+/**
+ * pinbuf_file_offset() - where a map or a lazy buffer starts in its file
+ * @buf: such a buffer, or a slice of one; it is not loaded
+ * @offset: receives the offset
+ *
+ * Return: 0, or -EINVAL for any other buffer.
+ */
+int pinbuf_file_offset(const struct pinbuf *buf, uint64_t *offset);
+
+PINBUF_END_DECLS
+
+#endif
