@@ -4,9 +4,11 @@
 include tools/dev/rules.mk
 
 .DEFAULT_GOAL := all
-.PHONY: all clean help
+.PHONY: all everything clean help
 
 all: ## build the library and the command
+
+everything: all ## build the tests, benchmarks and examples too
 
 include lib/build.mk
 include $(sort $(wildcard tools/*/build.mk selftests/build.mk Documentation/build.mk))

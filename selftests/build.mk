@@ -5,7 +5,8 @@
 #
 #	$(O)/selftests/kmod/uring: LOCAL_LDLIBS += -luring
 
-TEST_FOLDERS := $(patsubst %/,%,$(wildcard selftests/lib/*/ selftests/kmod/ selftests/tools/))
+TEST_FOLDERS := $(patsubst %/,%,$(wildcard selftests/lib/*/ selftests/kmod/ selftests/tools/ \
+	selftests/packaging/))
 
 # $(call programs_in,FOLDERS)
 programs_in = $(patsubst %.c,$(O)/%,$(sort $(wildcard $(addsuffix /*.c,$(1)))))
@@ -15,9 +16,20 @@ TEST_HELPERS := $(call programs_in,$(addsuffix /helpers,$(TEST_FOLDERS)))
 TEST_COMMON := $(O)/selftests/libcommon.a
 HARNESS := $(O)/selftests/harness
 
-.PHONY: selftests selftests-lib
-selftests: all $(TEST_PROGRAMS) $(TEST_HELPERS) ## build the test programs
-selftests-lib: $(filter $(O)/selftests/lib/%,$(TEST_PROGRAMS) $(TEST_HELPERS))
+# What the runner runs, by source. A folder's build.mk adds what it builds by rules of its own.
+TEST_SOURCES = $(TEST_PROGRAMS:$(O)/%=%.c) \
+	$(shell find $(TEST_FOLDERS) -maxdepth 1 -type f -perm -u+x)
+
+.PHONY: selftests test-subjects list-tests
+
+everything: selftests
+selftests: test-subjects $(TEST_PROGRAMS) ## build the test programs
+
+# What tests outside selftests/lib may start or load.
+test-subjects: all $(TEST_HELPERS) $(HARNESS)/kselftest_harness.h
+
+list-tests: ## list the sources of the test programs
+	@printf '%s\n' $(sort $(TEST_SOURCES))
 
 $(HARNESS)/kselftest_harness.h:
 	@mkdir -p $(@D)
@@ -36,6 +48,7 @@ $(TEST_PROGRAMS) $(TEST_HELPERS): $(O)/%: $(O)/obj/%.o $(TEST_COMMON) $(LIB_A)
 	$(link)
 
 $(foreach folder,$(TEST_FOLDERS),$(eval \
-	$(call programs_in,$(folder)): $(call objects,$(wildcard $(folder)/support/*.c))))
+	$(call programs_in,$(folder)): $(call objects,$(wildcard $(folder)/support/*.c)) \
+		| $(call programs_in,$(folder)/helpers)))
 
 include $(wildcard $(addsuffix /build.mk,$(TEST_FOLDERS)))

@@ -30,6 +30,13 @@ define link
 $(call say,LD,$@)$(CC) $(ALL_LDFLAGS) -o $@ $(filter %.o,$^) $(filter %.a,$^) $(LOCAL_LDLIBS)
 endef
 
-$(O)/obj/%.o: %.c
+# Marks the last compilation that tolerated warnings: WERROR=1 repeats it and all before it.
+LENIENT := $(O)/obj/lenient
+
+$(LENIENT):
+	@mkdir -p $(@D) && touch $@
+
+$(O)/obj/%.o: %.c $(if $(WERROR),$(LENIENT))
 	@mkdir -p $(@D)
 	$(call say,CC,$<)$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -MMD -MP -c -o $@ $<
+	$(if $(WERROR),,@touch $(LENIENT))

@@ -1,0 +1,122 @@
+# SPDX-License-Identifier: GPL-2.0
+"""From the command line to the totals: choose runs, build them, and spread them over the cores."""
+import argparse
+import os
+import signal
+import sys
+from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from pathlib import Path
+
+from .environments import Environment, all_environments
+from .execute import LOGS, Run, run_in_guest, run_on_host, stopping
+from .programs import CORES, TOP, Program, RunnerError, find_programs, make
+from .report import Report
+from .verdict import ExpectedSkips, Outcome, Result, judge
+
+
+def parse_arguments(names: list[str]) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        prog="selftests/run", description=f"Build and run tests. Their output is kept in {LOGS}.")
+    parser.add_argument("programs", nargs="*", metavar="PROGRAM",
+                        help="such as lib/alloc/heap, or a folder; the default is all")
+    parser.add_argument("-e", "--env", default="host", metavar="LIST",
+                        help=f"some of {','.join(names)}; 'all' is all but debug (default: host)")
+    parser.add_argument("-q", "--quiet", action="store_true", help="show only failures")
+    arguments = parser.parse_args()
+    arguments.complete = arguments.env == "all"
+    arguments.env = set(names) - {"debug"} if arguments.complete else set(arguments.env.split(","))
+    if not arguments.env <= set(names):
+        parser.error(f"unknown environment {min(arguments.env - set(names))!r}")
+    return arguments
+
+
+def build(environment: Environment, programs: list[Program]) -> None:
+    goals = [str(program.path(environment.build)) for program in programs if not program.is_script]
+    if not all(program.name.startswith("lib/") for program in programs):
+        goals.append("test-subjects")
+    if environment.kernel:
+        goals += ["all", f"{environment.build}/kmod/{environment.kernel}/pinbuf.ko"]
+    make(f"O={environment.build}", *environment.make_arguments, *goals)
+
+
+def make_batches(environment: Environment, programs: list[Program]) -> list[list[Run]]:
+    """A batch is one run on the host, or all the runs that can share a guest."""
+    runs = [Run(program, environment, backend)
+            for program in programs for backend in environment.backends(program)]
+    if not environment.kernel:
+        return [[run] for run in runs]
+    guests = defaultdict(list)
+    for run in runs:
+        guests[run.program.guest_options].append(run)
+    return list(guests.values())
+
+
+def execute(batch: list[Run]) -> Result | None:
+    """Returns the verdict on the guest, if there was one."""
+    if not batch[0].environment.kernel:
+        run_on_host(batch[0])
+        return None
+    status, log = run_in_guest(batch)
+    test = "ends_with_a_clean_log_and_no_leak"
+    if not status:
+        return Result(test, Outcome.PASSED)
+    return Result(test, Outcome.FAILED, f"exit status {status}; see {log}",
+                  tuple(log.read_text(errors="backslashreplace").splitlines()))
+
+
+def run_batches(batches: list[list[Run]], expected: ExpectedSkips, report: Report) -> set[str]:
+    """Returns the names of the programs in which some test really ran."""
+    exercised = set()
+    with ThreadPoolExecutor(CORES + 1) as pool:
+        try:
+            started = {pool.submit(execute, batch): batch for batch in batches}
+            for future in as_completed(started):
+                verdict = future.result()
+                for run in started[future]:
+                    for result in judge(run, expected):
+                        report.add(f"{run.place} {run.program.name}", result)
+                        if result.outcome != Outcome.SKIPPED:
+                            exercised.add(run.program.name)
+                    report.note(f"{run.place} {run.program.name} took {run.seconds:.1f} s")
+                if verdict:
+                    report.add(f"{run.environment.name} guest", verdict)
+        finally:
+            stopping.set()
+            pool.shutdown(cancel_futures=True)
+    return exercised
+
+
+def run_tests(arguments: argparse.Namespace, environments: list[Environment]) -> int:
+    expected = ExpectedSkips(Path("selftests/expected-skips"))
+    programs = find_programs(arguments.programs)
+    report = Report(arguments.quiet)
+    batches = []
+    for environment in environments:
+        taken = list(filter(environment.takes, programs))
+        if taken:
+            report.note(f"building for {environment.name}")
+            build(environment, taken)
+            batches += make_batches(environment, taken)
+
+    # The longest first, so that the cores finish together.
+    exercised = run_batches(sorted(batches, key=len, reverse=True), expected, report)
+    for program in programs if arguments.complete else []:
+        if program.name not in exercised and program.places != {"debug"}:
+            report.add(program.name, Result("(program)", Outcome.FAILED, "no test ran anywhere"))
+    return report.finish()
+
+
+def main() -> int:
+    os.chdir(TOP)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    environments = all_environments()
+    arguments = parse_arguments(list(environments))
+    try:
+        return run_tests(arguments, [environments[name] for name in environments
+                                     if name in arguments.env])
+    except RunnerError as error:
+        print(f"selftests/run: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT

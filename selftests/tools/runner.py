@@ -1,0 +1,118 @@
+#!/usr/bin/python3
+# SPDX-License-Identifier: GPL-2.0
+# selftest: where=host
+"""The runner, on a small project of programs that misbehave."""
+import shutil
+import time
+from pathlib import Path
+
+import tap
+
+PASSES = "TEST(passes) { EXPECT_EQ(2, 1 + 1); }"
+MAKEFILE = """
+list-tests:
+\t@echo $(wildcard selftests/lib/*/*.c)
+all $(O)/kmod/6.12/pinbuf.ko:
+$(O)/%: %.c
+\tmkdir -p $(@D) && $(CC) -w $(SANITIZE:%=-fsanitize=%) -I{harness} -o $@ $<
+"""
+
+
+class Runner(tap.TestCase):
+    def setUp(self):
+        super().setUp()
+        (self.dir / "selftests/lib/x").mkdir(parents=True)
+        shutil.copytree(tap.TOP / "selftests/runner", self.dir / "selftests/runner")
+        shutil.copy(tap.TOP / "selftests/run", self.dir / "selftests")
+        (self.dir / "selftests/expected-skips").write_text(
+            "host !guest  lib/x/*:may_skip  needs *\nguest  *  is elsewhere\n")
+        (self.dir / "Makefile").write_text(MAKEFILE.format(harness=tap.BUILD / "selftests/harness"))
+
+    def check(self, source, totals, *words, env="host", status=1):
+        ending = "" if "main(" in source else "TEST_HARNESS_MAIN"
+        (self.dir / "selftests/lib/x/program.c").write_text(
+            f"#include <kselftest_harness.h>\n{source}\n{ending}\n")
+        output = tap.run(self.dir / "selftests/run", "--env", env, status=status,
+                         env={"O": "build"}).stdout
+        self.assertEqual(output.splitlines()[-1], totals, output)
+        for word in words:
+            self.assertIn(word, output)
+
+    def test_passing_program_is_green(self):
+        self.check(PASSES, "1 passed, 0 failed, 0 skipped", "lib/x/program:passes", status=0)
+
+    def test_failure_is_shown_with_its_output(self):
+        self.check(PASSES + "TEST(fails) { EXPECT_EQ(3, 1 + 1); }",
+                   "1 passed, 1 failed, 0 skipped", "Expected 3")
+
+    def test_crashing_test_is_red(self):
+        self.check("TEST(crashes) { raise(SIGSEGV); }", "0 passed, 1 failed, 0 skipped")
+
+    def test_crashing_harness_is_red(self):
+        self.check(PASSES + "TEST(kills) { kill(getppid(), SIGKILL); }",
+                   "1 passed, 1 failed, 0 skipped", "ended by signal 9")
+
+    def test_hang_is_red_and_leaves_no_process(self):
+        self.check('/* selftest: timeout=2 */\n'
+                   'TEST(hangs) { fprintf(stderr, "pid %d\\n", getpid()); pause(); }',
+                   "0 passed, 1 failed, 0 skipped", "ran out of time")
+        pid = (self.dir / "build/logs/host/lib/x/program.log").read_text().split("pid ")[1].strip()
+        for _ in range(100):
+            try:
+                if " Z " in Path(f"/proc/{pid}/stat").read_text():
+                    return
+            except (FileNotFoundError, ProcessLookupError):
+                return
+            time.sleep(0.1)
+        self.fail("the test is still running")
+
+    def test_expected_skip_is_counted(self):
+        self.check(PASSES + 'TEST(may_skip) { SKIP(return, "needs a GPU"); }',
+                   "1 passed, 0 failed, 1 skipped", "# SKIP needs a GPU", status=0)
+
+    def test_skip_must_match_place_test_and_reason(self):
+        self.check('TEST(may_skip) { SKIP(return, "is lazy"); }'
+                   'TEST(other) { SKIP(return, "needs a GPU"); }'
+                   'TEST(third) { SKIP(return, "is elsewhere"); }',
+                   "0 passed, 3 failed, 0 skipped", "unexpected skip: is lazy")
+
+    def test_run_with_only_expected_skips_is_red(self):
+        self.check('TEST(may_skip) { SKIP(return, "needs a GPU"); }',
+                   "0 passed, 1 failed, 1 skipped", "no test passed")
+
+    def test_silent_program_is_red(self):
+        self.check("int main(void) { return 0; }", "0 passed, 1 failed, 0 skipped", "ran no test")
+
+    def test_report_that_stops_early_is_red(self):
+        self.check('int main(void) { puts("1..2\\nok 1 first"); }',
+                   "1 passed, 1 failed, 0 skipped", "planned 2")
+
+    def test_missing_totals_are_red(self):
+        self.check('int main(void) { puts("1..1\\nok 1 first"); }',
+                   "1 passed, 1 failed, 0 skipped", "totals")
+
+    def test_bad_exit_after_good_report_is_red(self):
+        self.check(PASSES + "__attribute__((destructor)) void end(void) { fflush(0); _exit(3); }",
+                   "1 passed, 1 failed, 0 skipped", "exit status 3")
+
+    def test_use_after_free_is_red_under_asan(self):
+        self.check("TEST(reads) { volatile char *p = malloc(1); free((void *)p); p[0] = 1; }",
+                   "0 passed, 1 failed, 0 skipped", "heap-use-after-free", env="asan")
+
+    def test_race_is_red_under_tsan(self):
+        self.check("#include <pthread.h>\nint count; void *add(void *p) { count++; return p; }"
+                   "TEST(races) { pthread_t t; pthread_create(&t, 0, add, 0); usleep(100000);"
+                   "count++; pthread_join(t, 0); }",
+                   "0 passed, 1 failed, 0 skipped", "data race", env="tsan")
+
+    def test_guest_that_fails_after_good_tests_is_red(self):
+        guest = self.dir / "tools/vm/run"
+        guest.parent.mkdir(parents=True)
+        guest.write_text('#!/bin/sh\nshift 5; "$@"; echo kernel warning; exit 125\n')
+        guest.chmod(0o755)
+        self.check(PASSES, "2 passed, 1 failed, 0 skipped", "6.12+device", "6.12+fallback",
+                   "kernel warning", env="6.12")
+
+
+if __name__ == "__main__":
+    tap.main()

@@ -1,0 +1,88 @@
+# SPDX-License-Identifier: GPL-2.0
+"""For tests in Python: unittest that reports as the kselftest harness does, and a few helpers."""
+import os
+import resource
+import subprocess
+import sys
+import tempfile
+import unittest
+from collections import Counter
+from pathlib import Path
+from typing import Any, Iterator, NoReturn
+
+TOP = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("PINBUF_TEST_BUILD") or TOP / "build")
+PINBUF = BUILD / "pinbuf"
+
+IN_GUEST = "PINBUF_TEST_KERNEL" in os.environ
+HAS_DEVICE = os.access("/dev/pinbuf", os.R_OK | os.W_OK)
+GUARANTEE = "pinned" if HAS_DEVICE else "locked"
+
+_STATUS = Path("/proc/self/status").read_text()
+_HAS_IPC_LOCK = bool(int(_STATUS.split("CapEff:")[1].split()[0], 16) >> 14 & 1)
+_MEMLOCK = resource.getrlimit(resource.RLIMIT_MEMLOCK)[0]
+
+need_device = unittest.skipUnless(HAS_DEVICE, "needs /dev/pinbuf")
+need_root = unittest.skipUnless(os.geteuid() == 0, "needs root")
+need_system = unittest.skipUnless(os.environ.get("PINBUF_TEST_SYSTEM") == "1",
+                                  "needs PINBUF_TEST_SYSTEM=1")
+need_locked = unittest.skipUnless(
+    HAS_DEVICE or _HAS_IPC_LOCK or _MEMLOCK == resource.RLIM_INFINITY, "needs a higher ulimit -l")
+
+
+def with_memlock(limit: int) -> list[str]:
+    """Words to put before a command so that it can lock only this much, even as root."""
+    drop = ["setpriv", "--inh-caps=-ipc_lock", "--bounding-set=-ipc_lock"] if _HAS_IPC_LOCK else []
+    return ["prlimit", f"--memlock={limit}", *drop]
+
+
+def run(*command: Any, status: int | None = 0, env: dict[str, str] | None = None,
+        **options: Any) -> "subprocess.CompletedProcess[Any]":
+    """Run a command with extra variables, and check its exit status unless that is None."""
+    options = {"text": True, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | options
+    words: list[str | bytes] = [word if isinstance(word, bytes) else str(word)
+                                for word in command]
+    done = subprocess.run(words, env=os.environ | (env or {}), check=False, **options)
+    if status is not None and done.returncode != status:
+        raise AssertionError(f"{words} exited with {done.returncode}, not {status}\n"
+                             f"{str(done.stdout)[-3000:]}\n{str(done.stderr)[-3000:]}")
+    return done
+
+
+class TestCase(unittest.TestCase):
+    """Each test gets an empty directory, self.dir."""
+
+    def setUp(self) -> None:
+        directory = tempfile.TemporaryDirectory(dir=os.environ.get("PINBUF_TEST_DIR"))
+        self.dir = Path(self.enterContext(directory))
+
+
+def _cases(suite: unittest.TestSuite) -> Iterator[unittest.TestCase]:
+    for test in suite:
+        yield from _cases(test) if isinstance(test, unittest.TestSuite) else [test]
+
+
+def main() -> NoReturn:
+    """Run the main module's tests: all, or those whose names contain one of the arguments."""
+    suite = unittest.defaultTestLoader.loadTestsFromModule(sys.modules["__main__"])
+    cases = [case for case in _cases(suite)
+             if any(part in case.id() for part in sys.argv[1:] or [""])]
+    totals: Counter[str] = Counter()
+    print(f"TAP version 13\n1..{len(cases)}", flush=True)
+    for number, case in enumerate(cases, 1):
+        result = unittest.TestResult()
+        unittest.TestSuite([case]).run(result)
+        name = case.id().removeprefix("__main__.").replace(".test_", ".")
+        for test, trace in result.errors + result.failures:
+            print("\n".join(f"# {line}" for line in [str(test), *trace.splitlines()]))
+        if not result.wasSuccessful():
+            kind, line = "fail", f"not ok {number} {name}"
+        elif result.skipped:
+            kind, line = "skip", f"ok {number} {name} # SKIP {result.skipped[0][1]}"
+        else:
+            kind, line = "pass", f"ok {number} {name}"
+        totals[kind] += 1
+        print(line, flush=True)
+    print("# Totals:", *(f"{kind}:{totals[kind]}"
+                         for kind in ("pass", "fail", "xfail", "xpass", "skip", "error")))
+    sys.exit(1 if totals["fail"] else 0)
