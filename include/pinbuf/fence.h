@@ -70,6 +70,24 @@ int pinbuf_fence_wait(struct pinbuf_fence *fence, int64_t timeout_ns);
 int pinbuf_fence_fd(struct pinbuf_fence *fence);
 
 /**
+ * pinbuf_fence_keep() - keep a buffer alive until a fence is signalled
+ * @fence: the fence, such as one that stands for a GPU event
+ * @buf: the buffer, whose references the caller may then drop
+ *
+ * Return: 0, -EINVAL or -ENOMEM.
+ */
+int pinbuf_fence_keep(struct pinbuf_fence *fence, struct pinbuf *buf);
+
+/**
+ * pinbuf_fence_keep_block() - put off a block's reuse until a fence is signalled
+ * @fence: the fence
+ * @ptr: any byte of a live block, which the caller may then free
+ *
+ * Return: 0; -ENOENT if the memory is not the library's; -EINVAL or -ENOMEM.
+ */
+int pinbuf_fence_keep_block(struct pinbuf_fence *fence, const void *ptr);
+
+/**
  * pinbuf_fence_ref() - take a reference to a fence
  * @fence: may be NULL
  *

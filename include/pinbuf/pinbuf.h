@@ -12,6 +12,7 @@
 #include <pinbuf/allocator.h>
 #include <pinbuf/base.h>
 #include <pinbuf/buffer.h>
+#include <pinbuf/copy.h>
 #include <pinbuf/fence.h>
 #include <pinbuf/file.h>
 #include <pinbuf/heap.h>
@@ -19,6 +20,8 @@
 #include <pinbuf/malloc.h>
 #include <pinbuf/map.h>
 #include <pinbuf/place.h>
+#include <pinbuf/plan.h>
+#include <pinbuf/queue.h>
 #include <pinbuf/region.h>
 #include <pinbuf/registry.h>
 #include <pinbuf/save.h>

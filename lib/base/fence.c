@@ -39,7 +39,7 @@ struct pinbuf_fence {
 static struct pb_lock fence_lock;
 static struct pb_list pending_fences = PB_LIST_INIT(pending_fences);
 
-static bool is_pending(struct pinbuf_fence *fence)
+bool pb_fence_is_pending(struct pinbuf_fence *fence)
 {
 	return pb_acquire(&fence->state) > 0;
 }
@@ -89,7 +89,7 @@ static bool finish(struct pinbuf_fence *fence, struct pb_error *error)
 	if (error->code == EINPROGRESS || error->code == ETIMEDOUT)
 		error->code = EIO;
 	pb_lock(&fence_lock);
-	if (!is_pending(fence)) {
+	if (!pb_fence_is_pending(fence)) {
 		pb_unlock(&fence_lock);
 		pb_error_clear(error);
 		return false;
@@ -113,7 +113,7 @@ static void release(struct pb_ref *ref)
 	struct pinbuf_fence *fence = container_of(ref, struct pinbuf_fence, ref);
 	struct pb_error cancelled = { .code = ECANCELED };
 
-	if (is_pending(fence))
+	if (pb_fence_is_pending(fence))
 		finish(fence, &cancelled);
 	else if (!pb_list_empty(&fence->callbacks))
 		run_callbacks(fence);
@@ -213,7 +213,7 @@ int pinbuf_fence_poll(struct pinbuf_fence *fence)
 {
 	if (!fence)
 		return fail_no_fence();
-	if (is_pending(fence))
+	if (pb_fence_is_pending(fence))
 		return pb_fail_quickly(EINPROGRESS, "the fence is still pending; wait for it");
 	if (fence->error.code)
 		return pb_error_raise(&fence->error);
@@ -252,7 +252,7 @@ int pinbuf_fence_wait(struct pinbuf_fence *fence, int64_t timeout_ns)
 		return fail_no_fence();
 	if (timeout_ns < 0 || pb_add_overflows(now_ns(), timeout_ns, &deadline))
 		deadline = INT64_MAX;
-	while (is_pending(fence)) {
+	while (pb_fence_is_pending(fence)) {
 		int64_t left = deadline - now_ns();
 
 		if (left <= 0)
@@ -274,7 +274,7 @@ int pinbuf_fence_fd(struct pinbuf_fence *fence)
 	if (fence->fd < 0) {
 		fence->fd = open_fd();
 		code = errno;
-		if (fence->fd >= 0 && !is_pending(fence))
+		if (fence->fd >= 0 && !pb_fence_is_pending(fence))
 			make_readable(fence->fd);
 	}
 	fd = fence->fd;
@@ -292,7 +292,7 @@ void pb_fence_on_signal(struct pinbuf_fence *fence, struct pb_fence_callback *ca
 
 	pb_list_init(&callback->link);
 	pb_lock(&fence_lock);
-	pending = is_pending(fence);
+	pending = pb_fence_is_pending(fence);
 	if (pending)
 		pb_list_add_tail(&callback->link, &fence->callbacks);
 	pb_unlock(&fence_lock);

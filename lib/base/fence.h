@@ -15,6 +15,9 @@ void pb_fence_succeed(struct pinbuf_fence *fence);
 /* Passes on this thread's errno and message, from the call that has just failed. */
 void pb_fence_fail(struct pinbuf_fence *fence);
 
+/* Leaves errno and the last error alone. */
+bool pb_fence_is_pending(struct pinbuf_fence *fence);
+
 struct pb_fence_callback {
 	struct pb_list link;
 	void (*run)(struct pb_fence_callback *callback, int status);

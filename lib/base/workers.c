@@ -312,6 +312,20 @@ void pb_work_submit(struct pb_work *work)
 	pthread_mutex_unlock(&pool.mutex);
 }
 
+bool pb_work_yield(struct pb_work *work)
+{
+	bool others_wait;
+
+	pthread_mutex_lock(&pool.mutex);
+	others_wait = pool.threads && !pb_list_empty(&pool.works);
+	if (others_wait) {
+		pb_list_add_tail(&work->link, &pool.works);
+		summon(1);
+	}
+	pthread_mutex_unlock(&pool.mutex);
+	return others_wait;
+}
+
 static void lock_for_fork(void)
 {
 	pthread_mutex_lock(&pool.mutex);

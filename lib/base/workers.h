@@ -26,4 +26,7 @@ struct pb_work {
 /* Runs @work on a worker, or here and now if there is none. A forked child drops queued work. */
 void pb_work_submit(struct pb_work *work);
 
+/* For a long-running @work: if others are waiting for a worker, queues it behind them. */
+bool pb_work_yield(struct pb_work *work);
+
 #endif

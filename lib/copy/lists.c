@@ -1,0 +1,186 @@
+// SPDX-License-Identifier: MIT
+/*
+ * Checks two lists of regions. Overlaps are ruled out by the cheapest means that works: bounds and
+ * order, then a bitmap of the destination, and only then a sort.
+ */
+#include <stdlib.h>
+#include <string.h>
+
+#include <pinbuf/copy.h>
+
+#include "base/error.h"
+#include "copy/lists.h"
+
+#define WORD_BITS 64
+#define STACK_WORDS 512
+/* A bitmap with more words than this for each region costs more than a sort. */
+#define WORDS_A_REGION 16
+
+/* A bit for each 1 << shift bytes within the bounds. */
+struct bitmap {
+	uint64_t *words;
+	struct pb_bounds bounds;
+	unsigned int shift;
+};
+
+int pb_check_list(const void *list, size_t count, enum pb_side side)
+{
+	if (count > PINBUF_MAX_COPY_REGIONS)
+		return pb_fail(
+			E2BIG,
+			"the %s has %zu regions, past PINBUF_MAX_COPY_REGIONS (%d); split the copy",
+			pb_side_name(side), count, PINBUF_MAX_COPY_REGIONS);
+	if (count && !list)
+		return pb_fail(EINVAL,
+			       "the %s has %zu regions, but its list is NULL; pass the list",
+			       pb_side_name(side), count);
+	return 0;
+}
+
+static int survey(struct pb_regions *regions, size_t bytes, enum pb_side side)
+{
+	uintptr_t low = UINTPTR_MAX, high = 0, ones = 0, common_ones = UINTPTR_MAX;
+	size_t left = bytes, i;
+	bool disordered = false;
+	int err = pb_check_list(regions->iov, regions->count, side);
+
+	if (err)
+		return err;
+	for (i = 0; left && i < regions->count; i++) {
+		uintptr_t start = (uintptr_t)regions->iov[i].iov_base, end;
+		size_t size = pb_min(regions->iov[i].iov_len, left);
+
+		if (unlikely(!size))
+			continue;
+		if (pb_add_overflows(start, size, &end))
+			return pb_fail(
+				EINVAL,
+				"%s region %zu runs past the end of the address space; check its length",
+				pb_side_name(side), i);
+		disordered |= start < high;
+		low = pb_min(low, start);
+		high = pb_max(high, end);
+		ones |= start;
+		common_ones &= start;
+		left -= size;
+	}
+	if (left)
+		return pb_fail(
+			EINVAL,
+			"the %s holds %zu bytes, and the copy needs %zu; add regions, or copy less",
+			pb_side_name(side), bytes - left, bytes);
+	regions->count = i;
+	regions->bounds = (struct pb_bounds){ pb_min(low, high), high };
+	regions->varying_bits = ones ^ common_ones;
+	regions->ascending = !disordered;
+	return 0;
+}
+
+/* True if a bit for the range, which is within the bounds, was set. With @mark, sets them all. */
+static pb_inline bool touch(const struct bitmap *map, uintptr_t start, uintptr_t end, bool mark)
+{
+	size_t first = (start - map->bounds.low) >> map->shift;
+	size_t last = (end - 1 - map->bounds.low) >> map->shift;
+	uint64_t *word = &map->words[first / WORD_BITS];
+	uint64_t mask = UINT64_MAX << (first % WORD_BITS), clash = 0;
+
+	for (; unlikely(word < &map->words[last / WORD_BITS]); word++, mask = UINT64_MAX) {
+		clash |= *word & mask;
+		if (mark)
+			*word |= mask;
+	}
+	mask &= UINT64_MAX >> (WORD_BITS - 1 - last % WORD_BITS);
+	clash |= *word & mask;
+	if (mark)
+		*word |= mask;
+	return clash;
+}
+
+static pb_inline bool touch_all(struct bitmap map, struct pb_regions regions, size_t left,
+				bool mark)
+{
+	for (size_t i = 0; i < regions.count; i++) {
+		uintptr_t start = (uintptr_t)regions.iov[i].iov_base;
+		size_t size = pb_min(regions.iov[i].iov_len, left);
+		uintptr_t end = start + size;
+
+		left -= size;
+		if (!mark) {
+			start = pb_max(start, map.bounds.low);
+			end = pb_min(end, map.bounds.high);
+		}
+		if (start < end && touch(&map, start, end, mark))
+			return true;
+	}
+	return false;
+}
+
+/* A bit stands for the alignment that all destinations share, so two never meet in one by chance. */
+static bool bitmap_shows_no_overlap(const struct pb_lists *lists, bool against_sources)
+{
+	const struct pb_regions *dst = &lists->dst;
+	uint64_t on_stack[STACK_WORDS];
+	struct bitmap map = { .bounds = dst->bounds };
+	size_t words;
+	bool clash;
+
+	if (dst->varying_bits)
+		map.shift = (unsigned int)__builtin_ctzll(dst->varying_bits);
+	words = ((map.bounds.high - 1 - map.bounds.low) >> map.shift) / WORD_BITS + 1;
+	if (words > STACK_WORDS && words > WORDS_A_REGION * dst->count)
+		return false;
+	if (words > STACK_WORDS)
+		map.words = calloc(words, sizeof(uint64_t));
+	else
+		map.words = memset(on_stack, 0, words * sizeof(uint64_t));
+	if (!map.words)
+		return false;
+	clash = touch_all(map, *dst, lists->bytes, true) ||
+		(against_sources && touch_all(map, lists->src, lists->bytes, false));
+	if (map.words != on_stack)
+		free(map.words);
+	return !clash;
+}
+
+struct pb_step *pb_lists_steps(const struct pb_lists *lists, size_t *count)
+{
+	struct pb_step *steps = pb_steps_alloc(lists->dst.count + lists->src.count);
+	struct pb_pairing walk = pb_pairing_start(lists);
+	size_t made = 0;
+
+	while (steps && walk.left)
+		steps[made++] = pb_pairing_next(&walk, walk.left);
+	*count = made;
+	return steps;
+}
+
+static pb_noinline int check_overlaps(const struct pb_lists *lists, bool against_sources)
+{
+	struct pb_step *steps;
+	size_t count;
+	int err;
+
+	if (bitmap_shows_no_overlap(lists, against_sources))
+		return 0;
+	steps = pb_lists_steps(lists, &count);
+	if (!steps)
+		return -ENOMEM;
+	err = pb_steps_check(steps, count, against_sources);
+	free(steps);
+	return err;
+}
+
+int pb_lists_check(struct pb_lists *lists, bool same_space)
+{
+	int err = survey(&lists->dst, lists->bytes, PB_DST);
+	bool against_sources;
+
+	if (!err)
+		err = survey(&lists->src, lists->bytes, PB_SRC);
+	if (err)
+		return err;
+	against_sources = same_space && pb_bounds_meet(lists->dst.bounds, lists->src.bounds);
+	if (lists->dst.ascending && !against_sources)
+		return 0;
+	return check_overlaps(lists, against_sources);
+}
