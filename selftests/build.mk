@@ -35,9 +35,9 @@ $(HARNESS)/kselftest_harness.h:
 	@mkdir -p $(@D)
 	$(call say,FETCH,$@)tools=$$(tools/vm/fetch tools) && cp "$$tools"/kselftest*.h $(@D)
 
-# The harness's macros compare mixed signs, and return through longjmp().
+# The harness's macros compare mixed signs, use longjmp() and define undeclared functions.
 $(O)/obj/selftests/%.o: LOCAL_CFLAGS += -Iselftests -isystem $(HARNESS) -Wno-sign-compare \
-	-Wno-clobbered
+	-Wno-clobbered -Wno-missing-prototypes
 $(O)/obj/selftests/lib/%.o: LOCAL_CFLAGS += -Ilib
 $(call objects,$(shell find selftests -name '*.c')): | $(HARNESS)/kselftest_harness.h
 
