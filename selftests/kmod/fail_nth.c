@@ -1,0 +1,198 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Every failure path runs: the first, second, ... allocation or user copy of each request is made
+ * to fail, until the request gets through untouched. This needs the debug kernel.
+ */
+#include "fixture.h"
+#include "modules/importer.h"
+
+/* Lets the faults reach allocations that may sleep, and those of every order. */
+static int widen_injection(void)
+{
+	return write_text("/sys/kernel/debug/failslab/ignore-gfp-wait", "N")		       ?:
+		       write_text("/sys/kernel/debug/fail_page_alloc/ignore-gfp-wait", "N")    ?:
+		       write_text("/sys/kernel/debug/fail_page_alloc/ignore-gfp-highmem", "N") ?:
+		       write_text("/sys/kernel/debug/fail_page_alloc/min-order", "0")	       ?:
+		       write_text("/sys/kernel/debug/fail_page_alloc/verbose", "0")	       ?:
+		       write_text("/sys/kernel/debug/fail_usercopy/verbose", "0")	       ?:
+		       write_text("/sys/kernel/debug/failslab/verbose", "0");
+}
+
+/* What a step works on; all of it is made before any fault is armed. */
+static struct {
+	int device, region, dmabuf;
+	unsigned char *mapped, *own;
+} given;
+
+#define SIZE (HUGE_PAGE + 3 * PAGE)
+
+/* Each step undoes its work, and returns 0 or -errno. */
+
+static int closed(int fd)
+{
+	return fd < 0 ? fd : close(fd);
+}
+
+static int unmapped(void *start)
+{
+	return start ? munmap(start, SIZE) : -errno;
+}
+
+static int step_create(void)
+{
+	return closed(create(given.device, SIZE));
+}
+
+static int step_create_huge(void)
+{
+	return closed(create_placed(given.device, 2 * HUGE_PAGE, PINBUF_CREATE_HUGE, 0));
+}
+
+static int step_create_contiguous(void)
+{
+	return closed(create_placed(given.device, 3 * PAGE, PINBUF_CREATE_CONTIGUOUS, 0));
+}
+
+static int step_map_device(void)
+{
+	return unmapped(map(given.device, SIZE));
+}
+
+static int step_pin(void)
+{
+	return closed(pin(given.device, given.own, SIZE));
+}
+
+static int step_device_info(void)
+{
+	return request(given.device, PINBUF_IOC_DEVICE_INFO, &ARGS(device_info));
+}
+
+static int step_map_region(void)
+{
+	return unmapped(map(given.region, SIZE));
+}
+
+static int step_find(void)
+{
+	return closed(find(given.device, given.mapped));
+}
+
+static int step_info(void)
+{
+	return request(given.region, PINBUF_IOC_INFO, &ARGS(info));
+}
+
+static int step_extents(void)
+{
+	struct pinbuf_ioc_extent list[4];
+	long count = extents(given.region, 0, SIZE, list, ARRAY_SIZE(list));
+
+	return count < 0 ? (int)count : 0;
+}
+
+static int step_read_only(void)
+{
+	return closed(read_only(given.region));
+}
+
+static int step_export(void)
+{
+	return closed(export_part(given.region, 0, SIZE));
+}
+
+static int step_import(void)
+{
+	int importer = open("/dev/pinbuf_importer", O_RDWR), result = 0;
+
+	if (importer < 0 || ioctl(importer, IMPORTER_ATTACH, given.dmabuf) ||
+	    ioctl(importer, IMPORTER_INCREMENT))
+		result = -errno;
+	close(importer);
+	return result;
+}
+
+/* Returns whether the fault struck. The count is read back by a call that itself may be struck. */
+static bool run_failing(int (*step)(void), int nth, int *result)
+{
+	int knob = open("/proc/thread-self/fail-nth", O_RDWR);
+	char text[16];
+	bool struck;
+
+	if (write(knob, text, snprintf(text, sizeof(text), "%d", nth)) < 0)
+		abort();
+	*result = step();
+	struck = pread(knob, text, sizeof(text), 0) > 0 && text[0] == '0';
+	while (write(knob, "0", 1) != 1)
+		;
+	close(knob);
+	return struck;
+}
+
+static void sweep(struct __test_metadata *_metadata, const char *name, int (*step)(void))
+{
+	struct pinbuf_ioc_device_info before = counters(given.device);
+	int nth = 1, errors = 0, result;
+
+	/* A page fault that is struck would call the OOM killer, so touch all code first. */
+	ASSERT_EQ(0, step());
+	for (; run_failing(step, nth, &result); nth++) {
+		/* The kernel gets round some failures, as we do that of a huge page. */
+		ASSERT_TRUE(result == 0 || result == -ENOMEM || result == -EFAULT)
+		{
+			TH_LOG("%s, fault %d: %s", name, nth, strerror(-result));
+		}
+		errors += result < 0;
+		ASSERT_TRUE(EVENTUALLY(same_holdings(before, counters(given.device))));
+		ASSERT_EQ(0, step());
+	}
+	TH_LOG("%s: %d faults, %d of them errors", name, nth - 1, errors);
+	EXPECT_EQ(0, result);
+	EXPECT_GT(errors, 0);
+}
+
+#define SWEEP(step) sweep(_metadata, #step, step_##step)
+
+#define NEED_FAULT_INJECTION()                                                   \
+	do {                                                                     \
+		NEED_SYSTEM();                                                   \
+		NEED(!widen_injection(), "needs a kernel with fault injection"); \
+		ASSERT_EQ(0, mlockall(MCL_CURRENT));                             \
+	} while (0)
+
+/* With no region alive, the filesystem and the user's account are made anew each time, too. */
+TEST_F(pinbuf, requests_on_the_device_survive_each_failure)
+{
+	NEED_FAULT_INJECTION();
+	given.device = self->device;
+	given.own = map_anonymous(SIZE, MADV_NOHUGEPAGE);
+	ASSERT_EQ(0, charge_to(ALICE));
+
+	SWEEP(create);
+	SWEEP(create_huge);
+	SWEEP(create_contiguous);
+	SWEEP(map_device);
+	SWEEP(pin);
+	SWEEP(device_info);
+}
+
+TEST_F(pinbuf, requests_on_a_region_survive_each_failure)
+{
+	NEED_FAULT_INJECTION();
+	given.device = self->device;
+	given.region = create(self->device, SIZE);
+	given.mapped = map(given.region, SIZE);
+	given.dmabuf = export_part(given.region, HUGE_PAGE, 2 * PAGE);
+	load_module("pinbuf_importer", "");
+
+	SWEEP(map_region);
+	SWEEP(find);
+	SWEEP(info);
+	SWEEP(extents);
+	SWEEP(read_only);
+	SWEEP(export);
+	SWEEP(import);
+	EXPECT_EQ(0, unload_module("pinbuf_importer"));
+}
+
+TEST_HARNESS_MAIN

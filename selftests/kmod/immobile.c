@@ -1,0 +1,142 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Compaction and swap move a control, and no page of a region or a pin beside it. */
+#include <sys/swap.h>
+
+#include "fixture.h"
+
+#define HUGE_SIZE (128 * MIB)
+#define SIZE (8 * MIB)
+#define HOLE_PAGES 6
+#define SWAP_SIZE (64 * MIB)
+
+enum {
+	HUGE_REGION,
+	SMALL_REGIONS,
+	PINNED,
+	CONTROL,
+	NR_AREAS
+};
+
+struct area {
+	unsigned char *start;
+	uint64_t size;
+	uint64_t *frames;
+};
+
+/* Regions just too small for a huge page, side by side. */
+static void map_small_regions(int device, unsigned char *start, uint64_t size)
+{
+	for (uint64_t at = 0; at < size; at += HUGE_PAGE / 2)
+		if (mmap(start + at, HUGE_PAGE / 2, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED,
+			 device, 0) == MAP_FAILED)
+			abort();
+}
+
+/* The pinned pages and the control are interleaved with holes, which invites compaction. */
+static int lay_out(int device, struct area areas[NR_AREAS])
+{
+	unsigned char *holes = map_anonymous(HOLE_PAGES * SIZE, MADV_NOHUGEPAGE);
+	int fd;
+
+	areas[HUGE_REGION] = (struct area){ .start = map(device, HUGE_SIZE), .size = HUGE_SIZE };
+	for (int i = SMALL_REGIONS; i < NR_AREAS; i++)
+		areas[i] = (struct area){ .start = map_anonymous(SIZE, MADV_NOHUGEPAGE),
+					  .size = SIZE };
+	map_small_regions(device, areas[SMALL_REGIONS].start, SIZE);
+	for (uint64_t page = PAGE, at = 0; at < SIZE; at += page) {
+		areas[PINNED].start[at] = areas[CONTROL].start[at] = 1;
+		stamp(holes + HOLE_PAGES * at, HOLE_PAGES * page, 0);
+	}
+	munmap(holes, HOLE_PAGES * SIZE);
+
+	fd = pin(device, areas[PINNED].start, SIZE);
+	for (int i = 0; i < NR_AREAS; i++) {
+		stamp(areas[i].start, areas[i].size, i);
+		areas[i].frames = frames_of(areas[i].start, areas[i].size);
+	}
+	return fd;
+}
+
+/* Counts the pages that are absent or in another frame now. */
+static size_t count_moved(const struct area *area)
+{
+	uint64_t *now = frames_of(area->start, area->size);
+	size_t moved = 0, count = area->size / PAGE;
+
+	for (size_t i = 0; i < count; i++)
+		moved += !now[i] || now[i] != area->frames[i];
+	free(now);
+	return moved;
+}
+
+static void expect_only_the_control_moved(struct __test_metadata *_metadata,
+					  struct area areas[NR_AREAS])
+{
+	size_t moved = count_moved(&areas[CONTROL]);
+
+	TH_LOG("%zu of the control's %zu pages moved", moved, (size_t)(SIZE / PAGE));
+	EXPECT_GT(moved, 0);
+	for (int i = 0; i < CONTROL; i++) {
+		/* Moving a page starts with unmapping it, and fails only after that. */
+		EXPECT_TRUE(stamped(areas[i].start, areas[i].size, i));
+		EXPECT_EQ(0, count_moved(&areas[i]));
+	}
+	for (int i = 0; i < NR_AREAS; i++)
+		free(areas[i].frames);
+}
+
+TEST_F(pinbuf, compaction_moves_locked_pages_but_not_ours)
+{
+	struct area areas[NR_AREAS];
+
+	NEED_SYSTEM();
+	/* Or other pages would take the holes. */
+	ASSERT_EQ(0, write_number("/proc/sys/vm/compact_memory", 1));
+	ASSERT_GE(lay_out(self->device, areas), 0);
+	ASSERT_EQ(0, mlock(areas[CONTROL].start, SIZE));
+	/* The holes are of no use to compaction until they have drained from the per-CPU lists. */
+	for (int i = 0; i < 50 && count_moved(&areas[CONTROL]) < SIZE / PAGE / 8; i++) {
+		ASSERT_EQ(0, write_number("/proc/sys/vm/stat_refresh", 1));
+		ASSERT_EQ(0, write_number("/proc/sys/vm/compact_memory", 1));
+	}
+	expect_only_the_control_moved(_metadata, areas);
+}
+
+static int start_swap(const char *path)
+{
+	/* The version and the last page's number follow the boot block. */
+	const uint32_t header[] = { 1, SWAP_SIZE / PAGE - 1 };
+	int fd = open(path, O_RDWR | O_CREAT | O_TRUNC, 0600);
+
+	if (fd < 0 || fallocate(fd, 0, 0, SWAP_SIZE) || pwrite(fd, header, 8, 1024) != 8 ||
+	    pwrite(fd, "SWAPSPACE2", 10, (off_t)PAGE - 10) != 10 || fsync(fd) || close(fd))
+		return -errno;
+	return (int)checked(swapon(path, 0));
+}
+
+TEST_F(pinbuf, swap_takes_ordinary_pages_but_not_ours)
+{
+	const char *folder = getenv("PINBUF_TEST_DIR");
+	struct area areas[NR_AREAS];
+	char path[4096];
+
+	NEED_SYSTEM();
+	NEED_DISK_DIR();
+	ASSERT_EQ(0, join_cgroup(GIB));
+	ASSERT_GE(lay_out(self->device, areas), 0);
+	snprintf(path, sizeof(path), "%s/pinbuf-swap", folder);
+	ASSERT_EQ(0, start_swap(path));
+
+	/* Asked for everything, reclaim takes what it can and then gives up. */
+	EXPECT_EQ(-EAGAIN, write_number(CGROUP "/memory.reclaim", GIB));
+	for (int i = 0; i < NR_AREAS; i++)
+		madvise(areas[i].start, areas[i].size, MADV_PAGEOUT);
+	EXPECT_GT(smaps_bytes(areas[CONTROL].start, "Swap:"), 0);
+	expect_only_the_control_moved(_metadata, areas);
+
+	munmap(areas[CONTROL].start, SIZE);
+	EXPECT_EQ(0, swapoff(path));
+	unlink(path);
+}
+
+TEST_HARNESS_MAIN

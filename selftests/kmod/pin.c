@@ -1,0 +1,179 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Pinning memory where it is. That pinned pages stay put is shown in immobile.c. */
+#include "fixture.h"
+
+static long long pinned_bytes(void)
+{
+	return number_after(read_text("/proc/self/status"), "VmPin:") * 1024;
+}
+
+TEST_F(pinbuf, a_pin_faults_its_range_in_and_is_charged_until_closed)
+{
+	uint64_t size = 2 * HUGE_PAGE + PAGE;
+	unsigned char *bytes = map_anonymous(size, MADV_NOHUGEPAGE);
+	struct pinbuf_ioc_pin args =
+		ARGS(pin, .address = (uintptr_t)bytes, .size = size, .name = "heap");
+	int fd;
+
+	stamp(bytes, PAGE, 0);
+	fd = request(self->device, PINBUF_IOC_PIN, &args);
+	ASSERT_GE(fd, 0);
+	EXPECT_TRUE(stamped(bytes, PAGE, 0));
+	EXPECT_EQ((long long)size, smaps_bytes(bytes, "Rss:"));
+	EXPECT_EQ((long long)size, pinned_bytes());
+	EXPECT_EQ(size, RISE(total_bytes));
+	EXPECT_EQ(PINBUF_STATE_PIN, info_of(fd).state);
+	EXPECT_EQ(size, info_of(fd).size);
+	EXPECT_NE(NULL, strstr(read_text(proc_path("fdinfo", fd)), "pinbuf_name:\theap\n"));
+
+	close(fd);
+	EXPECT_EQ(0, RISE(total_bytes));
+	EXPECT_EQ(0, pinned_bytes());
+}
+
+TEST_F(pinbuf, overlapping_pins_are_charged_and_released_apart)
+{
+	unsigned char *bytes = map_anonymous(4 * PAGE, MADV_NOHUGEPAGE);
+	int first = pin(self->device, bytes, 3 * PAGE);
+
+	ASSERT_GE(pin(self->device, bytes + 2 * PAGE, 2 * PAGE), 0);
+	EXPECT_EQ(5 * PAGE, RISE(total_bytes));
+	close(first);
+	munmap(bytes, 4 * PAGE);
+	EXPECT_EQ(2 * PAGE, RISE(total_bytes));
+}
+
+TEST_F(pinbuf, one_page_of_a_huge_page_is_charged_as_all_of_it)
+{
+	unsigned char *bytes = map_anonymous(HUGE_PAGE, MADV_HUGEPAGE);
+	struct pinbuf_ioc_info info;
+
+	bytes[0] = 1;
+	NEED(smaps_bytes(bytes, "AnonHugePages:") > 0, "needs a transparent huge page");
+	info = info_of(pin(self->device, bytes + PAGE, PAGE));
+	EXPECT_EQ(PAGE, info.size);
+	EXPECT_EQ(PAGE, info.huge_bytes);
+	EXPECT_EQ(HUGE_PAGE, info.charged_bytes);
+	EXPECT_EQ(HUGE_PAGE, RISE(total_bytes));
+}
+
+TEST_F(pinbuf, an_inaccessible_mapping_holds_a_pin_and_stays_out_of_children)
+{
+	int fd = pin(self->device, map_anonymous(2 * PAGE, MADV_NOHUGEPAGE), 2 * PAGE);
+	unsigned char *handle = map_as(fd, 0, PAGE, PROT_NONE, MAP_SHARED);
+	pid_t child;
+
+	ASSERT_NE(NULL, handle);
+	EXPECT_EQ(NULL, map_as(fd, 0, PAGE, PROT_READ, MAP_SHARED));
+	EXPECT_EQ(EACCES, errno);
+	close(fd);
+	EXPECT_EQ(1, RISE(pins));
+	EXPECT_EQ(-EACCES, checked(mprotect(handle, PAGE, PROT_READ)));
+	EXPECT_EQ(-EINVAL, checked(madvise(handle, PAGE, MADV_DOFORK)));
+	EXPECT_EQ(-EIO, checked(pread(open("/proc/self/mem", O_RDONLY), &fd, 1,
+				      (off_t)(uintptr_t)handle)));
+	EXPECT_NE(NULL, strstr(read_text("/proc/self/maps"), " pinbuf:pin,id="));
+
+	child = fork();
+	if (!child)
+		_exit(-find(self->device, handle));
+	EXPECT_EQ(ENOENT, test_wait(child));
+
+	fd = find(self->device, handle);
+	EXPECT_EQ(2 * PAGE, info_of(fd).size);
+	close(fd);
+	munmap(handle, PAGE);
+	EXPECT_EQ(0, RISE(pins));
+}
+
+TEST_F(pinbuf, a_fork_leaves_the_pinned_pages_with_the_parent)
+{
+	uint64_t size = 8 * PAGE, *before, *after;
+	unsigned char *bytes = map_anonymous(size, MADV_NOHUGEPAGE);
+	int gate[2];
+	pid_t child;
+
+	NEED_ROOT();
+	ASSERT_EQ(0, pipe(gate));
+	stamp(bytes, size, 0);
+	ASSERT_GE(pin(self->device, bytes, size), 0);
+	before = frames_of(bytes, size);
+
+	child = fork();
+	if (!child) {
+		close(gate[1]);
+		_exit(read(gate[0], gate, 1) != 0 || !stamped(bytes, size, 0));
+	}
+	stamp(bytes, size, 100);
+	after = frames_of(bytes, size);
+	close(gate[1]);
+	EXPECT_EQ(0, test_wait(child));
+	EXPECT_NE(0, before[0]);
+	EXPECT_EQ(0, memcmp(before, after, 8 * sizeof(*before)));
+	free(before);
+	free(after);
+}
+
+TEST_F(pinbuf, shmem_and_private_file_mappings_can_be_pinned)
+{
+	const int writable = PROT_READ | PROT_WRITE;
+	int memfd = memfd_create("shmem", 0), program = open("/proc/self/exe", O_RDONLY);
+	unsigned char *both = map_anonymous(2 * PAGE, MADV_NOHUGEPAGE);
+
+	ASSERT_EQ(0, ftruncate(memfd, (off_t)PAGE));
+	ASSERT_EQ(both, mmap(both, PAGE, writable, MAP_SHARED | MAP_FIXED, memfd, 0));
+	EXPECT_GE(pin(self->device, both, 2 * PAGE), 0);
+	EXPECT_GE(pin(self->device, map_as(-1, 0, PAGE, writable, MAP_SHARED | MAP_ANONYMOUS),
+		      PAGE),
+		  0);
+	EXPECT_GE(pin(self->device, map_as(program, 0, PAGE, writable, MAP_PRIVATE), PAGE), 0);
+}
+
+TEST_F(pinbuf, a_shared_mapping_of_a_disk_file_cannot_be_pinned)
+{
+	const char *folder = getenv("PINBUF_TEST_DIR");
+	int fd;
+
+	NEED_DISK_DIR();
+	fd = open(folder, O_TMPFILE | O_RDWR, 0600);
+	ASSERT_EQ(0, ftruncate(fd, (off_t)PAGE));
+	EXPECT_EQ(-EOPNOTSUPP, pin(self->device, map(fd, PAGE), PAGE));
+}
+
+TEST_F(pinbuf, a_range_that_fails_midway_leaves_nothing_pinned)
+{
+	uint64_t size = HUGE_PAGE + 2 * PAGE;
+	unsigned char *bytes = map_anonymous(size, MADV_NOHUGEPAGE), *last = bytes + size - PAGE;
+
+	ASSERT_EQ(0, mprotect(last, PAGE, PROT_READ));
+	EXPECT_EQ(-EFAULT, pin(self->device, bytes, size));
+	ASSERT_EQ(0, munmap(last, PAGE));
+	EXPECT_EQ(-EFAULT, pin(self->device, bytes, size));
+	EXPECT_EQ(0, pinned_bytes());
+	EXPECT_TRUE(same_holdings(self->before, counters(self->device)));
+}
+
+TEST_F(pinbuf, pin_checks_its_range)
+{
+	unsigned char *bytes = map_anonymous(2 * PAGE, MADV_NOHUGEPAGE);
+
+	EXPECT_EQ(-EINVAL, pin(self->device, bytes, 0));
+	EXPECT_EQ(-EINVAL, pin(self->device, bytes, PAGE + 1));
+	EXPECT_EQ(-EINVAL, pin(self->device, bytes + 1, PAGE));
+	EXPECT_EQ(-EINVAL, pin(self->device, bytes, -PAGE));
+	EXPECT_EQ(-EFBIG, pin(self->device, bytes, 1ULL << 62));
+	EXPECT_EQ(-EFAULT, pin(self->device, NULL, PAGE));
+	EXPECT_EQ(-EFAULT, request(self->device, PINBUF_IOC_PIN,
+				   &ARGS(pin, .address = -2 * PAGE, .size = PAGE)));
+	EXPECT_EQ(-EOPNOTSUPP, pin(self->device, map(self->device, PAGE), PAGE));
+}
+
+TEST_F(pinbuf, a_pin_gives_no_access_to_its_bytes)
+{
+	int fd = pin(self->device, map_anonymous(PAGE, MADV_NOHUGEPAGE), PAGE);
+
+	EXPECT_EQ(-EOPNOTSUPP, export_part(fd, 0, PAGE));
+	EXPECT_EQ(-EOPNOTSUPP, read_only(fd));
+}
+
+TEST_HARNESS_MAIN

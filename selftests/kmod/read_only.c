@@ -1,0 +1,76 @@
+// SPDX-License-Identifier: GPL-2.0
+/* No road leads from a read-only descriptor to a write. */
+#include <sys/uio.h>
+
+#include "fixture.h"
+
+#define SIZE (HUGE_PAGE + PAGE)
+
+/* Leaves only a read-only descriptor of a stamped region. */
+static int make_read_only(int device)
+{
+	int writable = create(device, SIZE), fd = read_only(writable);
+	unsigned char *bytes = map(writable, SIZE);
+
+	stamp(bytes, SIZE, 0);
+	munmap(bytes, SIZE);
+	close(writable);
+	return fd;
+}
+
+TEST_F(pinbuf, a_reader_sees_what_the_writer_writes)
+{
+	int writable = create(self->device, SIZE), fd = read_only(writable);
+	unsigned char *view = map_as(fd, 0, SIZE, PROT_READ, MAP_SHARED);
+
+	ASSERT_NE(NULL, view);
+	stamp(map(writable, SIZE), SIZE, 9);
+	EXPECT_TRUE(stamped(view, SIZE, 9));
+	EXPECT_EQ((long long)HUGE_PAGE, smaps_bytes(view, "FilePmdMapped:"));
+	EXPECT_EQ(PINBUF_STATE_READ_ONLY, info_of(fd).state);
+	EXPECT_EQ(0, info_of(writable).state);
+	EXPECT_EQ(info_of(writable).id, info_of(fd).id);
+	EXPECT_EQ(SIZE, RISE(total_bytes));
+}
+
+TEST_F(pinbuf, the_descriptor_cannot_be_made_to_write)
+{
+	int fd = make_read_only(self->device);
+
+	EXPECT_EQ(NULL, map(fd, SIZE));
+	EXPECT_EQ(EACCES, errno);
+	EXPECT_EQ(NULL, map_as(fd, 0, SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE));
+	EXPECT_EQ(-EACCES, export_part(fd, 0, PAGE));
+	EXPECT_EQ(PINBUF_STATE_READ_ONLY, info_of(read_only(fd)).state);
+
+	fcntl(fd, F_SETFL, O_RDWR);
+	EXPECT_EQ(O_RDONLY, fcntl(fd, F_GETFL) & O_ACCMODE);
+	fchmod(fd, 0666);
+	EXPECT_EQ(-ENXIO, checked(open(proc_path("fd", fd), O_RDWR)));
+}
+
+TEST_F(pinbuf, the_mapping_cannot_be_made_to_write)
+{
+	unsigned char *view = map_as(make_read_only(self->device), 0, SIZE, PROT_READ, MAP_SHARED);
+	int memory = open("/proc/self/mem", O_RDWR), zero = open("/dev/zero", O_RDONLY);
+	char path[64];
+
+	ASSERT_TRUE(view && stamped(view, SIZE, 0));
+	for (unsigned char *page = view; page < view + SIZE; page += HUGE_PAGE) {
+		struct iovec local = { path, 4 }, remote = { page, 4 };
+
+		EXPECT_EQ(-EACCES, checked(mprotect(page, PAGE, PROT_READ | PROT_WRITE)));
+		EXPECT_EQ(-EIO, checked(pwrite(memory, "oops", 4, (off_t)(uintptr_t)page)));
+		EXPECT_EQ(-EFAULT, checked(process_vm_writev(getpid(), &local, 1, &remote, 1, 0)));
+		EXPECT_EQ(-EFAULT, checked(read(zero, page, 4)));
+		EXPECT_EQ(-EOPNOTSUPP, pin(self->device, page, PAGE));
+	}
+	EXPECT_EQ(PINBUF_STATE_READ_ONLY, info_of(find(self->device, view)).state);
+	snprintf(path, sizeof(path), "/proc/self/map_files/%lx-%lx", (unsigned long)view,
+		 (unsigned long)(view + SIZE));
+	EXPECT_EQ(-1, open(path, O_RDWR));
+	EXPECT_EQ(geteuid() ? EPERM : ENXIO, errno);
+	EXPECT_TRUE(stamped(view, SIZE, 0));
+}
+
+TEST_HARNESS_MAIN

@@ -1,0 +1,190 @@
+// SPDX-License-Identifier: GPL-2.0
+/* When memory runs short, in a cgroup or in the machine, a create fails and nobody is killed. */
+#include <sched.h>
+#include <sys/sysinfo.h>
+
+#include "fixture.h"
+
+/* These tests fill the machine, which would take too long on a large one. */
+#define NEED_SMALL_MACHINE() NEED(machine_bytes() <= 16 * GIB, "needs a machine of at most 16 GiB")
+
+static uint64_t machine_bytes(void)
+{
+	return (uint64_t)get_phys_pages() * PAGE;
+}
+
+static long long oom_kills(void)
+{
+	return number_after(read_text("/proc/vmstat"), "oom_kill ");
+}
+
+TEST_F(pinbuf, a_cgroups_use_rises_and_falls_with_its_regions)
+{
+	uint64_t size = 32 * MIB + 256 * PAGE, slack = 2 * MIB, before;
+	int fd;
+
+	NEED_SYSTEM();
+	ASSERT_EQ(0, join_cgroup(GIB));
+	before = read_number(CGROUP "/memory.current");
+	fd = create(self->device, size);
+	EXPECT_GE(read_number(CGROUP "/memory.current"), size);
+	EXPECT_LE(read_number(CGROUP "/memory.current"), before + size + slack);
+	close(fd);
+	EXPECT_LE(read_number(CGROUP "/memory.current"), before + slack);
+}
+
+TEST_F(pinbuf, a_create_beyond_the_cgroup_fails_and_kills_nobody)
+{
+	/* The first can never fit; the second finds out as it goes. */
+	const uint64_t sizes[] = { 64 * MIB, 24 * MIB };
+	long long kills = oom_kills();
+
+	NEED_SYSTEM();
+	ASSERT_EQ(0, join_cgroup(32 * MIB));
+	ASSERT_GE(create(self->device, 16 * MIB), 0);
+	for (size_t i = 0; i < ARRAY_SIZE(sizes); i++) {
+		struct pinbuf_ioc_create args = ARGS(create, .size = sizes[i]);
+
+		EXPECT_EQ(-ENOMEM, request(self->device, PINBUF_IOC_CREATE, &args));
+		EXPECT_EQ(PINBUF_REFUSED_CGROUP, args.refusal.limit);
+		EXPECT_EQ(32 * MIB, args.refusal.value);
+		EXPECT_TRUE(args.refusal.used >= 15 * MIB && args.refusal.used < 20 * MIB);
+		EXPECT_EQ(16 * MIB, RISE(total_bytes));
+	}
+	EXPECT_GE(create(self->device, 8 * MIB), 0);
+	EXPECT_EQ(kills, oom_kills());
+}
+
+TEST_F(pinbuf, a_create_larger_than_the_machine_fails_at_once)
+{
+	struct pinbuf_ioc_create args = ARGS(create, .size = machine_bytes() + PAGE);
+
+	NEED(args.size <= self->before.max_region_bytes,
+	     "needs a machine smaller than the largest region");
+	EXPECT_EQ(-ENOMEM, request(self->device, PINBUF_IOC_CREATE, &args));
+	EXPECT_TRUE(args.refusal.limit == PINBUF_REFUSED_MEMORY ||
+		    args.refusal.limit == PINBUF_REFUSED_CGROUP);
+	EXPECT_LE(args.refusal.value, machine_bytes());
+}
+
+static void allocate_for_ever(void)
+{
+	for (;;) {
+		unsigned char *bytes = map_anonymous(MIB, MADV_NOHUGEPAGE);
+
+		stamp(bytes, MIB, 0);
+		munmap(bytes, MIB);
+		usleep(1000);
+	}
+}
+
+TEST_F(pinbuf, a_create_that_exhausts_the_machine_fails_and_kills_nobody)
+{
+	struct pinbuf_ioc_create args = ARGS(create, .size = machine_bytes());
+	long long kills = oom_kills();
+	pid_t bystander;
+
+	NEED_SYSTEM();
+	NEED_SMALL_MACHINE();
+	ASSERT_EQ(0, write_number(MAX_TOTAL, 2 * machine_bytes()));
+	bystander = fork();
+	if (!bystander)
+		allocate_for_ever();
+
+	EXPECT_EQ(-ENOMEM, request(self->device, PINBUF_IOC_CREATE, &args));
+	EXPECT_EQ(PINBUF_REFUSED_MEMORY, args.refusal.limit);
+	EXPECT_EQ(machine_bytes(), args.refusal.value);
+	EXPECT_EQ(0, RISE(total_bytes));
+	kill(bystander, SIGTERM);
+	EXPECT_EQ(128 + SIGTERM, test_wait(bystander));
+	EXPECT_EQ(kills, oom_kills());
+}
+
+static uint64_t physical_address(int fd)
+{
+	struct pinbuf_ioc_extent extent = {};
+
+	extents(fd, 0, 1, &extent, 1);
+	return extent.address;
+}
+
+/* Holds huge pages until there are no more, and returns the last refusal. */
+static struct pinbuf_ioc_refusal take_all_huge_pages(int device, uint64_t step)
+{
+	struct pinbuf_ioc_create args = ARGS(create, .size = step, .flags = PINBUF_CREATE_HUGE);
+	int fd;
+
+	while ((fd = request(device, PINBUF_IOC_CREATE, &args)) >= 0) {
+		map_as(fd, 0, PAGE, PROT_NONE, MAP_SHARED);
+		close(fd);
+	}
+	return args.refusal;
+}
+
+TEST_F(pinbuf, without_a_free_huge_page_a_large_region_takes_single_ones)
+{
+	uint64_t size = 16 * HUGE_PAGE;
+	int halves[400], fd;
+
+	NEED_SYSTEM();
+	NEED_SMALL_MACHINE();
+	ASSERT_EQ(0, write_number(MAX_TOTAL, 2 * machine_bytes()));
+	for (size_t i = 0; i < ARRAY_SIZE(halves); i++) {
+		halves[i] = create_placed(self->device, HUGE_PAGE / 2, PINBUF_CREATE_CONTIGUOUS, 0);
+		ASSERT_GE(halves[i], 0);
+	}
+	/* Free the upper halves of huge pages: plenty of memory, and none of it can merge. */
+	for (size_t i = 0; i < ARRAY_SIZE(halves); i++)
+		if (physical_address(halves[i]) % HUGE_PAGE)
+			close(halves[i]);
+	take_all_huge_pages(self->device, 16 * HUGE_PAGE);
+	EXPECT_EQ(PINBUF_REFUSED_PLACEMENT, take_all_huge_pages(self->device, HUGE_PAGE).limit);
+
+	fd = create(self->device, size);
+	ASSERT_GE(fd, 0);
+	EXPECT_LT(info_of(fd).huge_bytes, size / 2);
+	stamp(map(fd, size), size, 0);
+	EXPECT_TRUE(stamped(map(fd, size), size, 0));
+}
+
+TEST_F(pinbuf, huge_pages_are_won_back_from_the_page_cache)
+{
+	const char *folder = getenv("PINBUF_TEST_DIR");
+	uint64_t size = 64 * MIB;
+	int file;
+
+	NEED_SYSTEM();
+	NEED_SMALL_MACHINE();
+	NEED_DISK_DIR();
+	/* Reading a hole fills the cache with no I/O. */
+	file = open(folder, O_TMPFILE | O_RDWR, 0600);
+	ASSERT_EQ(0, ftruncate(file, (off_t)machine_bytes()));
+	ASSERT_EQ(0, madvise(map_as(file, 0, machine_bytes(), PROT_READ, MAP_SHARED),
+			     machine_bytes(), MADV_POPULATE_READ));
+
+	EXPECT_GE(info_of(create(self->device, 4 * size)).huge_bytes, 3 * size);
+}
+
+TEST_F(pinbuf, a_large_create_yields_the_cpu_and_ends_when_killed)
+{
+	uint64_t size = machine_bytes() / 2, last_id = info_of(create(self->device, PAGE)).id;
+	cpu_set_t one_cpu;
+	pid_t child;
+
+	NEED_SYSTEM();
+	CPU_ZERO(&one_cpu);
+	CPU_SET(sched_getcpu(), &one_cpu);
+	ASSERT_EQ(0, sched_setaffinity(0, sizeof(one_cpu), &one_cpu));
+	child = fork();
+	if (!child)
+		_exit(create(self->device, size) < 0);
+
+	/* The charge comes before the first page, and an ID only after the last. */
+	EXPECT_TRUE(EVENTUALLY(RISE(total_bytes) >= size));
+	kill(child, SIGKILL);
+	EXPECT_EQ(128 + SIGKILL, test_wait(child));
+	EXPECT_EQ(PAGE, RISE(total_bytes));
+	EXPECT_EQ(last_id + 1, info_of(create(self->device, PAGE)).id);
+}
+
+TEST_HARNESS_MAIN

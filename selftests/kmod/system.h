@@ -1,0 +1,151 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* Looking at the system, and changing it, through /proc and /sys. */
+#ifndef SELFTESTS_KMOD_SYSTEM_H
+#define SELFTESTS_KMOD_SYSTEM_H
+
+#include <fcntl.h>
+#include <stdarg.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#include "requests.h"
+
+#define MAX_TOTAL "/sys/module/pinbuf/parameters/max_total_bytes"
+#define MAX_USER "/sys/module/pinbuf/parameters/max_user_bytes"
+#define CGROUP "/sys/fs/cgroup/pinbuf-selftest"
+
+/* Users that own nothing else. */
+#define ALICE 61001
+#define BOB 61002
+
+/* Waits up to 20 s for what a kernel worker or another process does, and tells if it came. */
+#define EVENTUALLY(condition)                   \
+	({                                      \
+		int tries = 2000;               \
+                                                \
+		while (!(condition) && --tries) \
+			usleep(10000);          \
+		tries > 0;                      \
+	})
+
+/* The text is valid until the next call; it is empty if the file cannot be read. */
+static inline const char *read_text(const char *path)
+{
+	static char text[256 * KIB];
+	int fd = open(path, O_RDONLY);
+	size_t length = 0;
+	ssize_t got;
+
+	while ((got = read(fd, text + length, sizeof(text) - 1 - length)) > 0)
+		length += got;
+	close(fd);
+	text[length] = '\0';
+	return text;
+}
+
+/* The number that follows @key in @text, or -1. */
+static inline long long number_after(const char *text, const char *key)
+{
+	const char *found = text ? strstr(text, key) : NULL;
+
+	return found ? strtoll(found + strlen(key), NULL, 10) : -1;
+}
+
+static inline uint64_t read_number(const char *path)
+{
+	return strtoull(read_text(path), NULL, 10);
+}
+
+__attribute__((format(printf, 2, 3))) static inline int write_text(const char *path,
+								   const char *format, ...)
+{
+	int fd = open(path, O_WRONLY), result;
+	va_list args;
+
+	if (fd < 0)
+		return -errno;
+	va_start(args, format);
+	result = vdprintf(fd, format, args) < 0 ? -errno : 0;
+	va_end(args);
+	close(fd);
+	return result;
+}
+
+static inline int write_number(const char *path, unsigned long long number)
+{
+	return write_text(path, "%llu", number);
+}
+
+/* "/proc/self/fd/3", valid until the next call. */
+static inline const char *proc_path(const char *folder, int fd)
+{
+	static char path[64];
+
+	snprintf(path, sizeof(path), "/proc/self/%s/%d", folder, fd);
+	return path;
+}
+
+/* A field of the entry in smaps for the mapping that begins at @start, in bytes. */
+static inline long long smaps_bytes(const void *start, const char *field)
+{
+	char head[32];
+
+	snprintf(head, sizeof(head), "\n%08lx-", (unsigned long)start);
+	return number_after(strstr(read_text("/proc/self/smaps"), head), field) * 1024;
+}
+
+/* The frame of each page, 0 for one that is absent or in swap. The caller frees the array. */
+static inline uint64_t *frames_of(const void *start, uint64_t size)
+{
+	size_t count = size / PAGE, bytes = count * sizeof(uint64_t);
+	int fd = open("/proc/self/pagemap", O_RDONLY);
+	uint64_t *frames = malloc(bytes);
+
+	if (!frames ||
+	    pread(fd, frames, bytes, (off_t)((uintptr_t)start / PAGE * 8)) != (long)bytes)
+		abort();
+	close(fd);
+	for (size_t i = 0; i < count; i++)
+		frames[i] = frames[i] >> 63 ? frames[i] & ((1ULL << 55) - 1) : 0;
+	return frames;
+}
+
+static inline int join_cgroup(uint64_t max)
+{
+	mkdir(CGROUP, 0755);
+	return write_number(CGROUP "/memory.max", max) ?: write_number(CGROUP "/cgroup.procs", 0);
+}
+
+/* Changes the real user ID, which is the one charged, and keeps the rights to change it again. */
+static inline int charge_to(uid_t uid)
+{
+	return (int)checked(setresuid(uid, -1, -1));
+}
+
+/* Loads one of the modules that tools/vm/run brings. */
+static inline int load_module(const char *name, const char *parameters)
+{
+	const char *folder = getenv("PINBUF_TEST_MODULES");
+	char path[4096];
+	int fd, result;
+
+	snprintf(path, sizeof(path), "%s/%s.ko", folder ?: ".", name);
+	fd = open(path, O_RDONLY);
+	if (fd < 0)
+		return -errno;
+	result = (int)checked(syscall(SYS_finit_module, fd, parameters, 0));
+	close(fd);
+	return result;
+}
+
+static inline int unload_module(const char *name)
+{
+	return (int)checked(syscall(SYS_delete_module, name, O_NONBLOCK));
+}
+
+#endif
