@@ -1,7 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * Every failure path runs: the first, second, ... allocation or user copy of each request is made
- * to fail, until the request gets through untouched. This needs the debug kernel.
+ * to fail, until the request gets through untouched.
+ *
+ * selftest: where=debug timeout=1800
  */
 #include "fixture.h"
 #include "modules/importer.h"

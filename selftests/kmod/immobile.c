@@ -1,13 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Compaction and swap move a control, and no page of a region or a pin beside it. */
-#include <sys/swap.h>
-
 #include "fixture.h"
 
 #define HUGE_SIZE (128 * MIB)
 #define SIZE (8 * MIB)
 #define HOLE_PAGES 6
-#define SWAP_SIZE (64 * MIB)
 
 enum {
 	HUGE_REGION,
@@ -102,30 +99,15 @@ TEST_F(pinbuf, compaction_moves_locked_pages_but_not_ours)
 	expect_only_the_control_moved(_metadata, areas);
 }
 
-static int start_swap(const char *path)
-{
-	/* The version and the last page's number follow the boot block. */
-	const uint32_t header[] = { 1, SWAP_SIZE / PAGE - 1 };
-	int fd = open(path, O_RDWR | O_CREAT | O_TRUNC, 0600);
-
-	if (fd < 0 || fallocate(fd, 0, 0, SWAP_SIZE) || pwrite(fd, header, 8, 1024) != 8 ||
-	    pwrite(fd, "SWAPSPACE2", 10, (off_t)PAGE - 10) != 10 || fsync(fd) || close(fd))
-		return -errno;
-	return (int)checked(swapon(path, 0));
-}
-
 TEST_F(pinbuf, swap_takes_ordinary_pages_but_not_ours)
 {
-	const char *folder = getenv("PINBUF_TEST_DIR");
 	struct area areas[NR_AREAS];
-	char path[4096];
 
 	NEED_SYSTEM();
 	NEED_DISK_DIR();
 	ASSERT_EQ(0, join_cgroup(GIB));
 	ASSERT_GE(lay_out(self->device, areas), 0);
-	snprintf(path, sizeof(path), "%s/pinbuf-swap", folder);
-	ASSERT_EQ(0, start_swap(path));
+	ASSERT_EQ(0, start_swap());
 
 	/* Asked for everything, reclaim takes what it can and then gives up. */
 	EXPECT_EQ(-EAGAIN, write_number(CGROUP "/memory.reclaim", GIB));
@@ -135,8 +117,7 @@ TEST_F(pinbuf, swap_takes_ordinary_pages_but_not_ours)
 	expect_only_the_control_moved(_metadata, areas);
 
 	munmap(areas[CONTROL].start, SIZE);
-	EXPECT_EQ(0, swapoff(path));
-	unlink(path);
+	EXPECT_EQ(0, stop_swap());
 }
 
 TEST_HARNESS_MAIN

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Sizes and offsets past 32 bits. These need a larger guest than the usual one. */
+/* selftest: vm="--memory 5G" */
 #include "fixture.h"
 
 #define SIZE (4 * GIB + HUGE_PAGE + PAGE)

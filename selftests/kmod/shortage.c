@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* When memory runs short, in a cgroup or in the machine, a create fails and nobody is killed. */
+/* selftest: vm="--memory 512M" */
 #include <sched.h>
 #include <sys/sysinfo.h>
 
@@ -124,7 +125,7 @@ static struct pinbuf_ioc_refusal take_all_huge_pages(int device, uint64_t step)
 TEST_F(pinbuf, without_a_free_huge_page_a_large_region_takes_single_ones)
 {
 	uint64_t size = 16 * HUGE_PAGE;
-	int halves[400], fd;
+	int halves[200], fd;
 
 	NEED_SYSTEM();
 	NEED_SMALL_MACHINE();
@@ -150,7 +151,7 @@ TEST_F(pinbuf, without_a_free_huge_page_a_large_region_takes_single_ones)
 TEST_F(pinbuf, huge_pages_are_won_back_from_the_page_cache)
 {
 	const char *folder = getenv("PINBUF_TEST_DIR");
-	uint64_t size = 64 * MIB;
+	uint64_t size = machine_bytes() / 32 / HUGE_PAGE * HUGE_PAGE;
 	int file;
 
 	NEED_SYSTEM();

@@ -10,6 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/swap.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
@@ -119,6 +120,32 @@ static inline int join_cgroup(uint64_t max)
 {
 	mkdir(CGROUP, 0755);
 	return write_number(CGROUP "/memory.max", max) ?: write_number(CGROUP "/cgroup.procs", 0);
+}
+
+static inline const char *swap_path(void)
+{
+	static char path[4096];
+
+	snprintf(path, sizeof(path), "%s/pinbuf-swap", getenv("PINBUF_TEST_DIR") ?: ".");
+	return path;
+}
+
+static inline int start_swap(void)
+{
+	const off_t size = 64 * MIB;
+	/* The version and the last page's number follow the boot block. */
+	const uint32_t header[] = { 1, size / PAGE - 1 };
+	int fd = open(swap_path(), O_RDWR | O_CREAT | O_TRUNC, 0600);
+
+	if (fd < 0 || fallocate(fd, 0, 0, size) || pwrite(fd, header, 8, 1024) != 8 ||
+	    pwrite(fd, "SWAPSPACE2", 10, (off_t)PAGE - 10) != 10 || fsync(fd) || close(fd))
+		return -errno;
+	return (int)checked(swapon(swap_path(), 0));
+}
+
+static inline int stop_swap(void)
+{
+	return (int)checked(swapoff(swap_path()) ?: unlink(swap_path()));
 }
 
 /* Changes the real user ID, which is the one charged, and keeps the rights to change it again. */

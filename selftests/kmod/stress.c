@@ -1,0 +1,315 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Threads and processes create, map, split, fork, pin, export, pass, close and get killed at
+ * random, among malformed requests, while memory is reclaimed, swapped and compacted.
+ *
+ * PINBUF_TEST_SEED picks the sequence, though not the timing; PINBUF_TEST_SECONDS the length.
+ *
+ * selftest: timeout=2400
+ */
+#include <pthread.h>
+#include <sys/socket.h>
+#include <sys/uio.h>
+#include <time.h>
+
+#include "fixture.h"
+
+#define WORKERS 3
+#define THREADS 2
+#define SLOTS 8
+/* Each worker has its shared descriptors at these numbers. */
+#define FIRST_SLOT 100
+
+/* Shared by all processes. */
+static struct {
+	unsigned long steps;
+	unsigned long pages_checked;
+	unsigned long errors;
+} * tally;
+
+static int device, mailbox[2];
+
+#define COUNT(field, amount) __atomic_add_fetch(&tally->field, amount, __ATOMIC_RELAXED)
+#define RANDOM(bound) test_random_below(state, bound)
+
+#define CHECK(condition)                                            \
+	do {                                                        \
+		if (!(condition)) {                                 \
+			dprintf(2, "# line %d failed\n", __LINE__); \
+			COUNT(errors, 1);                           \
+		}                                                   \
+	} while (0)
+
+/* Another thread may close or replace the descriptor at any time; that is the point. */
+static int any_slot(uint64_t *state)
+{
+	return FIRST_SLOT + (int)RANDOM(SLOTS);
+}
+
+static void keep(uint64_t *state, int fd)
+{
+	if (fd >= 0) {
+		dup2(fd, any_slot(state));
+		close(fd);
+	}
+}
+
+static uint64_t any_size(uint64_t *state)
+{
+	return (RANDOM(3) ? 0 : HUGE_PAGE) + (1 + RANDOM(8)) * PAGE;
+}
+
+/* Every region is stamped from a number that follows from its ID, so anyone can check it. */
+static uint32_t first_stamp(uint64_t id)
+{
+	return (uint32_t)id << 12;
+}
+
+static void check_bytes(const unsigned char *bytes, uint64_t size, uint32_t first)
+{
+	CHECK(stamped(bytes, size, first));
+	COUNT(pages_checked, size / PAGE);
+}
+
+/* A region from a slot, mapped by this thread alone. */
+struct view {
+	int fd;
+	unsigned char *bytes;
+	uint64_t size;
+	uint32_t first;
+};
+
+static void step_create(uint64_t *state)
+{
+	uint32_t flags = RANDOM(2) ? 0 : 1U << RANDOM(5);
+	int fd = create_placed(device, any_size(state), flags, 0);
+	struct pinbuf_ioc_info info = info_of(fd);
+	unsigned char *bytes = map(fd, info.size);
+
+	if (!bytes) {
+		close(fd);
+		return;
+	}
+	CHECK(all_bytes_are(bytes + info.size - PAGE, PAGE, 0));
+	stamp(bytes, info.size, first_stamp(info.id));
+	munmap(bytes, info.size);
+	keep(state, fd);
+}
+
+static void step_close(uint64_t *state)
+{
+	dup2(device, any_slot(state));
+}
+
+static void step_pin(uint64_t *state)
+{
+	uint64_t size = any_size(state);
+	unsigned char *bytes = map_anonymous(size, RANDOM(2) ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
+	int fd;
+
+	stamp(bytes, size, 7);
+	fd = pin(device, bytes, (1 + RANDOM(size / PAGE)) * PAGE);
+	madvise(bytes, size, MADV_PAGEOUT);
+	check_bytes(bytes, size, 7);
+	munmap(bytes, size);
+	keep(state, fd);
+}
+
+/* Sends a slot's descriptor to whoever comes by, and takes one. */
+static void step_pass(uint64_t *state)
+{
+	union {
+		struct cmsghdr header;
+		int words[CMSG_SPACE(sizeof(int)) / sizeof(int)];
+	} control = { .header = { CMSG_LEN(sizeof(int)), SOL_SOCKET, SCM_RIGHTS } };
+	struct msghdr message = { .msg_control = &control, .msg_controllen = sizeof(control) };
+	int *fd = &control.words[CMSG_LEN(0) / sizeof(int)];
+
+	*fd = any_slot(state);
+	if (RANDOM(3) == 0)
+		sendmsg(mailbox[0], &message, MSG_DONTWAIT);
+	else if (!recvmsg(mailbox[1], &message, MSG_DONTWAIT) && message.msg_controllen)
+		keep(state, *fd);
+}
+
+/* Mostly well formed, so that the request gets past the first check. */
+static void step_garble(uint64_t *state)
+{
+	const uint64_t values[] = { 0, 0, 0, 0, 1, PAGE, PAGE, HUGE_PAGE, -PAGE, 1ULL << 63 };
+	unsigned long cmd = _IO(PINBUF_IOC_TYPE, RANDOM(4) | RANDOM(2) << 4);
+	const uint32_t sizes[] = { sizeof(struct pinbuf_ioc_create), sizeof(struct pinbuf_ioc_pin),
+				   (uint32_t)RANDOM(256) };
+	uint64_t words[32] = { sizes[RANDOM(ARRAY_SIZE(sizes))] | RANDOM(8) / 7 << 32 };
+	int fd;
+
+	for (int i = 1, last = (int)RANDOM(6); i <= last; i++)
+		words[i] = values[RANDOM(ARRAY_SIZE(values))];
+	fd = request(_IOC_NR(cmd) < 0x10 ? device : any_slot(state), cmd, words);
+	if (fd > 0)
+		close(fd);
+}
+
+static void view_split(uint64_t *state, struct view *view)
+{
+	const int advice[] = { MADV_DONTNEED, MADV_COLD, MADV_PAGEOUT, MADV_POPULATE_READ };
+	uint64_t first = RANDOM(view->size / PAGE), count = 1 + RANDOM(view->size / PAGE - first);
+	unsigned char *part = view->bytes + first * PAGE;
+
+	check_bytes(part, PAGE, view->first + first);
+	madvise(part, count * PAGE, advice[RANDOM(ARRAY_SIZE(advice))]);
+	mprotect(part, count * PAGE, PROT_NONE);
+	mprotect(part, count * PAGE, PROT_READ);
+	CHECK(mmap(part, PAGE, PROT_READ, MAP_SHARED | MAP_FIXED, view->fd, first * PAGE) == part);
+}
+
+static void view_fork(uint64_t *state, struct view *view)
+{
+	pid_t child = fork();
+
+	if (!child) {
+		check_bytes(view->bytes, view->size, view->first);
+		_exit(0);
+	}
+	if (child > 0 && RANDOM(2))
+		kill(child, SIGKILL);
+	waitpid(child, NULL, 0);
+}
+
+static void view_export(uint64_t *state, struct view *view)
+{
+	uint64_t first = RANDOM(view->size / PAGE), size = view->size - first * PAGE;
+	int dmabuf = export_part(view->fd, first * PAGE, size);
+	unsigned char *part = map(dmabuf, size);
+
+	keep(state, dmabuf);
+	if (part) {
+		check_bytes(part, size, view->first + first);
+		munmap(part, size);
+	}
+}
+
+/* The pipe takes a slot, so a page may outlive its region. */
+static void view_splice(uint64_t *state, struct view *view)
+{
+	struct iovec page = { view->bytes + RANDOM(view->size / PAGE) * PAGE, 4 };
+	int pipes[2];
+
+	if (pipe(pipes))
+		return;
+	CHECK(vmsplice(pipes[1], &page, 1, 0) == 4);
+	close(pipes[1]);
+	keep(state, pipes[0]);
+}
+
+static void view_reopen(uint64_t *state, struct view *view)
+{
+	keep(state, RANDOM(2) ? find(device, view->bytes) : read_only(view->fd));
+	CHECK(geteuid() || extents(view->fd, 0, view->size, NULL, 0) > 0);
+}
+
+static void step_view(uint64_t *state)
+{
+	static void (*const uses[])(uint64_t *, struct view *) = {
+		view_split, view_split, view_fork, view_export, view_splice, view_reopen,
+	};
+	struct view view = { .fd = dup(any_slot(state)) };
+	struct pinbuf_ioc_info info = info_of(view.fd);
+
+	view.size = info.size;
+	view.first = first_stamp(info.id);
+	view.bytes = map_as(view.fd, 0, view.size, PROT_READ, MAP_SHARED);
+	if (view.bytes) {
+		uses[RANDOM(ARRAY_SIZE(uses))](state, &view);
+		check_bytes(view.bytes, view.size, view.first);
+		munmap(view.bytes, view.size);
+	}
+	close(view.fd);
+}
+
+static void *work(void *seed)
+{
+	static void (*const steps[])(uint64_t *) = {
+		step_create, step_create, step_view, step_view,	 step_view,
+		step_view,   step_pin,	  step_pass, step_close, step_garble,
+	};
+	uint64_t *state = seed;
+
+	for (;;) {
+		steps[RANDOM(ARRAY_SIZE(steps))](state);
+		COUNT(steps, 1);
+	}
+	return NULL;
+}
+
+static pid_t start_worker(uint64_t *state)
+{
+	static uint64_t seeds[THREADS];
+	pthread_t thread;
+	pid_t child;
+
+	for (int i = 0; i < THREADS; i++)
+		seeds[i] = test_random(state);
+	child = fork();
+	if (child)
+		return child;
+
+	CHECK(!join_cgroup(GIB) && !charge_to(ALICE + seeds[0] % 2));
+	for (int i = 0; i < SLOTS; i++)
+		dup2(device, FIRST_SLOT + i);
+	for (int i = 1; i < THREADS; i++)
+		CHECK(!pthread_create(&thread, NULL, work, &seeds[i]));
+	work(&seeds[0]);
+	_exit(1);
+}
+
+static void disturb(uint64_t *state)
+{
+	if (RANDOM(8) == 0)
+		write_number("/proc/sys/vm/compact_memory", 1);
+	write_number(CGROUP "/memory.reclaim", MIB);
+	write_number(MAX_USER, RANDOM(4) ? GIB : 4 * HUGE_PAGE);
+	usleep(RANDOM(200000));
+}
+
+static void kill_worker(pid_t worker)
+{
+	kill(worker, SIGKILL);
+	CHECK(test_wait(worker) == 128 + SIGKILL);
+}
+
+TEST_F_TIMEOUT(pinbuf, random_use_keeps_every_byte_and_leaks_nothing, 2400)
+{
+	const char *seconds = getenv("PINBUF_TEST_SECONDS");
+	time_t end = time(NULL) + (seconds ? strtol(seconds, NULL, 10) : 3);
+	uint64_t seed = test_seed(), *state = &seed;
+	pid_t workers[WORKERS];
+
+	NEED_SYSTEM();
+	NEED_DISK_DIR();
+	device = self->device;
+	tally = (void *)map_as(-1, 0, PAGE, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS);
+	ASSERT_EQ(0, socketpair(AF_UNIX, SOCK_DGRAM, 0, mailbox));
+	ASSERT_EQ(0, start_swap());
+
+	for (int i = 0; i < WORKERS; i++)
+		workers[i] = start_worker(state);
+	while (!tally->errors && (time(NULL) < end || !tally->pages_checked)) {
+		pid_t *victim = &workers[RANDOM(WORKERS)];
+		unsigned long until = tally->steps + RANDOM(200);
+
+		do
+			disturb(state);
+		while (tally->steps < until && time(NULL) < end);
+		kill_worker(*victim);
+		*victim = start_worker(state);
+	}
+	for (int i = 0; i < WORKERS; i++)
+		kill_worker(workers[i]);
+
+	TH_LOG("%lu steps, %lu pages checked, %llu refusals", tally->steps, tally->pages_checked,
+	       (unsigned long long)RISE(refusals));
+	EXPECT_EQ(0, tally->errors);
+	EXPECT_EQ(0, stop_swap());
+}
+
+TEST_HARNESS_MAIN
