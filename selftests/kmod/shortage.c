@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* When memory runs short, in a cgroup or in the machine, a create fails and nobody is killed. */
-/* selftest: vm="--memory 512M" */
+/* selftest: vm="--memory 512M --hardware none" */
 #include <sched.h>
 #include <sys/sysinfo.h>
 

@@ -18,3 +18,21 @@ $(O)/kmod/%/pinbuf.ko: $(MODULE_SOURCES)
 
 $(O)/kmod/%/sparse.ok: $(O)/kmod/%/pinbuf.ko
 	$(call say,SPARSE,$<)tools/vm/build-module $* $(@D) C=2 && touch $@
+
+STRESS_SECONDS ?= 1200
+MODULE_TESTS := $(patsubst %.c,$(O)/%,$(wildcard selftests/kmod/*.c))
+
+.PHONY: check-deep coverage-module debug-kernel
+
+debug-kernel: packages
+	@tools/dev/install-packages bc bison flex libelf-dev
+	@tools/vm/fetch image debug >/dev/null
+
+check-deep: debug-kernel ## run the guests' tests, a fault sweep and stress on the debug kernel
+	@PINBUF_TEST_DEEP=1 selftests/tools/guest.py DebugKernel
+	@selftests/run --env debug
+	@PINBUF_TEST_SEED=$${PINBUF_TEST_SEED:-random} PINBUF_TEST_SECONDS=$(STRESS_SECONDS) \
+		selftests/run --env debug kmod/stress
+
+coverage-module: debug-kernel $(MODULE_TESTS) ## measure the tests' coverage of the module
+	@tools/vm/coverage $(O)/coverage/kmod $(MODULE_TESTS)

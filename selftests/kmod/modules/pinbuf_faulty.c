@@ -1,11 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Commits the fault that it is loaded with, to show that tools/vm/run notices. For guests only. */
+#include <linux/fs.h>
 #include <linux/module.h>
 #include <linux/slab.h>
 
 static char *fault = "";
 module_param(fault, charp, 0);
-MODULE_PARM_DESC(fault, "warning, oops, hang, leak or use-after-free");
+MODULE_PARM_DESC(fault, "warning, oops, hang, hold, leak or use-after-free");
 
 /* Accessed with READ_ONCE() and WRITE_ONCE(), so that the compiler cannot see the faults. */
 static int *pointer;
@@ -21,6 +22,8 @@ static int __init faulty_init(void)
 	} else if (!strcmp(fault, "hang")) {
 		set_current_state(TASK_UNINTERRUPTIBLE);
 		schedule();
+	} else if (!strcmp(fault, "hold")) {
+		return PTR_ERR_OR_ZERO(filp_open("/dev/pinbuf", O_RDWR, 0));
 	} else if (!strcmp(fault, "leak")) {
 		/* Many, as a stale copy of a pointer on some stack can hide any one of them. */
 		for (i = 0; i < 16; i++)
