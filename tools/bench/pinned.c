@@ -181,7 +181,7 @@ int main(int argc, char **argv)
 		.title = "page faults for those 128 MiB",
 		.unit = "faults",
 		.rounds = 3,
-		.at_most = (double)(SIZE / HUGE_PAGE),
+		.at_most = (double)SIZE / HUGE_PAGE,
 		.entries = { { .name = "pinbuf", .run = run_faults, .context = &ways[0] } },
 	};
 	size_t count = 0;
