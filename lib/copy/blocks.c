@@ -7,7 +7,10 @@
 #include "copy/layout.h"
 
 #define BLOCK_BYTES (64 * PB_KIB)
+#define STAGE_BYTES (16 * PB_KIB)
 #define TRANSPOSED_EDGE 64
+/* Any cache can keep this many lines, whatever their addresses. */
+#define CACHE_WAYS 8
 
 /* A block is edge[0] by edge[1] rows of the first two dimensions. */
 struct blocking {
@@ -15,6 +18,7 @@ struct blocking {
 	size_t edge[2];
 	size_t across[2]; /* blocks along each of the two */
 	size_t blocks, blocks_a_task;
+	bool staged;
 };
 
 static size_t divide_up(size_t value, size_t by)
@@ -37,6 +41,10 @@ static pb_inline void copy_rows(struct pb_step row, size_t size, struct pb_dim i
 /* With a constant size, memcpy() is one load and one store. */
 static void copy_rows_of_any_size(struct pb_step row, struct pb_dim inner, struct pb_dim outer)
 {
+	if (inner.dst == row.size && inner.src == row.size) {
+		row.size *= inner.count;
+		inner.count = 1;
+	}
 	if (row.size == 1)
 		copy_rows(row, 1, inner, outer);
 	else if (row.size == 2)
@@ -51,9 +59,27 @@ static void copy_rows_of_any_size(struct pb_step row, struct pb_dim inner, struc
 		copy_rows(row, row.size, inner, outer);
 }
 
+/*
+ * Lines that are a power of two apart compete for one set of the cache. By way of a packed stage,
+ * each side's lines are used up one at a time.
+ */
+static pb_noinline void copy_through_stage(struct pb_step row, const struct pb_dim *part)
+{
+	_Alignas(PB_CACHE_LINE) char stage[STAGE_BYTES];
+	size_t pitch = part[1].count * row.size;
+
+	copy_rows_of_any_size((struct pb_step){ row.src, (uintptr_t)stage, row.size },
+			      (struct pb_dim){ part[1].count, row.size, part[1].src },
+			      (struct pb_dim){ part[0].count, pitch, part[0].src });
+	copy_rows_of_any_size((struct pb_step){ (uintptr_t)stage, row.dst, row.size },
+			      (struct pb_dim){ part[0].count, part[0].dst, pitch },
+			      (struct pb_dim){ part[1].count, part[1].dst, row.size });
+}
+
 static void copy_block(const struct blocking *work, size_t index)
 {
 	struct pb_dim part[2];
+	struct pb_step first;
 	size_t row = 0, rows_inside = 1;
 
 	for (size_t i = 0; i < 2; i++) {
@@ -65,8 +91,11 @@ static void copy_block(const struct blocking *work, size_t index)
 		rows_inside *= work->layout.dim[i].count;
 		index /= work->across[i];
 	}
-	copy_rows_of_any_size(pb_layout_row(&work->layout, row + index * rows_inside), part[0],
-			      part[1]);
+	first = pb_layout_row(&work->layout, row + index * rows_inside);
+	if (work->staged)
+		copy_through_stage(first, part);
+	else
+		copy_rows_of_any_size(first, part[0], part[1]);
 }
 
 static void copy_blocks(void *context, size_t task)
@@ -105,8 +134,12 @@ void pb_layout_copy(const struct pb_layout *layout, struct pb_shift shift)
 	while (work.layout.dims < 2)
 		work.layout.dim[work.layout.dims++] = (struct pb_dim){ .count = 1 };
 	work.edge[0] = pb_min(most, dim[0].count);
-	if (pair_transposed_dims(&work.layout))
+	if (pair_transposed_dims(&work.layout)) {
 		work.edge[0] = pb_min(work.edge[0], TRANSPOSED_EDGE);
+		work.staged = size < PB_CACHE_LINE && work.edge[0] > CACHE_WAYS;
+	}
+	if (work.staged)
+		most = STAGE_BYTES / size;
 	work.edge[1] = pb_min(most / work.edge[0], dim[1].count);
 	work.blocks = layout->rows;
 	for (size_t i = 0; i < 2; i++) {

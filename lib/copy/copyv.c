@@ -19,6 +19,15 @@ static struct pb_step next_of_lists(struct pb_feed *feed, size_t most)
 
 static void copy_small(struct pb_pairing walk)
 {
+	/* Regions that pair off need no cutting. An empty one, or the last, ends this loop. */
+	for (; walk.next_dst->iov_len == walk.next_src->iov_len; walk.next_dst++, walk.next_src++) {
+		size_t size = walk.next_src->iov_len;
+
+		if (size - 1 >= walk.left - 1)
+			break;
+		memcpy(walk.next_dst->iov_base, walk.next_src->iov_base, size);
+		walk.left -= size;
+	}
 	while (walk.left) {
 		struct pb_step step = pb_pairing_next(&walk, walk.left);
 

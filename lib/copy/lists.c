@@ -37,7 +37,16 @@ int pb_check_list(const void *list, size_t count, enum pb_side side)
 	return 0;
 }
 
-static int survey(struct pb_regions *regions, size_t bytes, enum pb_side side)
+/* The bytes of @region that the copy reaches. Only an empty region, or the last, takes the branch. */
+static pb_inline size_t reach(const struct iovec *region, size_t left)
+{
+	size_t size = region->iov_len;
+
+	return unlikely(size - 1 >= left) ? pb_min(size, left) : size;
+}
+
+/* Inlined, so that the source's pass drops what only the destination needs. */
+static pb_inline int survey(struct pb_regions *regions, size_t bytes, enum pb_side side)
 {
 	uintptr_t low = UINTPTR_MAX, high = 0, ones = 0, common_ones = UINTPTR_MAX;
 	size_t left = bytes, i;
@@ -48,7 +57,7 @@ static int survey(struct pb_regions *regions, size_t bytes, enum pb_side side)
 		return err;
 	for (i = 0; left && i < regions->count; i++) {
 		uintptr_t start = (uintptr_t)regions->iov[i].iov_base, end;
-		size_t size = pb_min(regions->iov[i].iov_len, left);
+		size_t size = reach(&regions->iov[i], left);
 
 		if (unlikely(!size))
 			continue;
@@ -71,9 +80,20 @@ static int survey(struct pb_regions *regions, size_t bytes, enum pb_side side)
 			pb_side_name(side), bytes - left, bytes);
 	regions->count = i;
 	regions->bounds = (struct pb_bounds){ pb_min(low, high), high };
-	regions->varying_bits = ones ^ common_ones;
-	regions->ascending = !disordered;
+	if (side == PB_DST) {
+		regions->varying_bits = ones ^ common_ones;
+		regions->ascending = !disordered;
+	}
 	return 0;
+}
+
+static pb_inline bool touch_word(uint64_t *word, uint64_t mask, bool mark)
+{
+	bool clash = *word & mask;
+
+	if (mark)
+		*word |= mask;
+	return clash;
 }
 
 /* True if a bit for the range, which is within the bounds, was set. With @mark, sets them all. */
@@ -81,19 +101,16 @@ static pb_inline bool touch(const struct bitmap *map, uintptr_t start, uintptr_t
 {
 	size_t first = (start - map->bounds.low) >> map->shift;
 	size_t last = (end - 1 - map->bounds.low) >> map->shift;
-	uint64_t *word = &map->words[first / WORD_BITS];
-	uint64_t mask = UINT64_MAX << (first % WORD_BITS), clash = 0;
+	uint64_t *word = &map->words[first / WORD_BITS], mask;
 
-	for (; unlikely(word < &map->words[last / WORD_BITS]); word++, mask = UINT64_MAX) {
-		clash |= *word & mask;
-		if (mark)
-			*word |= mask;
-	}
-	mask &= UINT64_MAX >> (WORD_BITS - 1 - last % WORD_BITS);
-	clash |= *word & mask;
-	if (mark)
-		*word |= mask;
-	return clash;
+	/* Equal pages, the common case, take one bit each. */
+	if (likely(first == last))
+		return touch_word(word, (uint64_t)1 << (first % WORD_BITS), mark);
+	mask = UINT64_MAX << (first % WORD_BITS);
+	for (; word < &map->words[last / WORD_BITS]; word++, mask = UINT64_MAX)
+		if (touch_word(word, mask, mark))
+			return true;
+	return touch_word(word, mask & UINT64_MAX >> (WORD_BITS - 1 - last % WORD_BITS), mark);
 }
 
 static pb_inline bool touch_all(struct bitmap map, struct pb_regions regions, size_t left,
@@ -101,7 +118,7 @@ static pb_inline bool touch_all(struct bitmap map, struct pb_regions regions, si
 {
 	for (size_t i = 0; i < regions.count; i++) {
 		uintptr_t start = (uintptr_t)regions.iov[i].iov_base;
-		size_t size = pb_min(regions.iov[i].iov_len, left);
+		size_t size = reach(&regions.iov[i], left);
 		uintptr_t end = start + size;
 
 		left -= size;

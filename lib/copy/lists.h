@@ -12,6 +12,7 @@ struct pb_regions {
 	size_t count;
 	/* pb_lists_check() cuts count to the regions that the copy reaches, and sets the rest. */
 	struct pb_bounds bounds;
+	/* For the destination only. */
 	uintptr_t varying_bits; /* those in which two starts differ */
 	bool ascending; /* each region starts at or after the end of the one before */
 };
@@ -29,6 +30,8 @@ int pb_lists_check(struct pb_lists *lists, bool same_space);
 
 /* The steps of checked lists, in their order, for free(). */
 struct pb_step *pb_lists_steps(const struct pb_lists *lists, size_t *count);
+/* The same, sorted by source. */
+struct pb_step *pb_lists_sorted_steps(const struct pb_lists *lists, size_t *count);
 
 /* A walk along both of two checked lists. */
 struct pb_pairing {

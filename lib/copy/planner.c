@@ -73,37 +73,35 @@ static bool merge_neighbours(struct pb_step *steps, size_t *count)
 	return rereads;
 }
 
-static int sort_and_merge(struct pb_step *steps, size_t *count)
+/* For steps that are sorted by source, and stay so. */
+static int merge(struct pb_step *steps, size_t *count)
 {
 	struct pb_step *spare;
 
-	if (*count < 2)
+	if (*count < 2 || !merge_neighbours(steps, count))
 		return 0;
+	/* Sources that overlap can come between two steps that join. Destinations cannot. */
 	spare = pb_steps_alloc(*count);
 	if (!spare)
 		return -ENOMEM;
+	pb_steps_sort(steps, spare, *count, PB_DST);
+	merge_neighbours(steps, count);
 	pb_steps_sort(steps, spare, *count, PB_SRC);
-	/* Sources that overlap can come between two steps that belong together. Destinations cannot. */
-	if (merge_neighbours(steps, count)) {
-		pb_steps_sort(steps, spare, *count, PB_DST);
-		merge_neighbours(steps, count);
-		pb_steps_sort(steps, spare, *count, PB_SRC);
-	}
 	free(spare);
 	return 0;
 }
 
-static struct pb_step *make_steps(const struct pb_lists *lists, bool merged, size_t *count)
+static struct pb_step *merged_steps(const struct pb_lists *lists, size_t *count)
 {
-	struct pb_step *steps = pb_lists_steps(lists, count), *fitted;
+	struct pb_step *steps = pb_lists_sorted_steps(lists, count), *fitted = NULL;
+	size_t unmerged = *count;
 
-	if (!steps)
-		return NULL;
-	if (merged && sort_and_merge(steps, count)) {
+	if (!steps || merge(steps, count)) {
 		free(steps);
 		return NULL;
 	}
-	fitted = realloc(steps, pb_max(*count, 1) * sizeof(*steps));
+	if (*count < unmerged / 2)
+		fitted = realloc(steps, *count * sizeof(*steps));
 	return fitted ? fitted : steps;
 }
 
@@ -126,7 +124,10 @@ struct pinbuf_plan *pinbuf_plan_new(const struct iovec *dst, size_t ndst, const 
 	if (!stored)
 		return NULL;
 	plan = &stored->plan;
-	stored->steps = make_steps(&lists, !(options.flags & PINBUF_PLAN_UNMERGED), &plan->count);
+	if (options.flags & PINBUF_PLAN_UNMERGED)
+		stored->steps = pb_lists_steps(&lists, &plan->count);
+	else
+		stored->steps = merged_steps(&lists, &plan->count);
 	if (!stored->steps) {
 		free(stored);
 		return NULL;

@@ -14,7 +14,7 @@ void pb_copy_steps(const struct pb_step *steps, size_t count)
 #include <immintrin.h>
 
 #define LINE ((size_t)PB_CACHE_LINE)
-#define AHEAD_BYTES 2048
+#define AHEAD_BYTES 1024
 
 #define AVX2 __attribute__((__target__("avx2")))
 #define AVX512 __attribute__((__target__("avx512f")))
@@ -34,21 +34,23 @@ static pb_inline AVX512 void line_avx512(char *dst, const char *src)
 	_mm512_stream_si512((void *)dst, _mm512_loadu_si512(src));
 }
 
-/* The hardware cannot foresee the jump to @next, so its start is fetched during this step's end. */
+/* Fetches ahead, and on into @next: the hardware cannot foresee that jump. */
 static pb_inline void stream_step(const struct pb_step *step, const struct pb_step *next,
 				  void (*line)(char *dst, const char *src))
 {
 	size_t head = pb_min(-step->dst % LINE, step->size);
 	size_t end = head + pb_align_down(step->size - head, LINE);
-	size_t ahead = pb_min(pb_min(next->size, AHEAD_BYTES), end - head);
+	size_t ahead = pb_min(AHEAD_BYTES, end - head);
 	const char *src = (const char *)step->src;
 	char *dst = (char *)step->dst;
 	size_t at = head;
 
 	if (head)
 		memcpy(dst, src, head);
-	for (; at < end - ahead; at += LINE)
+	for (; at < end - ahead; at += LINE) {
+		__builtin_prefetch(src + at + AHEAD_BYTES);
 		line(dst + at, src + at);
+	}
 	for (uintptr_t wanted = next->src; at < end; at += LINE, wanted += LINE) {
 		__builtin_prefetch((const void *)wanted);
 		line(dst + at, src + at);
@@ -60,10 +62,8 @@ static pb_inline void stream_step(const struct pb_step *step, const struct pb_st
 static pb_inline void stream_steps(const struct pb_step *steps, size_t count,
 				   void (*line)(char *dst, const char *src))
 {
-	static const struct pb_step none;
-
 	for (size_t i = 0; i < count; i++)
-		stream_step(&steps[i], i + 1 < count ? &steps[i + 1] : &none, line);
+		stream_step(&steps[i], &steps[pb_min(i + 1, count - 1)], line);
 }
 
 static AVX2 void copy_avx2(const struct pb_step *steps, size_t count)

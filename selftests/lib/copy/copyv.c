@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Copies between lists of regions, in each vector variant that the CPU has. */
-#include "common/test.h"
 #include "support/copying.h"
+
+#include "common/test.h"
 
 #define ARENA KiB(32)
 

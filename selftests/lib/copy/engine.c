@@ -3,8 +3,9 @@
 #include <semaphore.h>
 #include <sys/mman.h>
 
-#include "common/test.h"
 #include "support/copying.h"
+
+#include "common/test.h"
 
 #define ARENA KiB(16)
 #define MAX_TRANSFER 1000

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Memory in flight, behind a queue's fence or the caller's own. */
-#include "common/test.h"
 #include "support/copying.h"
+
+#include "common/test.h"
 
 #define BLOCK ((size_t)4096)
 #define BLOCKS 16

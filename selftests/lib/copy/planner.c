@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The planner's arithmetic. None of these addresses is ever touched. */
-#include "common/test.h"
 #include "copy/step.h"
 #include "support/copying.h"
+
+#include "common/test.h"
 
 #define ARENA KiB(16)
 

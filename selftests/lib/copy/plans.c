@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Plans as objects: new bases, and sides of buffers and pointer tables. */
 #include "buffer/buffer.h"
-#include "common/test.h"
 #include "support/copying.h"
+
+#include "common/test.h"
 
 #define SIDE(...) (&(struct pinbuf_side){ .struct_size = sizeof(struct pinbuf_side), __VA_ARGS__ })
 

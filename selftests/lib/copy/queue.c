@@ -3,8 +3,9 @@
 #include <pthread.h>
 #include <sys/mman.h>
 
-#include "common/test.h"
 #include "support/copying.h"
+
+#include "common/test.h"
 
 #define LINKS 500
 #define SUBMITTERS 3

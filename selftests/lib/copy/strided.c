@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Strided copies, fills and the index helper. */
-#include "common/test.h"
 #include "support/copying.h"
+
+#include "common/test.h"
 
 #define ARENA KiB(64)
 

@@ -33,5 +33,5 @@ def run(name: str, title: str, unit: str, entries: dict[str, Callable[[], float]
             key = names[(first + turn) % len(names)]
             samples[key].append(entries[key]())
     listed = [{"name": key, "aside": key in aside, "samples": samples[key]} for key in names]
-    row = {"name": name, "title": title, "unit": unit, "entries": listed, **target}
-    print(json.dumps(row), flush=True)
+    row = {"name": name, "title": title, "unit": unit, "entries": listed}
+    print(json.dumps(row | target), flush=True)
