@@ -110,7 +110,7 @@ static pb_inline bool touch(const struct bitmap *map, uintptr_t start, uintptr_t
 	for (; word < &map->words[last / WORD_BITS]; word++, mask = UINT64_MAX)
 		if (touch_word(word, mask, mark))
 			return true;
-	return touch_word(word, mask & UINT64_MAX >> (WORD_BITS - 1 - last % WORD_BITS), mark);
+	return touch_word(word, mask & (UINT64_MAX >> (WORD_BITS - 1 - last % WORD_BITS)), mark);
 }
 
 static pb_inline bool touch_all(struct bitmap map, struct pb_regions regions, size_t left,
