@@ -1,0 +1,20 @@
+# SPDX-License-Identifier: GPL-2.0
+# Each C file here is a libFuzzer target, linked with a library that clang has instrumented.
+
+FUZZERS := $(patsubst selftests/fuzz/%.c,fuzzers/%,$(wildcard selftests/fuzz/*.c))
+FUZZ_FLAGS ?= -seed=1 -runs=50000 -max_len=1024 -len_control=0
+
+.PHONY: fuzz
+
+$(O)/fuzzers/%: LDFLAGS += -fsanitize=fuzzer
+$(O)/fuzzers/%: $(O)/obj/selftests/fuzz/%.o $(LIB_A)
+	$(link)
+
+fuzz: ## fuzz for a short, seeded round; FUZZ_FLAGS=-max_total_time=600 goes on for longer
+	@$(MAKE) O=$(O)/fuzz CC=clang SANITIZE=address,undefined \
+		CFLAGS='-O1 -g -fsanitize=fuzzer-no-link' $(addprefix $(O)/fuzz/,$(FUZZERS))
+	@for fuzzer in $(addprefix $(O)/fuzz/,$(FUZZERS)); do \
+		printf '  %-7s %s\n' FUZZ $$fuzzer; \
+		$$fuzzer -artifact_prefix=$$fuzzer- $(FUZZ_FLAGS) >$$fuzzer.log 2>&1 || \
+			{ tail -n 60 $$fuzzer.log; exit 1; }; \
+	done
