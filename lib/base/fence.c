@@ -33,7 +33,7 @@ struct pinbuf_fence {
 	/* Under fence_lock. */
 	struct pb_list link; /* in pending_fences */
 	struct pb_list callbacks;
-	int fd;
+	atomic_int fd; /* also read without it */
 };
 
 static struct pb_lock fence_lock;
@@ -215,6 +215,9 @@ int pinbuf_fence_poll(struct pinbuf_fence *fence)
 		return fail_no_fence();
 	if (pb_fence_is_pending(fence))
 		return pb_fail_quickly(EINPROGRESS, "the fence is still pending; wait for it");
+	/* The signaller may not have got that far, and the two must agree. A repeat is refused. */
+	if (fence->fd >= 0)
+		make_readable(fence->fd);
 	if (fence->error.code)
 		return pb_error_raise(&fence->error);
 	if (pb_read(&fence->state))

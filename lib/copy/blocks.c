@@ -124,13 +124,12 @@ static bool pair_transposed_dims(struct pb_layout *layout)
 	return true;
 }
 
-void pb_layout_copy(const struct pb_layout *layout, struct pb_shift shift)
+void pb_layout_copy(const struct pb_layout *layout)
 {
 	struct blocking work = { .layout = *layout };
 	const struct pb_dim *dim = work.layout.dim;
 	size_t size = layout->first.size, most = pb_max(BLOCK_BYTES / size, 1);
 
-	work.layout.first = pb_step_shifted(layout->first, shift);
 	while (work.layout.dims < 2)
 		work.layout.dim[work.layout.dims++] = (struct pb_dim){ .count = 1 };
 	work.edge[0] = pb_min(most, dim[0].count);

@@ -41,7 +41,7 @@ bool pb_layout_is_nested(const struct pb_layout *layout);
 int pb_layout_check_apart(const struct pb_layout *layout, struct pb_shift shift);
 
 /* Copies block by block, with ordinary stores, on several threads if there is enough. */
-void pb_layout_copy(const struct pb_layout *layout, struct pb_shift shift);
+void pb_layout_copy(const struct pb_layout *layout);
 
 static inline size_t pb_magnitude(uintptr_t stride)
 {

@@ -13,14 +13,6 @@
 #define DEVICE_FLAGS (PINBUF_PLAN_DEVICE_DST | PINBUF_PLAN_DEVICE_SRC)
 #define KNOWN_FLAGS (PINBUF_PLAN_UNMERGED | PINBUF_PLAN_OFFSETS | DEVICE_FLAGS)
 
-struct plan_feed {
-	struct pb_feed feed;
-	const struct pinbuf_plan *plan;
-	struct pb_shift shift;
-	size_t index;
-	struct pb_step rest;
-};
-
 int pb_plan_read_opts(struct pinbuf_plan_opts *ours, const struct pinbuf_plan_opts *theirs)
 {
 	int err = pb_sized_in(ours, theirs, "pinbuf_plan_opts");
@@ -158,22 +150,6 @@ int pb_plan_place(const struct pinbuf_plan *plan, void *dst_base, const void *sr
 			    pb_bounds_shifted(plan->src.bounds, shift->src)))
 		return 0;
 	return plan->ops->check_apart(plan, *shift);
-}
-
-static struct pb_step next_of_plan(struct pb_feed *feed, size_t most)
-{
-	struct plan_feed *self = container_of(feed, struct plan_feed, feed);
-
-	if (!self->rest.size)
-		self->rest = pb_plan_step(self->plan, self->index++, self->shift);
-	return pb_step_cut(&self->rest, most);
-}
-
-void pb_plan_run_large(const struct pinbuf_plan *plan, struct pb_shift shift)
-{
-	struct plan_feed feed = { .feed = { next_of_plan }, .plan = plan, .shift = shift };
-
-	pb_copy_large(&feed.feed, plan->bytes);
 }
 
 int pinbuf_plan_run_at(const struct pinbuf_plan *plan, void *dst_base, const void *src_base)

@@ -67,9 +67,6 @@ static inline struct pinbuf_step pb_public_step(struct pb_step step)
 	return (struct pinbuf_step){ (const void *)step.src, (void *)step.dst, step.size };
 }
 
-/* Runs the steps through pb_copy_large(). */
-void pb_plan_run_large(const struct pinbuf_plan *plan, struct pb_shift shift);
-
 /* The plan of pinbuf_copy(). */
 struct pinbuf_plan *pb_plan_buffers(struct pinbuf *dst, struct pinbuf *src);
 

@@ -45,6 +45,11 @@ static pb_inline void stream_step(const struct pb_step *step, const struct pb_st
 	char *dst = (char *)step->dst;
 	size_t at = head;
 
+	/* A line that is written in part has to be read. */
+	if (next->dst % LINE)
+		__builtin_prefetch((const void *)next->dst, 1);
+	if ((next->dst + next->size) % LINE)
+		__builtin_prefetch((const void *)(next->dst + next->size), 1);
 	if (head)
 		memcpy(dst, src, head);
 	for (; at < end - ahead; at += LINE) {

@@ -18,6 +18,13 @@ struct strided_plan {
 	struct pb_layout layout;
 };
 
+struct row_feed {
+	struct pb_feed feed;
+	struct pb_layout layout;
+	struct pb_step row, rest;
+	size_t rows_given, left_in_line; /* a line is the rows along the first dimension */
+};
+
 static const struct pb_layout *layout_of(const struct pinbuf_plan *plan)
 {
 	return &container_of(plan, struct strided_plan, plan)->layout;
@@ -35,12 +42,35 @@ static int strided_check_apart(const struct pinbuf_plan *plan, struct pb_shift s
 	return pb_plan_check_steps(plan, shift, true);
 }
 
+/* Threads take turns here, so it divides only once a line. */
+static struct pb_step next_of_rows(struct pb_feed *feed, size_t most)
+{
+	struct row_feed *self = container_of(feed, struct row_feed, feed);
+	const struct pb_dim *line = &self->layout.dim[0];
+
+	if (self->rest.size)
+		return pb_step_cut(&self->rest, most);
+	if (self->left_in_line) {
+		self->row = pb_step_shifted(self->row, (struct pb_shift){ line->src, line->dst });
+	} else {
+		self->row = pb_layout_row(&self->layout, self->rows_given);
+		self->left_in_line = line->count;
+	}
+	self->left_in_line--;
+	self->rows_given++;
+	self->rest = self->row;
+	return pb_step_cut(&self->rest, most);
+}
+
 static void strided_run(const struct pinbuf_plan *plan, struct pb_shift shift)
 {
-	if (plan->bytes >= pb_copy_tuning.large && layout_of(plan)->first.size >= LONG_ROW)
-		pb_plan_run_large(plan, shift);
+	struct row_feed rows = { .feed = { next_of_rows }, .layout = *layout_of(plan) };
+
+	rows.layout.first = pb_step_shifted(rows.layout.first, shift);
+	if (plan->bytes >= pb_copy_tuning.large && rows.layout.first.size >= LONG_ROW)
+		pb_copy_large(&rows.feed, plan->bytes);
 	else if (plan->bytes)
-		pb_layout_copy(layout_of(plan), shift);
+		pb_layout_copy(&rows.layout);
 }
 
 static void strided_destroy(struct pinbuf_plan *plan)
