@@ -99,6 +99,14 @@ void *pb_zalloc(size_t size)
 	return memory;
 }
 
+void pb_close(int fd)
+{
+	int code = errno;
+
+	close(fd);
+	errno = code;
+}
+
 void pb_error_save(struct pb_error *error)
 {
 	error->code = -pb_errno();

@@ -8,8 +8,8 @@
 /* Fails, naming the variable and its text, while any of them holds a bad value. */
 int pb_settings(struct pinbuf_settings *settings);
 
-/* The idle limit if one was chosen. */
-bool pb_chosen_idle_limit(uint64_t *bytes);
+/* Sets *@bytes to the idle limit. False if that is only the default. */
+bool pb_idle_limit(uint64_t *bytes);
 
 /* Lets the heap hear of a new requirement, from the layer above. */
 void pb_on_require(void (*listener)(enum pinbuf_guarantee least));

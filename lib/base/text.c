@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* Making users' text safe to show. */
+/* Reading users' text, and making it safe to show. */
 #include <stdint.h>
 #include <string.h>
 
@@ -28,6 +28,31 @@ size_t pb_printable_length(const char *text)
 	if (code < least[length] || code > 0x10ffff || (code >= 0xd800 && code <= 0xdfff))
 		return 0;
 	return length;
+}
+
+size_t pb_trim(const char **text)
+{
+	static const char blanks[] = " \t\r\n";
+	size_t length;
+
+	*text += strspn(*text, blanks);
+	length = strlen(*text);
+	while (length && strchr(blanks, (*text)[length - 1]))
+		length--;
+	return length;
+}
+
+bool pb_is_word(const char *text, size_t length, const char *word)
+{
+	if (length != strlen(word))
+		return false;
+	for (size_t i = 0; i < length; i++) {
+		bool upper = text[i] >= 'A' && text[i] <= 'Z';
+
+		if (text[i] + (upper ? 'a' - 'A' : 0) != word[i])
+			return false;
+	}
+	return true;
 }
 
 void pb_copy_name(char name[PB_NAME_SIZE], const char *text)

@@ -1,0 +1,94 @@
+// SPDX-License-Identifier: MIT
+/* Grace periods. Readers count themselves in one of two phases, which drain in turn. */
+#include "base/fork.h"
+#include "base/grace.h"
+#include "base/lock.h"
+
+#define STRIPES 8
+
+/* Threads spread over stripes, so that readers do not fight for one cache line. */
+static struct {
+	_Alignas(PB_CACHE_LINE) atomic_uint readers[2];
+} stripes[STRIPES];
+
+static atomic_uint phase;
+static atomic_uint threads_seen;
+static pb_thread_local unsigned int thread_number;
+
+/* Guards the two lists and changes of phase. */
+static struct pb_lock lock;
+static struct pb_retiree *fresh; /* has yet to see both phases empty */
+static struct pb_retiree *aged; /* has seen one */
+
+unsigned int pb_read_begin(void)
+{
+	unsigned int side = pb_read(&phase);
+	unsigned int stripe;
+
+	if (unlikely(!thread_number))
+		thread_number = ++threads_seen;
+	stripe = thread_number % STRIPES;
+	atomic_fetch_add(&stripes[stripe].readers[side], 1);
+	return stripe * 2 + side;
+}
+
+void pb_read_end(unsigned int ticket)
+{
+	atomic_fetch_sub_explicit(&stripes[ticket / 2].readers[ticket % 2], 1,
+				  memory_order_release);
+}
+
+static bool is_drained(unsigned int side)
+{
+	/* A write, not a load: a reader that comes after it must see the object unlinked. */
+	for (int i = 0; i < STRIPES; i++)
+		if (atomic_fetch_add(&stripes[i].readers[side], 0))
+			return false;
+	return true;
+}
+
+void pb_retire(struct pb_retiree *retiree, void (*reclaim)(struct pb_retiree *retiree))
+{
+	struct pb_retiree *ripe = NULL;
+
+	retiree->reclaim = reclaim;
+	pb_lock(&lock);
+	retiree->next = fresh;
+	fresh = retiree;
+	if (is_drained(!pb_read(&phase))) {
+		ripe = aged;
+		aged = fresh;
+		fresh = NULL;
+		pb_write(&phase, !pb_read(&phase));
+	}
+	pb_unlock(&lock);
+
+	while (ripe) {
+		struct pb_retiree *next = ripe->next;
+
+		ripe->reclaim(ripe);
+		ripe = next;
+	}
+}
+
+static void before_fork(void)
+{
+	pb_lock(&lock);
+}
+
+static void in_parent(void)
+{
+	pb_unlock(&lock);
+}
+
+static void in_child(void)
+{
+	/* The readers were other threads, which the child lacks. */
+	for (int i = 0; i < STRIPES; i++) {
+		pb_write(&stripes[i].readers[0], 0);
+		pb_write(&stripes[i].readers[1], 0);
+	}
+	pb_unlock(&lock);
+}
+
+PB_ON_FORK(PB_FORK_GRACE, before_fork, in_parent, in_child);
