@@ -33,14 +33,15 @@ size_t pb_bytes_to_edge(const void *ptr, size_t size);
 
 /* The rest is for lib/region and the registry. */
 
-/* Read it between pb_read_begin() and pb_read_end(), or under the backing lock. */
-extern struct pb_ranges pb_backings;
+/* As pb_ranges_visit(). The backing lock may be held, and @visit may then remove its backing. */
+int pb_backings_visit(uintptr_t start, uintptr_t end,
+		      int (*visit)(struct pb_backing *backing, void *context), void *context);
 
-/* Orders changes to pb_backings, and each munlock() with the locks that overlap it. */
+/* Orders changes to the backings, and each munlock() with the locks that overlap it. */
 void pb_backing_lock(void);
 void pb_backing_unlock(void);
 
-/* Both take the lock. Removal frees the struct, which starts with @backing, once readers leave. */
+/* Both need the lock. Removal frees the struct, which starts with @backing, once readers leave. */
 void pb_backing_add(struct pb_backing *backing);
 void pb_backing_remove(struct pb_backing *backing);
 

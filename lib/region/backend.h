@@ -1,0 +1,41 @@
+/* SPDX-License-Identifier: MIT */
+/* The two sources of memory, behind one table of operations. */
+#ifndef PB_REGION_BACKEND_H
+#define PB_REGION_BACKEND_H
+
+#include "region/pin.h"
+#include "region/region.h"
+
+struct pb_backend;
+
+/* A back end, open for one request. No descriptor outlasts it, as programs close them all. */
+struct pb_source {
+	const struct pb_backend *backend;
+	int device;
+	enum pinbuf_guarantee least;
+};
+
+struct pb_backend {
+	enum pinbuf_backend id;
+	/* Sets base, own_guarantee, and fd or keeper. On failure, leaves to the caller what is set. */
+	int (*create)(const struct pb_source *source, const struct pb_region_request *request,
+		      struct pb_region *region);
+	/* Pins the pages of pin->backing.range and sets their guarantee. */
+	int (*pin)(const struct pb_source *source, struct pb_pin *pin);
+};
+
+extern const struct pb_backend pb_device_backend;
+extern const struct pb_backend pb_fallback_backend;
+
+/* Picks the back end by the settings. With @hook_pins the requirement is waived. */
+int pb_source_open(struct pb_source *source, bool hook_pins);
+void pb_source_close(struct pb_source *source);
+
+/* A descriptor of /dev/pinbuf, or -errno with no error text set. */
+int pb_device_open(void);
+/* Explains that error from pb_device_open(). @need says what wanted the device. */
+int pb_device_fail(int err, const char *need);
+/* Lets go of a pin of the module's; accepts NULL. */
+void pb_device_unpin(void *keeper);
+
+#endif

@@ -1,0 +1,116 @@
+// SPDX-License-Identifier: MIT
+/* Mapping, placing and locking a range. */
+#include <limits.h>
+#include <linux/mempolicy.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+
+#include "base/error.h"
+#include "region/mapping.h"
+
+#define MAX_NODES 1024
+#define LONG_BITS (sizeof(long) * CHAR_BIT)
+
+/* Holds exactly @size bytes of address space at a multiple of @alignment. */
+static char *reserve(size_t size, size_t alignment)
+{
+	size_t slack = alignment - pb_page_size();
+	size_t total, before;
+	char *start;
+
+	if (pb_add_overflows(size, slack, &total))
+		return NULL;
+	start = mmap(NULL, total, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+	if (start == MAP_FAILED)
+		return NULL;
+
+	before = -(uintptr_t)start & (alignment - 1);
+	if (before)
+		munmap(start, before);
+	if (before < slack)
+		munmap(start + before + size, slack - before);
+	return start + before;
+}
+
+int pb_region_map(struct pb_region *region, int fd, size_t alignment, int protection)
+{
+	int flags = MAP_FIXED | (fd < 0 ? MAP_PRIVATE | MAP_ANONYMOUS : MAP_SHARED);
+	size_t size = region->size;
+
+	alignment = pb_max(alignment, size >= PB_HUGE_SIZE ? PB_HUGE_SIZE : pb_page_size());
+	region->base = reserve(size, alignment);
+	if (!region->base)
+		return pb_fail(
+			ENOMEM,
+			"no address space for %zu bytes aligned to %zu; ask for less, or raise ulimit -v or vm.max_map_count",
+			size, alignment);
+
+	if (mmap(region->base, size, protection, flags, fd, 0) == MAP_FAILED ||
+	    ((region->style.flags & PINBUF_REGION_NO_INHERIT) &&
+	     madvise(region->base, size, MADV_DONTFORK)))
+		return pb_fail(
+			errno,
+			"cannot map %zu bytes: %m; ask for less, or raise ulimit -v or vm.max_map_count",
+			size);
+	/* Only advice, which a kernel without huge pages refuses. */
+	if (size >= PB_HUGE_SIZE)
+		madvise(region->base, size, MADV_HUGEPAGE);
+	return 0;
+}
+
+int pb_node_fail(uint64_t node)
+{
+	return pb_fail(
+		ENODEV,
+		"NUMA node %ju has no memory for this process; pick one from /sys/devices/system/node/has_memory",
+		(uintmax_t)node);
+}
+
+int pb_region_bind(const struct pb_region *region)
+{
+	bool strict = region->style.flags & PINBUF_REGION_NODE_STRICT;
+	unsigned long nodes[MAX_NODES / LONG_BITS] = { 0 };
+	unsigned int node = region->style.node;
+
+	if (!(region->style.flags & PB_REGION_NODE_FLAGS))
+		return 0;
+	if (node >= MAX_NODES)
+		return pb_node_fail(node);
+	nodes[node / LONG_BITS] = 1UL << node % LONG_BITS;
+	if (!syscall(SYS_mbind, region->base, region->size, strict ? MPOL_BIND : MPOL_PREFERRED,
+		     nodes, MAX_NODES + 1, 0))
+		return 0;
+
+	if (errno == EINVAL)
+		return pb_node_fail(node);
+	/* A kernel without NUMA has node 0 alone, and a preference may go unmet. */
+	if ((errno == ENOSYS && !node) || !strict)
+		return 0;
+	return pb_fail(EOPNOTSUPP,
+		       "mbind() to node %u is refused; use PINBUF_REGION_NODE_PREFERRED", node);
+}
+
+int pb_mlock(const void *start, size_t size)
+{
+	return syscall(SYS_mlock, start, size) ? pb_errno() : 0;
+}
+
+void pb_munlock(const void *start, size_t size)
+{
+	syscall(SYS_munlock, start, size);
+}
+
+int pb_mlock_fail(size_t size)
+{
+	struct rlimit limit = { .rlim_cur = RLIM_INFINITY };
+
+	getrlimit(RLIMIT_MEMLOCK, &limit);
+	if (limit.rlim_cur == RLIM_INFINITY)
+		return pb_fail(ENOMEM, "no memory to lock %zu bytes; free some, or ask for less",
+			       size);
+	return pb_fail(
+		ENOMEM,
+		"cannot lock %zu more bytes under RLIMIT_MEMLOCK of %ju; raise it with \"ulimit -l\", load the pinbuf module, or accept pageable memory with PINBUF_REQUIRE=none",
+		size, (uintmax_t)limit.rlim_cur);
+}

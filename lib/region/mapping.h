@@ -1,0 +1,28 @@
+/* SPDX-License-Identifier: MIT */
+/* The steps of mapping a region that both back ends take. */
+#ifndef PB_REGION_MAPPING_H
+#define PB_REGION_MAPPING_H
+
+#include "region/region.h"
+
+/* Maps @fd shared, or anonymous memory if it is -1, aligned and advised. Sets region->base. */
+int pb_region_map(struct pb_region *region, int fd, size_t alignment, int protection);
+
+/* Applies the node flags to pages that are not the module's. Call it before they are touched. */
+int pb_region_bind(const struct pb_region *region);
+
+/* Faults in a region that is not the module's, on 2 MiB pages where the kernel gives them. */
+int pb_region_populate(const struct pb_region *region);
+
+/* Faults in a range for writing, or returns -errno with no text set. Overwrites nothing. */
+int pb_fault_in(char *start, size_t size);
+
+/* mlock() and munlock() as system calls, since sanitizers turn the functions into no-ops. */
+int pb_mlock(const void *start, size_t size);
+void pb_munlock(const void *start, size_t size);
+
+/* These set the error for a refused mlock() and for a node that cannot be used, and return it. */
+int pb_mlock_fail(size_t size);
+int pb_node_fail(uint64_t node);
+
+#endif

@@ -1,0 +1,218 @@
+// SPDX-License-Identifier: MIT
+/* The life of a region, whichever back end made it. */
+#include <limits.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+
+#include "base/error.h"
+#include "base/fork.h"
+#include "base/sized.h"
+#include "region/backend.h"
+#include "region/mapping.h"
+
+#define KNOWN_FLAGS                                                                \
+	(PINBUF_REGION_NO_INHERIT | PINBUF_REGION_SHAREABLE | PINBUF_REGION_HUGE | \
+	 PB_REGION_PHYSICAL_FLAGS | PB_REGION_NODE_FLAGS)
+
+int pb_region_style_init(struct pb_region_style *style, enum pinbuf_memory memory,
+			 unsigned int flags, uint64_t node, const char *name)
+{
+	if (memory != PINBUF_MEMORY_SHARED && memory != PINBUF_MEMORY_PRIVATE)
+		return pb_fail(EINVAL, "memory %d is unknown; pass an enum pinbuf_memory",
+			       (int)memory);
+	if (flags & ~KNOWN_FLAGS)
+		return pb_fail(EINVAL, "flags %#x are unknown; use enum pinbuf_region_flags",
+			       flags & ~KNOWN_FLAGS);
+	if ((flags & PB_REGION_NODE_FLAGS) == PB_REGION_NODE_FLAGS ||
+	    (node && !(flags & PB_REGION_NODE_FLAGS)))
+		return pb_fail(
+			EINVAL,
+			"a node takes exactly one flag; set PINBUF_REGION_NODE_PREFERRED or PINBUF_REGION_NODE_STRICT");
+	if (node > INT_MAX)
+		return pb_node_fail(node);
+	if (memory == PINBUF_MEMORY_PRIVATE &&
+	    (flags & (PINBUF_REGION_SHAREABLE | PB_REGION_PHYSICAL_FLAGS)))
+		return pb_fail(
+			EINVAL,
+			"private memory cannot be shareable, contiguous or below 4 GiB; use PINBUF_MEMORY_SHARED");
+
+	style->memory = memory;
+	style->flags = flags;
+	style->node = (unsigned int)node;
+	pb_copy_name(style->name, name ? name : "");
+	return 0;
+}
+
+size_t pb_region_round(const struct pb_region_style *style, size_t size)
+{
+	return pb_align_up(size, style->flags & PINBUF_REGION_HUGE ? PB_HUGE_SIZE : pb_page_size());
+}
+
+static void close_descriptor(struct pb_region *region)
+{
+	if (region->fd >= 0)
+		pb_close(region->fd);
+	region->fd = -1;
+}
+
+static void release_memory(struct pb_region *region)
+{
+	pb_device_unpin(region->keeper);
+	if (region->base)
+		munmap(region->base, region->size);
+	close_descriptor(region);
+}
+
+static void enter(struct pb_region *region)
+{
+	region->backing.range.start = (uintptr_t)region->base;
+	region->backing.range.end = (uintptr_t)region->base + region->size;
+	region->backing.type = PB_BACKING_REGION;
+	pb_write(&region->backing.guarantee, region->own_guarantee);
+
+	pb_backing_lock();
+	pb_backing_add(&region->backing);
+	pb_backing_unlock();
+}
+
+struct pb_region *pb_region_create(const struct pb_region_request *request)
+{
+	struct pb_region *region = pb_zalloc(sizeof(*region));
+	struct pb_source source;
+	int err;
+
+	if (!region)
+		return NULL;
+	region->size = request->size;
+	region->style = *request->style;
+	region->fd = -1;
+
+	err = pb_source_open(&source, request->hook_pins);
+	if (err)
+		goto free_region;
+	region->backend = source.backend->id;
+	err = source.backend->create(&source, request, region);
+	pb_source_close(&source);
+	if (err)
+		goto release;
+
+	if (!(region->style.flags & PINBUF_REGION_SHAREABLE))
+		close_descriptor(region);
+	enter(region);
+	return region;
+
+release:
+	release_memory(region);
+free_region:
+	free(region);
+	errno = -err;
+	return NULL;
+}
+
+void pb_region_destroy(struct pb_region *region)
+{
+	/* The struct must outlast its removal, which must come before the addresses are free. */
+	unsigned int ticket = pb_read_begin();
+
+	pb_backing_lock();
+	pb_backing_remove(&region->backing);
+	pb_backing_unlock();
+	release_memory(region);
+	pb_read_end(ticket);
+}
+
+void pb_region_set_hook_pinned(struct pb_region *region, bool pinned)
+{
+	pb_backing_lock();
+	if (!pinned && region->own_guarantee == PINBUF_PAGEABLE &&
+	    !pb_mlock(region->base, region->size)) {
+		region->backing.mlocked = true;
+		region->own_guarantee = PINBUF_LOCKED;
+	}
+	pb_write(&region->backing.guarantee, pinned ? PINBUF_PINNED : region->own_guarantee);
+	pb_backing_unlock();
+}
+
+void pb_region_describe(const struct pb_region *region, struct pinbuf_region_info *info)
+{
+	*info = (struct pinbuf_region_info){
+		.struct_size = sizeof(*info),
+		.base = region->base,
+		.size = region->size,
+		.guarantee = pb_region_guarantee(region),
+		.backend = region->backend,
+		.memory = region->style.memory,
+		.flags = region->style.flags,
+	};
+}
+
+static int take_region(struct pb_backing *backing, void *found)
+{
+	struct pb_region *region = container_of(backing, struct pb_region, backing);
+
+	if (backing->type != PB_BACKING_REGION || region->absent)
+		return 0;
+	*(struct pb_region **)found = region;
+	return 1;
+}
+
+struct pb_region *pb_region_find(const void *ptr)
+{
+	struct pb_region *region = NULL;
+
+	pb_backings_visit((uintptr_t)ptr, (uintptr_t)ptr + 1, take_region, &region);
+	return region;
+}
+
+int pinbuf_region_of(const void *ptr, struct pinbuf_region_info *info)
+{
+	unsigned int ticket = pb_read_begin();
+	struct pb_region *region = pb_region_find(ptr);
+	struct pinbuf_region_info ours;
+
+	if (region)
+		pb_region_describe(region, &ours);
+	pb_read_end(ticket);
+
+	if (!region)
+		return pb_fail_quickly(ENOENT, "the address is in no region; pass pinbuf's memory");
+	return pb_sized_out(info, &ours, "pinbuf_region_info");
+}
+
+/* The child's blocks still name these addresses, so nothing else may be mapped there. */
+static void hold_addresses(struct pb_region *region)
+{
+	int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED_NOREPLACE;
+
+	if (mmap(region->base, region->size, PROT_NONE, flags, -1, 0) == MAP_FAILED)
+		region->base = NULL;
+	region->absent = true;
+	close_descriptor(region);
+}
+
+/* Locks, pins and hooks stay with the parent. Only the module's own pages keep their guarantee. */
+static int inherit(struct pb_backing *backing, void *context)
+{
+	struct pb_region *region = container_of(backing, struct pb_region, backing);
+
+	if (backing->type != PB_BACKING_REGION) {
+		pb_backing_remove(backing);
+		return 0;
+	}
+	if ((region->style.flags & PINBUF_REGION_NO_INHERIT) && !region->absent)
+		hold_addresses(region);
+	if (region->absent || region->backend != PINBUF_BACKEND_DEVICE ||
+	    region->style.memory == PINBUF_MEMORY_PRIVATE)
+		region->own_guarantee = PINBUF_PAGEABLE;
+	region->keeper = NULL;
+	backing->mlocked = false;
+	pb_write(&backing->guarantee, region->own_guarantee);
+	return 0;
+}
+
+static void in_child(void)
+{
+	pb_backings_visit(0, UINTPTR_MAX, inherit, NULL);
+}
+
+PB_ON_FORK(PB_FORK_REGION, NULL, NULL, in_child);

@@ -1,0 +1,65 @@
+/* SPDX-License-Identifier: MIT */
+/* Regions: page-aligned ranges from a back end, mapped and populated. */
+#ifndef PB_REGION_REGION_H
+#define PB_REGION_REGION_H
+
+#include <pinbuf/region.h>
+
+#include "base/text.h"
+#include "region/backing.h"
+
+#define PB_REGION_NODE_FLAGS (PINBUF_REGION_NODE_PREFERRED | PINBUF_REGION_NODE_STRICT)
+#define PB_REGION_PHYSICAL_FLAGS (PINBUF_REGION_CONTIGUOUS | PINBUF_REGION_BELOW_4G)
+
+/* What the regions of one heap have in common. */
+struct pb_region_style {
+	enum pinbuf_memory memory; /* shared or private */
+	unsigned int flags;
+	unsigned int node;
+	char name[PB_NAME_SIZE];
+};
+
+struct pb_region_request {
+	const struct pb_region_style *style;
+	size_t size; /* whole pages, as from pb_region_round() */
+	size_t alignment; /* a power of two, or 0 */
+	bool hook_pins; /* a hook will pin it, which meets any requirement */
+};
+
+struct pb_region {
+	struct pb_backing backing;
+	char *base;
+	size_t size;
+	struct pb_region_style style;
+	enum pinbuf_backend backend;
+	enum pinbuf_guarantee own_guarantee; /* without any hook; under the backing lock */
+	int fd; /* -1 unless it is shareable */
+	void *keeper; /* the mapping that holds the module's pin on a private region */
+	bool absent; /* in a child that did not inherit it: only the addresses are held */
+	_Atomic(void *) user; /* publishes the heap's record of it */
+};
+
+/* Checks users' options and fills in @style. @memory is no longer PINBUF_MEMORY_DEFAULT. */
+int pb_region_style_init(struct pb_region_style *style, enum pinbuf_memory memory,
+			 unsigned int flags, uint64_t node, const char *name);
+
+/* The size of a region of at least @size bytes, which is at most SIZE_MAX / 2. */
+size_t pb_region_round(const struct pb_region_style *style, size_t size);
+
+struct pb_region *pb_region_create(const struct pb_region_request *request);
+void pb_region_destroy(struct pb_region *region);
+
+/* Notes that hooks have begun or ceased to pin the region. On ceasing, tries mlock(). */
+void pb_region_set_hook_pinned(struct pb_region *region, bool pinned);
+
+static inline enum pinbuf_guarantee pb_region_guarantee(const struct pb_region *region)
+{
+	return pb_read(&region->backing.guarantee);
+}
+
+void pb_region_describe(const struct pb_region *region, struct pinbuf_region_info *info);
+
+/* The region around @ptr, or NULL. Call it between pb_read_begin() and pb_read_end(). */
+struct pb_region *pb_region_find(const void *ptr);
+
+#endif
