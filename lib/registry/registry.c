@@ -1,0 +1,272 @@
+// SPDX-License-Identifier: MIT
+/* The sets of areas and loose blocks, with lookup and walks over them. */
+#include <stdlib.h>
+
+#include "base/error.h"
+#include "base/fork.h"
+#include "base/lock.h"
+#include "base/sized.h"
+#include "region/pin.h"
+#include "registry/registry.h"
+
+/* What a caller who leaves struct_size at 0 is taken to have. */
+#define FIRST_INFO_SIZE (offsetof(struct pinbuf_info, heap) + sizeof(struct pinbuf_heap *))
+
+struct pb_radix pb_chunks;
+static struct pb_ranges areas;
+static struct pb_ranges loose_blocks;
+
+/* Guards changes to all three. */
+static struct pb_lock lock;
+PB_LOCK_OVER_FORK(PB_FORK_REGISTRY, &lock);
+
+static void point_chunks(const struct pb_range *range, struct pb_area *area)
+{
+	for (uintptr_t at = range->start; at < range->end; at += PB_HUGE_SIZE) {
+		struct pb_chunk *chunk = pb_chunk_at(at);
+
+		pb_write(&chunk->end, area ? range->end : 0);
+		pb_publish(&chunk->area, area);
+	}
+}
+
+int pb_area_add(struct pb_area *area, const struct pb_area_ops *ops, struct pb_region *region)
+{
+	int err = pb_radix_cover(&pb_chunks, region->base, region->size,
+				 PB_LEAF_SPAN / PB_HUGE_SIZE * sizeof(struct pb_chunk));
+
+	if (err)
+		return err;
+	area->range.start = region->backing.range.start;
+	area->range.end = region->backing.range.end;
+	area->ops = ops;
+	area->region = region;
+
+	pb_lock(&lock);
+	pb_ranges_add(&areas, &area->range);
+	point_chunks(&area->range, area);
+	pb_unlock(&lock);
+	return 0;
+}
+
+void pb_area_remove(struct pb_area *area)
+{
+	pb_lock(&lock);
+	point_chunks(&area->range, NULL);
+	pb_ranges_remove(&areas, &area->range);
+	pb_unlock(&lock);
+}
+
+void pb_loose_add(struct pb_loose *loose)
+{
+	loose->block.state = &loose->state;
+	loose->range.start = (uintptr_t)loose->block.base;
+	loose->range.end =
+		loose->range.start + pb_max(pb_word_size(pb_read(&loose->state.word)), 1);
+
+	pb_lock(&lock);
+	pb_ranges_add(&loose_blocks, &loose->range);
+	pb_unlock(&lock);
+}
+
+static void reclaim_loose(struct pb_retiree *retiree)
+{
+	free(container_of(retiree, struct pb_loose, retiree));
+}
+
+void pb_loose_remove(struct pb_loose *loose)
+{
+	pb_lock(&lock);
+	pb_ranges_remove(&loose_blocks, &loose->range);
+	pb_unlock(&lock);
+	pb_retire(&loose->retiree, reclaim_loose);
+}
+
+static bool contains(const char *base, size_t size, const void *ptr)
+{
+	return (uintptr_t)ptr - (uintptr_t)base < pb_max(size, 1);
+}
+
+struct search {
+	const void *ptr;
+	pb_block_fn visit;
+	void *context;
+};
+
+static int offer_block(const struct pb_block *block, const struct search *search)
+{
+	uint64_t word = pb_acquire(&block->state->word);
+
+	if (!(word & PB_LIVE) || !contains(block->base, pb_word_size(word), search->ptr))
+		return 0;
+	return search->visit(block, search->context);
+}
+
+static int offer_loose(struct pb_range *range, void *search)
+{
+	return offer_block(&container_of(range, struct pb_loose, range)->block, search);
+}
+
+int pb_blocks_around(const void *ptr, pb_block_fn visit, void *context)
+{
+	struct search search = { ptr, visit, context };
+	unsigned int ticket = pb_read_begin();
+	struct pb_area *area = pb_area_at(ptr);
+	struct pb_block block;
+	int result;
+
+	result = pb_ranges_visit(&loose_blocks, (uintptr_t)ptr, (uintptr_t)ptr + 1, offer_loose,
+				 &search);
+	if (!result && area && !area->region->absent && area->ops->find(area, ptr, &block))
+		result = offer_block(&block, &search);
+	pb_read_end(ticket);
+	return result;
+}
+
+/* False if the block is not live. */
+static bool describe(const struct pb_block *block, struct pinbuf_info *info)
+{
+	uint64_t word = pb_acquire(&block->state->word);
+	struct pb_area *area = pb_area_at(block->base);
+	size_t size = pb_word_size(word);
+	enum pinbuf_guarantee guarantee = PINBUF_PAGEABLE;
+
+	if (!(word & PB_LIVE))
+		return false;
+	/* The quick answer; pins can only add to a pageable region. */
+	if (area && size <= area->range.end - (uintptr_t)block->base)
+		guarantee = pb_region_guarantee(area->region);
+	if (guarantee == PINBUF_PAGEABLE)
+		guarantee = pb_guarantee_of(block->base, size);
+
+	*info = (struct pinbuf_info){
+		.struct_size = sizeof(struct pinbuf_info),
+		.base = block->base,
+		.size = size,
+		.guarantee = guarantee,
+		.kind = block->kind,
+		.heap = block->heap,
+	};
+	return true;
+}
+
+static bool describe_pin(struct pb_backing *backing, struct pinbuf_info *info)
+{
+	struct pb_pin *pin = container_of(backing, struct pb_pin, backing);
+
+	if (backing->type != PB_BACKING_PIN || !pb_acquire(&pin->ready))
+		return false;
+	*info = (struct pinbuf_info){
+		.struct_size = sizeof(*info),
+		.base = pin->ptr,
+		.size = pin->size,
+		.guarantee = pb_guarantee_of(pin->ptr, pin->size),
+		.kind = PINBUF_KIND_PIN,
+	};
+	return true;
+}
+
+static int take_block(const struct pb_block *block, void *context)
+{
+	const struct search *search = context;
+	struct pinbuf_info *info = search->context;
+
+	/* The place may have passed to a smaller block since it was offered. */
+	return describe(block, info) && contains(info->base, info->size, search->ptr);
+}
+
+static int take_pin(struct pb_backing *backing, void *context)
+{
+	const struct search *search = context;
+	struct pinbuf_info *info = search->context;
+
+	return describe_pin(backing, info) && contains(info->base, info->size, search->ptr);
+}
+
+int pinbuf_lookup(const void *ptr, struct pinbuf_info *info)
+{
+	struct pinbuf_info found;
+	struct search search = { .ptr = ptr, .context = &found };
+
+	if (!pb_blocks_around(ptr, take_block, &search) &&
+	    !pb_backings_visit((uintptr_t)ptr, (uintptr_t)ptr + 1, take_pin, &search))
+		return pb_fail_quickly(
+			ENOENT,
+			"the address is in no live block; it was freed, or is not pinbuf's");
+	if (!info)
+		return 0;
+	if (likely(info->struct_size == sizeof(found))) {
+		*info = found;
+		return 0;
+	}
+	if (!info->struct_size)
+		info->struct_size = FIRST_INFO_SIZE;
+	return pb_sized_out(info, &found, "pinbuf_info");
+}
+
+struct walk {
+	pinbuf_block_fn visit;
+	void *context;
+};
+
+static int walk_block(const struct pb_block *block, void *context)
+{
+	const struct walk *walk = context;
+	struct pinbuf_info info;
+
+	return describe(block, &info) ? walk->visit(&info, walk->context) : 0;
+}
+
+static int walk_area(struct pb_range *range, void *walk)
+{
+	struct pb_area *area = container_of(range, struct pb_area, range);
+
+	return area->region->absent ? 0 : area->ops->walk(area, walk_block, walk);
+}
+
+static int walk_loose(struct pb_range *range, void *walk)
+{
+	return walk_block(&container_of(range, struct pb_loose, range)->block, walk);
+}
+
+static int walk_pin(struct pb_backing *backing, void *context)
+{
+	const struct walk *walk = context;
+	struct pinbuf_info info;
+
+	return describe_pin(backing, &info) ? walk->visit(&info, walk->context) : 0;
+}
+
+int pb_area_walk(struct pb_area *area, pinbuf_block_fn visit, void *context)
+{
+	struct walk walk = { visit, context };
+	unsigned int ticket = pb_read_begin();
+	int result = area->ops->walk(area, walk_block, &walk);
+
+	pb_read_end(ticket);
+	return result;
+}
+
+int pinbuf_walk(pinbuf_block_fn visit, void *context)
+{
+	struct walk walk = { visit, context };
+	unsigned int ticket;
+	int result;
+
+	if (!visit)
+		return pb_fail(EINVAL, "the callback is NULL; pass a function");
+	ticket = pb_read_begin();
+	result = pb_ranges_visit(&areas, 0, UINTPTR_MAX, walk_area, &walk);
+	if (!result)
+		result = pb_ranges_visit(&loose_blocks, 0, UINTPTR_MAX, walk_loose, &walk);
+	if (!result)
+		result = pb_backings_visit(0, UINTPTR_MAX, walk_pin, &walk);
+	pb_read_end(ticket);
+	return result;
+}
+
+/* Here, so that a static link brings it in with the registry. The priority puts it last. */
+static __attribute__((__destructor__(101))) void at_exit(void)
+{
+	pb_report_leaks();
+}
