@@ -5,14 +5,12 @@
 
 #include "base/lock.h"
 
-#define SPIN_ROUNDS 4096
-
 void pb_back_off(unsigned int *rounds)
 {
 	/* A sleep, as a yield would never let a holder of lower priority run. */
 	static const struct timespec nap = { .tv_nsec = 20000 };
 
-	if (*rounds >= SPIN_ROUNDS) {
+	if (*rounds >= PB_SPIN_ROUNDS) {
 		/* The wrapper is a cancellation point, and the caller may hold other locks. */
 		syscall(SYS_nanosleep, &nap, NULL);
 		return;

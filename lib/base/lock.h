@@ -10,6 +10,8 @@ struct pb_lock {
 	atomic_bool taken;
 };
 
+#define PB_SPIN_ROUNDS 4096
+
 /* One round of waiting for another thread: spins at first, then sleeps. *@rounds starts at 0. */
 void pb_back_off(unsigned int *rounds);
 void pb_lock_contended(struct pb_lock *lock);

@@ -39,6 +39,19 @@ void pb_buffer_init(struct pinbuf *buf, const struct pb_buffer_ops *ops, void *d
  * and holds. A second call replaces the range; calls for one buffer must not race. The guarantee
  * follows the regions and pins under it. Returns 0, or -ENOMEM with nothing changed.
  */
-int pb_buffer_register(struct pinbuf *buf, void *data, size_t size);
+int pb_buffer_register_in(struct pinbuf *buf, void *data, size_t size, struct pinbuf_heap *heap);
+
+static inline int pb_buffer_register(struct pinbuf *buf, void *data, size_t size)
+{
+	return pb_buffer_register_in(buf, data, size, NULL);
+}
+
+/* The ordinary slice operation: it shares the bytes of @buf, which it loads if need be. */
+struct pinbuf *pb_slice_loaded(struct pinbuf *buf, size_t offset, size_t size);
+
+struct pb_span;
+
+/* A buffer of the first @size bytes of a dedicated span, which it takes over even on failure. */
+struct pinbuf *pb_buffer_of_span(struct pb_span *span, size_t size);
 
 #endif

@@ -1,0 +1,48 @@
+/* SPDX-License-Identifier: MIT */
+/* Telling ASan and Valgrind which bytes of a heap are blocks, in builds for them. */
+#ifndef PB_ALLOC_DEBUG_H
+#define PB_ALLOC_DEBUG_H
+
+#include <stddef.h>
+
+#if defined(__has_feature)
+#if __has_feature(address_sanitizer)
+#define PB_ASAN
+#endif
+#endif
+
+#if defined(PB_ASAN) || defined(__SANITIZE_ADDRESS__)
+#include <sanitizer/asan_interface.h>
+
+#define pb_debug_forbid(base, size) __asan_poison_memory_region(base, size)
+#define pb_debug_allow(base, size) __asan_unpoison_memory_region(base, size)
+#define pb_debug_alloc(base, size) pb_debug_allow(base, size)
+#define pb_debug_free(base, size) pb_debug_forbid(base, size)
+#elif defined(PINBUF_VALGRIND)
+#include <valgrind/memcheck.h>
+
+#define pb_debug_forbid(base, size) ((void)VALGRIND_MAKE_MEM_NOACCESS(base, size))
+#define pb_debug_allow(base, size) ((void)VALGRIND_MAKE_MEM_DEFINED(base, size))
+#define pb_debug_alloc(base, size) VALGRIND_MALLOCLIKE_BLOCK(base, size, 0, 0)
+#define pb_debug_free(base, size) VALGRIND_FREELIKE_BLOCK(base, 0)
+#else
+#define pb_debug_forbid(base, size) ((void)0)
+#define pb_debug_allow(base, size) ((void)0)
+#define pb_debug_alloc(base, size) ((void)0)
+#define pb_debug_free(base, size) ((void)0)
+#endif
+
+static inline void pb_debug_resize(void *base, size_t old, size_t size)
+{
+#ifdef VALGRIND_RESIZEINPLACE_BLOCK
+	/* This keeps what is known of the bytes, but takes a size of 0 for a wrong free. */
+	if (size) {
+		VALGRIND_RESIZEINPLACE_BLOCK(base, old, size, 0);
+		return;
+	}
+#endif
+	pb_debug_free(base, old);
+	pb_debug_alloc(base, size);
+}
+
+#endif

@@ -1,0 +1,112 @@
+/* SPDX-License-Identifier: MIT */
+/* A scratch pool: one heap block, used as a stack whose entries may be freed in any order. */
+#ifndef PB_ALLOC_POOL_H
+#define PB_ALLOC_POOL_H
+
+#include "alloc/block.h"
+
+/* Freeing a block only clears its state. The next allocation pops the cleared ones off the top. */
+struct pb_pool_entry {
+	struct pb_state state;
+	_Atomic(char *) start; /* rises with the index */
+	char *end;
+};
+
+/* One thread at a time allocates from it; any may free. */
+struct pb_pool {
+	struct pb_carving carving;
+	char *base, *end;
+	_Atomic(uint32_t) top; /* the last entry in use; publishes it */
+	uint32_t capacity; /* the last entry there is */
+	struct pb_list link; /* among the orphans */
+	struct pb_retiree retiree;
+	struct pb_pool_entry entries[]; /* the first is no block, and is never free */
+};
+
+static inline struct pb_pool *pb_pool_of(struct pb_carving *carving)
+{
+	return container_of(carving, struct pb_pool, carving);
+}
+
+static inline size_t pb_pool_size(const struct pb_pool *pool)
+{
+	return pool ? (size_t)(pool->end - pool->base) : 0;
+}
+
+/* The index of the last entry that is still pending; 0 if none is. */
+static pb_inline uint32_t pb_pool_last(struct pb_pool *pool)
+{
+	uint32_t last = pb_read(&pool->top);
+
+	while (!pb_acquire(&pool->entries[last].state.word))
+		last--;
+	return last;
+}
+
+/* NULL if the block does not fit. */
+static pb_inline void *pb_pool_alloc(struct pb_pool *pool, size_t alignment, size_t size)
+{
+	uint32_t index = pb_pool_last(pool) + 1;
+	struct pb_pool_entry *last = &pool->entries[index - 1];
+	size_t padding = -(uintptr_t)last->end & (alignment - 1);
+	size_t room = (size_t)(pool->end - last->end);
+	size_t length = size + !size;
+	char *start;
+
+	if (unlikely(index > pool->capacity || padding > room || length > room - padding))
+		return NULL;
+	start = last->end + padding;
+	if (((uintptr_t)start ^ (uintptr_t)pb_read(&last->start)) >> PB_PAGE_SHIFT)
+		pb_write(&pb_page_at(start)->first_block, index);
+	pb_write(&last[1].start, start);
+	last[1].end = start + length;
+	pb_block_begin(start, &last[1].state, size, alignment);
+	pb_publish(&pool->top, index);
+	return start;
+}
+
+/* The state of the block that starts at @ptr, on a pool's page; NULL if none starts there. */
+static pb_inline struct pb_state *pb_pool_state(struct pb_page *page, const void *ptr)
+{
+	struct pb_carving *carving = pb_read(&page->carving);
+	struct pb_pool *pool = pb_pool_of(carving);
+
+	if (unlikely(!carving))
+		return NULL;
+	for (uint32_t i = pb_read(&page->first_block); i <= pb_read(&pool->top); i++) {
+		const char *start = pb_read(&pool->entries[i].start);
+
+		if (likely(start == ptr))
+			return &pool->entries[i].state;
+		if ((uintptr_t)start > (uintptr_t)ptr)
+			break;
+	}
+	return NULL;
+}
+
+/* False if the block is not live, or has a note. Once its state is clear, the pool may be gone. */
+static pb_inline bool pb_pool_free(struct pb_page *page, void *ptr)
+{
+	struct pb_state *state = pb_pool_state(page, ptr);
+	uint64_t word = likely(state) ? pb_read(&state->word) : 0;
+
+	if (unlikely((word & (PB_LIVE | PB_NOTED)) != PB_LIVE))
+		return false;
+	pb_debug_free(ptr, pb_word_size(word));
+	return atomic_compare_exchange_strong(&state->word, &word, 0);
+}
+
+/* A pool of @size bytes, more than a page, and up to @blocks blocks; NULL if memory is short. */
+struct pb_pool *pb_pool_create(size_t size, size_t blocks);
+/* Frees a pool that nobody allocates from, and whose blocks are all free. */
+void pb_pool_destroy(struct pb_pool *pool);
+
+size_t pb_pool_overhead(const struct pb_pool *pool);
+/* Counts the pending blocks, and adds their bytes to *@bytes. */
+size_t pb_pool_pending(struct pb_pool *pool, size_t *bytes);
+
+/* For the registry. @block has its heap set. */
+bool pb_pool_find(struct pb_pool *pool, const char *ptr, struct pb_block *block);
+int pb_pool_walk(struct pb_pool *pool, struct pb_block *block, pb_block_fn visit, void *context);
+
+#endif

@@ -1,0 +1,107 @@
+// SPDX-License-Identifier: MIT
+/* Reserving a heap's memory ahead of need, now or in the background. */
+#include <stdlib.h>
+
+#include "alloc/cache.h"
+#include "alloc/extent.h"
+#include "alloc/span.h"
+#include "base/error.h"
+#include "base/fence.h"
+#include "base/workers.h"
+
+static int prepare(struct pinbuf_heap *heap, size_t size)
+{
+	struct pb_thread *self;
+	uint64_t most;
+
+	if (!heap)
+		return pb_fail(EINVAL, "the heap is NULL; pass one, such as pinbuf_default_heap()");
+	most = heap->limit < PB_MAX_BLOCK ? heap->limit : PB_MAX_BLOCK;
+	if (size > most)
+		return pb_fail(ENOMEM,
+			       "a reserve of %zu bytes exceeds the heap's limit, %ju; ask for less",
+			       size, (uintmax_t)most);
+
+	/* A thread's first use of a heap makes its cache, which may enter the kernel. */
+	self = pb_enter();
+	pb_cache_get(self, heap);
+	pb_leave(self);
+	return 0;
+}
+
+static int reserve(struct pinbuf_heap *heap, size_t size)
+{
+	struct pb_region_request request = { .style = &heap->style };
+	size_t left = pb_region_round(&heap->style, size);
+	struct pb_span **spans = pb_zalloc((left / heap->max_region + 1) * sizeof(void *));
+	size_t count = 0;
+	int err = 0;
+
+	if (!spans)
+		return -ENOMEM;
+	for (; left && !err; left -= request.size) {
+		request.size = pb_min(left, heap->max_region);
+		spans[count] = pb_span_create_or_trim(heap, request, PB_SPAN_RESERVED);
+		if (spans[count])
+			count++;
+		else
+			err = pb_errno();
+	}
+
+	pb_alloc_lock();
+	for (size_t i = 0; i < count; i++) {
+		spans[i]->visitors--;
+		if (err)
+			pb_extent_unreserve_span(spans[i]);
+	}
+	pb_alloc_unlock();
+	free(spans);
+	pb_release_spans(heap, err ? PB_RELEASE_IDLE : PB_RELEASE_DUE);
+	return err;
+}
+
+int pinbuf_heap_reserve(struct pinbuf_heap *heap, size_t size)
+{
+	int err = prepare(heap, size);
+
+	return err ? err : reserve(heap, size);
+}
+
+struct background {
+	struct pb_work work;
+	struct pinbuf_heap *heap;
+	size_t size;
+	struct pinbuf_fence *fence;
+};
+
+static void reserve_in_background(struct pb_work *work)
+{
+	struct background *job = container_of(work, struct background, work);
+	int err = reserve(job->heap, job->size);
+
+	job->heap->reserving--;
+	if (err)
+		pb_fence_fail(job->fence);
+	else
+		pb_fence_succeed(job->fence);
+	pinbuf_fence_unref(job->fence);
+	free(job);
+}
+
+struct pinbuf_fence *pinbuf_heap_reserve_async(struct pinbuf_heap *heap, size_t size)
+{
+	struct background *job = prepare(heap, size) ? NULL : pb_zalloc(sizeof(*job));
+	struct pinbuf_fence *fence = job ? pb_fence_new() : NULL;
+
+	if (!fence) {
+		free(job);
+		return NULL;
+	}
+	job->work.run = reserve_in_background;
+	job->heap = heap;
+	job->size = size;
+	job->fence = pinbuf_fence_ref(fence);
+	heap->reserving++;
+	pb_work_submit(&job->work);
+	return fence;
+}

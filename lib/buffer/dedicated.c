@@ -1,0 +1,83 @@
+// SPDX-License-Identifier: MIT
+/* Buffers that have a region to themselves. */
+#include <stdlib.h>
+
+#include "alloc/block.h"
+#include "alloc/span.h"
+#include "base/error.h"
+#include "base/sized.h"
+#include "buffer/buffer.h"
+
+struct dedicated {
+	struct pinbuf buf;
+	struct pb_span *span;
+};
+
+static void destroy(struct pinbuf *buf)
+{
+	struct dedicated *dedicated = container_of(buf, struct dedicated, buf);
+
+	pb_block_count(dedicated->span->heap, pinbuf_size(buf), false);
+	pb_span_release(dedicated->span);
+	free(dedicated);
+}
+
+static const struct pb_buffer_ops ops = { .kind = PINBUF_KIND_REGION, .destroy = destroy };
+
+struct pinbuf *pb_buffer_of_span(struct pb_span *span, size_t size)
+{
+	struct dedicated *dedicated = pb_zalloc(sizeof(*dedicated));
+
+	if (!dedicated)
+		goto release;
+	pb_buffer_init(&dedicated->buf, &ops, span->base, size);
+	dedicated->span = span;
+	if (pb_buffer_register_in(&dedicated->buf, span->base, size, span->heap))
+		goto release;
+	pb_block_count(span->heap, size, true);
+	return &dedicated->buf;
+
+release:
+	free(dedicated);
+	pb_span_release(span);
+	(void)pb_fail_books();
+	return NULL;
+}
+
+static int check(size_t size, const struct pinbuf_region_opts *opts)
+{
+	if (!size)
+		return pb_fail(EINVAL, "a region cannot be empty; ask for at least a byte");
+	if (!pb_pick_alignment(opts->alignment, size))
+		return -EINVAL;
+	if (size > PB_MAX_BLOCK || opts->alignment > PB_MAX_BLOCK)
+		return pb_fail(
+			ENOMEM,
+			"%zu bytes aligned to %zu exceed the largest region, of %zu; ask for less",
+			size, opts->alignment, PB_MAX_BLOCK);
+	if ((opts->flags & PINBUF_REGION_CONTIGUOUS) && size > PB_HUGE_SIZE)
+		return pb_fail(EINVAL,
+			       "%zu bytes exceed the largest contiguous region, of %zu; split them",
+			       size, PB_HUGE_SIZE);
+	return 0;
+}
+
+struct pinbuf *pinbuf_new_region(size_t size, const struct pinbuf_region_opts *opts)
+{
+	struct pb_region_style style;
+	struct pb_region_request request = { .style = &style };
+	struct pinbuf_region_opts ours;
+	struct pinbuf_heap *heap;
+	struct pb_span *span;
+
+	if (pb_sized_in(&ours, opts, "pinbuf_region_opts") || check(size, &ours) ||
+	    pb_region_style_init(&style, ours.memory ? ours.memory : PINBUF_MEMORY_SHARED,
+				 ours.flags, ours.node, ours.name))
+		return NULL;
+	heap = ours.heap ? ours.heap : pinbuf_default_heap(style.memory);
+	request.size = pb_region_round(&style, size);
+	request.alignment = ours.alignment;
+
+	span = pb_span_create_or_trim(heap, request, PB_SPAN_DEDICATED);
+	return span ? pb_buffer_of_span(span, size) : NULL;
+}
