@@ -14,26 +14,30 @@ TOP = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("PINBUF_TEST_BUILD") or TOP / "build")
 PINBUF = BUILD / "pinbuf"
 
-IN_GUEST = "PINBUF_TEST_KERNEL" in os.environ
+MAY_CHANGE_SYSTEM = os.environ.get("PINBUF_TEST_SYSTEM") == "1"
 HAS_DEVICE = os.access("/dev/pinbuf", os.R_OK | os.W_OK)
 GUARANTEE = "pinned" if HAS_DEVICE else "locked"
 
 _STATUS = Path("/proc/self/status").read_text()
 _HAS_IPC_LOCK = bool(int(_STATUS.split("CapEff:")[1].split()[0], 16) >> 14 & 1)
 _MEMLOCK = resource.getrlimit(resource.RLIMIT_MEMLOCK)[0]
+CAN_PIN = HAS_DEVICE or _HAS_IPC_LOCK or _MEMLOCK == resource.RLIM_INFINITY
 
 need_device = unittest.skipUnless(HAS_DEVICE, "needs /dev/pinbuf")
 need_root = unittest.skipUnless(os.geteuid() == 0, "needs root")
-need_system = unittest.skipUnless(os.environ.get("PINBUF_TEST_SYSTEM") == "1",
-                                  "needs PINBUF_TEST_SYSTEM=1")
-need_locked = unittest.skipUnless(
-    HAS_DEVICE or _HAS_IPC_LOCK or _MEMLOCK == resource.RLIM_INFINITY, "needs a higher ulimit -l")
+need_system = unittest.skipUnless(MAY_CHANGE_SYSTEM, "needs PINBUF_TEST_SYSTEM=1")
+need_locked = unittest.skipUnless(CAN_PIN, "needs a higher ulimit -l")
+
+
+def without(capability: str) -> list[str]:
+    """Words to put before a command so that it lacks a capability, even as root."""
+    drop = ["setpriv", f"--inh-caps=-{capability}", f"--bounding-set=-{capability}"]
+    return drop if os.geteuid() == 0 else []
 
 
 def with_memlock(limit: int) -> list[str]:
-    """Words to put before a command so that it can lock only this much, even as root."""
-    drop = ["setpriv", "--inh-caps=-ipc_lock", "--bounding-set=-ipc_lock"] if _HAS_IPC_LOCK else []
-    return ["prlimit", f"--memlock={limit}", *drop]
+    """Words to put before a command so that it can lock only this much."""
+    return ["prlimit", f"--memlock={limit}", *without("ipc_lock")]
 
 
 def run(*command: Any, status: int | None = 0, env: dict[str, str] | None = None,

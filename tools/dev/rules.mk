@@ -24,10 +24,11 @@ say = $(if $(V),,@printf '  %-7s %s\n' '$(1)' '$(2)'; )
 # $(call objects,SOURCES)
 objects = $(patsubst %.c,$(O)/obj/%.o,$(1))
 
-# The recipe of any program: its objects, then its archives.
+# The recipe of any program: its objects, then its shared libraries, then its archives.
 define link
 @mkdir -p $(@D)
-$(call say,LD,$@)$(CC) $(ALL_LDFLAGS) -o $@ $(filter %.o,$^) $(filter %.a,$^) $(LOCAL_LDLIBS)
+$(call say,LD,$@)$(CC) $(ALL_LDFLAGS) -o $@ $(filter %.o,$^) $(filter %.so,$^) \
+	$(filter %.a,$^) $(LOCAL_LDLIBS)
 endef
 
 # Marks the last compilation that tolerated warnings: WERROR=1 repeats it and all before it.

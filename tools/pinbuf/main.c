@@ -9,6 +9,9 @@
 #include "commands.h"
 
 static const struct command *const commands[] = {
+	&doctor_command,
+	&verify_command,
+	&run_command,
 	NULL,
 };
 

@@ -1,0 +1,74 @@
+#!/usr/bin/python3
+# SPDX-License-Identifier: GPL-2.0
+"""What all subcommands share: help, usage errors, exit statuses and escaping."""
+import json
+import re
+
+import tap
+from tap import PINBUF, run
+
+
+def subcommands():
+    return re.findall(r"^  (\w+) ", run(PINBUF, "--help").stdout, re.MULTILINE)
+
+
+class Command(tap.TestCase):
+    def test_help_lists_the_subcommands(self):
+        self.assertLessEqual({"doctor", "load", "run", "verify"}, set(subcommands()))
+
+    def test_each_subcommand_has_help(self):
+        for name in subcommands():
+            done = run(PINBUF, name, "--help")
+            self.assertTrue(done.stdout.startswith(f"usage: pinbuf {name} "), done.stdout)
+            self.assertEqual(done.stderr, "")
+
+    def test_version_is_that_of_the_header(self):
+        version = run(PINBUF, "--version").stdout.split()[1]
+        self.assertIn(f'PINBUF_VERSION "{version}"', (tap.TOP / "include/pinbuf/base.h").read_text())
+
+    def test_wrong_usage_exits_with_2(self):
+        cases = [[], ["mend"], ["doctor", "extra"], ["verify", "extra"], ["verify", "--dir"],
+                 ["doctor", "--json=yes"], ["run"], ["run", "--range"]]
+        cases += [[name, option] for name in subcommands() for option in ("--nonsense", "-Z")]
+        for arguments in cases:
+            done = run(PINBUF, *arguments, status=2)
+            self.assertEqual(done.stdout, "")
+            self.assertIn("--help", done.stderr)
+
+    def test_output_that_cannot_be_written_is_a_failure(self):
+        with open("/dev/full", "w") as full:
+            self.assertIn("No space", run(PINBUF, "doctor", stdout=full, status=1).stderr)
+
+    def test_controls_never_reach_the_terminal(self):
+        text = run(PINBUF, b"\x1b[2J\n\xff\xc2\x9b\xe2\x80\xae\xc3\xa9", status=2).stderr
+        self.assertIn(r"\x1b[2J\x0a\xff\xc2\x9b\xe2\x80\xae" + "é", text)
+
+    def test_any_path_stays_one_json_string(self):
+        directory = self.dir / '"\\\n\x1bé\udcff'
+        directory.mkdir()
+        done = run(*tap.without("sys_admin"), PINBUF, "verify", "--json", "--dir", directory)
+        report = json.loads(done.stdout)
+        self.assertIn('"\\\n\x1bé\ufffd', report["checks"][-1]["detail"])
+
+    def test_manual_has_every_option(self):
+        manual = (tap.TOP / "Documentation/command.md").read_text()
+        for name in subcommands():
+            section = manual.partition(f"\n## pinbuf {name}\n")[2].partition("\n## ")[0]
+            for option in re.findall(r"^ +(--[\w-]+)", run(PINBUF, name, "--help").stdout, re.M):
+                self.assertIn(option, section, name)
+
+    def complete(self, *words):
+        script = 'source "$0"; COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1)); _pinbuf; ' \
+                 'printf "%s\\n" "${COMPREPLY[@]}"'
+        return run("bash", "-c", script, tap.TOP / "tools/install/completion.bash", PINBUF, *words,
+                   cwd=self.dir).stdout.split()
+
+    def test_shell_completes_commands_options_and_modes(self):
+        self.assertEqual(self.complete("do"), ["doctor"])
+        self.assertEqual(self.complete("run", "--s"), ["--stats"])
+        self.assertEqual(self.complete("load", "--mode", "d"), ["direct"])
+        self.assertIn("true", self.complete("run", "--range", "1", "--", "tru"))
+
+
+if __name__ == "__main__":
+    tap.main()

@@ -1,0 +1,106 @@
+#!/usr/bin/python3
+# SPDX-License-Identifier: GPL-2.0
+# selftest: where=host,limited,guest
+"""pinbuf doctor: it finds each problem, and the command that it prescribes mends it."""
+import json
+import os
+import shutil
+from pathlib import Path
+
+import tap
+from tap import PINBUF, run
+
+FALLBACK = {"PINBUF_BACKEND": "fallback"}
+AS_NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
+
+
+def doctor(*prefix, program=PINBUF, **options):
+    report = json.loads(run(*prefix, program, "doctor", "--json", **options).stdout)
+    return report | {finding["topic"]: finding for finding in report["findings"]}
+
+
+def apply_remedy(finding):
+    run("sh", "-ec", f'sudo() {{ "$@"; }}; {finding["remedy"]}')
+
+
+class Doctor(tap.TestCase):
+    def change(self, path, value):
+        old = Path(path).read_text()
+        self.addCleanup(Path(path).write_text, old.partition("[")[2].partition("]")[0] or old)
+        Path(path).write_text(value)
+
+    def test_reports_back_end_and_guarantee(self):
+        report = doctor()
+        self.assertEqual(report["guarantee"], tap.GUARANTEE)
+        self.assertEqual(report["backend"], "device" if tap.HAS_DEVICE else "fallback")
+        self.assertEqual(report["module"]["severity"], "ok" if tap.HAS_DEVICE else "warning")
+        self.assertRegex(run(PINBUF, "doctor").stdout, f"^ok +memory +{tap.GUARANTEE}")
+
+    def test_low_memlock_gives_pageable_memory_and_a_remedy(self):
+        report = doctor(*tap.with_memlock(65536), env=FALLBACK)
+        self.assertEqual(report["guarantee"], "pageable")
+        self.assertEqual(report["limits"]["memlock"], 65536)
+        self.assertIn("io_uring", report["memlock"]["detail"])
+        self.assertIn("prlimit", report["memlock"]["remedy"])
+
+    def test_requirement_that_cannot_be_met_is_a_failure(self):
+        report = doctor(env=FALLBACK | {"PINBUF_REQUIRE": "pinned"}, status=1)
+        self.assertIsNone(report["guarantee"])
+        self.assertEqual(report["memory"]["severity"], "error")
+
+    def test_bad_setting_is_named(self):
+        for name in "PINBUF_BACKEND", "PINBUF_REQUIRE", "PINBUF_LIMIT", "PINBUF_SCRATCH_LIMIT":
+            finding = doctor(env={name: "4x; PINBUF_X"}, status=1)["settings"]
+            self.assertEqual(finding["remedy"], f"unset {name}")
+
+    @tap.need_device
+    def test_unused_module_is_pointed_out(self):
+        self.assertEqual(doctor(env=FALLBACK)["settings"]["remedy"], "unset PINBUF_BACKEND")
+
+    @tap.need_system
+    def test_remedy_lifts_each_cap(self):
+        for cap in "user", "total":
+            self.change(f"/sys/module/pinbuf/parameters/max_{cap}_bytes", "4096")
+            apply_remedy(doctor(status=1)[f"{cap}-cap"])
+            self.assertEqual(doctor()["guarantee"], "pinned")
+
+    @tap.need_system
+    def test_remedy_brings_huge_pages_back(self):
+        self.change("/sys/kernel/mm/transparent_hugepage/enabled", "never")
+        self.change("/sys/kernel/mm/transparent_hugepage/shmem_enabled", "deny")
+        for _ in range(2):
+            finding = doctor(env=FALLBACK)["huge-pages"]
+            self.assertEqual(finding["severity"], "warning")
+            apply_remedy(finding)
+        self.assertEqual(doctor(env=FALLBACK)["huge_pages"], {"shared": True, "private": True})
+
+    @tap.need_system
+    def test_user_without_access_is_told_how_to_get_it(self):
+        self.dir.chmod(0o755)
+        program = shutil.copy(PINBUF, self.dir)
+        report = doctor(*AS_NOBODY, program=program)
+        self.assertEqual(report["backend"], "fallback")
+        self.assertIn("chgrp pinbuf", report["module"]["remedy"])
+
+        self.addCleanup(os.chown, "/dev/pinbuf", 0, os.stat("/dev/pinbuf").st_gid)
+        os.chown("/dev/pinbuf", 0, 4242)
+        self.assertRegex(doctor(*AS_NOBODY, program=program)["module"]["remedy"], "^sudo usermod")
+
+    @tap.need_system
+    def test_container_without_the_node_is_told_to_pass_it(self):
+        hide = ["unshare", "-m", "sh", "-c", 'mount -t tmpfs none /dev && exec "$@"', "sh"]
+        self.assertIn("--device /dev/pinbuf", doctor(*hide)["module"]["remedy"])
+
+    @tap.need_system
+    def test_cgroup_limit_is_found_in_a_parent(self):
+        Path("/sys/fs/cgroup/cgroup.subtree_control").write_text("+memory")
+        for group in "/sys/fs/cgroup/doctor", "/sys/fs/cgroup/doctor/inner":
+            os.mkdir(group)
+            self.addCleanup(os.rmdir, group)
+        Path("/sys/fs/cgroup/doctor/memory.max").write_text("256M")
+        enter = ["sh", "-c", f'echo $$ >{group}/cgroup.procs && exec "$@"', "sh"]
+        self.assertEqual(doctor(*enter)["limits"]["cgroup"], 256 << 20)
+
+
+if __name__ == "__main__":
+    tap.main()

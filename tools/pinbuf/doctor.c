@@ -1,0 +1,318 @@
+// SPDX-License-Identifier: MIT
+/* pinbuf doctor: what memory this user gets on this machine, and how to get better. */
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <pinbuf/pinbuf.h>
+
+#include "commands.h"
+#include "doctor_device.h"
+#include "finding.h"
+#include "host.h"
+#include "json.h"
+#include "text.h"
+
+#define HUGE_PAGE (2 << 20)
+#define THP "/sys/kernel/mm/transparent_hugepage/"
+#define PARAMETERS "/sys/module/pinbuf/parameters/"
+
+/* What one trial allocation got. */
+struct trial {
+	bool worked, huge;
+	struct pinbuf_region_info region;
+};
+
+struct facts {
+	struct pinbuf_settings settings;
+	struct pinbuf_device_info device;
+	int settings_err, device_err;
+	struct trial shared, private;
+	char settings_error[512], trial_error[512];
+	uint64_t memlock, cgroup;
+	uint64_t memory;
+};
+
+static bool try_region(struct trial *trial, enum pinbuf_memory memory, size_t size)
+{
+	const struct pinbuf_region_opts opts = { .struct_size = sizeof(opts), .memory = memory };
+	struct pinbuf *buf = pinbuf_new_region(size, &opts);
+	size_t huge_bytes;
+
+	if (!buf)
+		return false;
+	memset(pinbuf_data(buf), 1, size);
+	trial->region.struct_size = sizeof(trial->region);
+	trial->worked = !pinbuf_region_of(pinbuf_data(buf), &trial->region);
+	trial->huge = !pinbuf_huge_bytes(pinbuf_data(buf), size, &huge_bytes) && huge_bytes == size;
+	pinbuf_unref(buf);
+	return trial->worked;
+}
+
+static void gather(struct facts *facts)
+{
+	facts->settings.struct_size = sizeof(facts->settings);
+	facts->settings_err = pinbuf_get_settings(&facts->settings);
+	snprintf(facts->settings_error, sizeof(facts->settings_error), "%s", pinbuf_last_error());
+	facts->device.struct_size = sizeof(facts->device);
+	facts->device_err = pinbuf_device_info(&facts->device);
+	facts->memlock = lockable_bytes();
+	facts->cgroup = cgroup_memory_limit();
+	facts->memory = (uint64_t)sysconf(_SC_PHYS_PAGES) * getpagesize();
+
+	accept_any_memory();
+	if (!try_region(&facts->shared, PINBUF_MEMORY_SHARED, HUGE_PAGE) ||
+	    !try_region(&facts->private, PINBUF_MEMORY_PRIVATE, HUGE_PAGE))
+		snprintf(facts->trial_error, sizeof(facts->trial_error), "%s", pinbuf_last_error());
+}
+
+static bool allocates(const struct facts *facts)
+{
+	return facts->shared.worked && facts->private.worked;
+}
+
+static enum pinbuf_guarantee guarantee(const struct facts *facts)
+{
+	enum pinbuf_guarantee shared = facts->shared.region.guarantee;
+
+	return shared < facts->private.region.guarantee ? shared : facts->private.region.guarantee;
+}
+
+static bool uses_device(const struct facts *facts)
+{
+	return !facts->device_err && facts->settings.backend != PINBUF_BACKEND_FALLBACK;
+}
+
+static void check_settings(struct finding *finding, const struct facts *facts)
+{
+	const char *name = strstr(facts->settings_error, "PINBUF_");
+
+	if (facts->settings_err) {
+		conclude(finding, SEVERITY_ERROR, "%s", facts->settings_error);
+		if (name)
+			prescribe(finding, "unset %.*s",
+				  (int)strspn(name, "ABCDEFGHIJKLMNOPQRSTUVWXYZ_"), name);
+	} else if (!facts->device_err && !uses_device(facts)) {
+		conclude(finding, SEVERITY_WARNING, "PINBUF_BACKEND leaves the module unused");
+		prescribe(finding, "unset PINBUF_BACKEND");
+	} else if (facts->settings.limit < HUGE_PAGE) {
+		conclude(finding, SEVERITY_WARNING, "PINBUF_LIMIT allows only %s",
+			 format_size(facts->settings.limit).text);
+		prescribe(finding, "unset PINBUF_LIMIT");
+	} else {
+		conclude(finding, SEVERITY_OK, "programs require %s memory; PINBUF_LIMIT: %s",
+			 pinbuf_guarantee_name(facts->settings.require),
+			 format_size(facts->settings.limit).text);
+	}
+}
+
+static void check_memory(struct finding *finding, const struct facts *facts)
+{
+	if (!allocates(facts))
+		conclude(finding, SEVERITY_ERROR, "%s", facts->trial_error);
+	else if (guarantee(facts) == PINBUF_PINNED)
+		conclude(finding, SEVERITY_OK,
+			 "pinned (device back end): never swapped, never moved");
+	else if (guarantee(facts) == PINBUF_LOCKED)
+		conclude(finding, SEVERITY_OK,
+			 "locked (fallback back end): never swapped, may move");
+	else
+		conclude(finding, SEVERITY_WARNING,
+			 "pageable (fallback back end): programs need PINBUF_REQUIRE=none");
+}
+
+static void check_module(struct finding *finding, const struct facts *facts)
+{
+	if (facts->device_err)
+		diagnose_device(finding, facts->device_err);
+	else
+		conclude(finding, SEVERITY_OK, "loaded, and /dev/pinbuf opens");
+}
+
+static void check_cap(struct finding *finding, const struct facts *facts, const char *parameter,
+		      uint64_t used, uint64_t limit)
+{
+	uint64_t room = limit > used ? limit - used : 0;
+	bool tight = room < HUGE_PAGE || room < limit / 16;
+	uint64_t more = used + (facts->memory > used ? (facts->memory - used) / 2 : 0);
+
+	conclude(finding, tight ? SEVERITY_WARNING : SEVERITY_OK, "%s of %s in use",
+		 format_size(used).text, format_size(limit).text);
+	if (tight && more > limit)
+		prescribe(finding, "echo %" PRIu64 " | sudo tee " PARAMETERS "%s", more, parameter);
+}
+
+static void check_total_cap(struct finding *finding, const struct facts *facts)
+{
+	if (!facts->device_err)
+		check_cap(finding, facts, "max_total_bytes", facts->device.total_bytes,
+			  facts->device.total_limit);
+}
+
+static void check_user_cap(struct finding *finding, const struct facts *facts)
+{
+	if (!facts->device_err && facts->device.user_limit < facts->device.total_limit)
+		check_cap(finding, facts, "max_user_bytes", facts->device.user_bytes,
+			  facts->device.user_limit);
+}
+
+static void check_memlock(struct finding *finding, const struct facts *facts)
+{
+	struct rlimit limit;
+
+	/* systemd's own default is an eighth. */
+	if (facts->memlock >= facts->memory / 16) {
+		conclude(finding, SEVERITY_OK, "%s", format_size(facts->memlock).text);
+		return;
+	}
+	conclude(finding, SEVERITY_WARNING, "ulimit -l is %s; %s", format_size(facts->memlock).text,
+		 uses_device(facts) ?
+			 "the module ignores it, but io_uring, RDMA and VFIO charge it" :
+			 "it caps locked memory, and io_uring, RDMA and VFIO charge it too");
+	getrlimit(RLIMIT_MEMLOCK, &limit);
+	if (limit.rlim_max >= facts->memory / 16)
+		prescribe(finding, "ulimit -Sl \"$(ulimit -Hl)\"");
+	else
+		prescribe(finding, "sudo prlimit --pid $$ --memlock=unlimited");
+}
+
+static void check_cgroup(struct finding *finding, const struct facts *facts)
+{
+	if (facts->cgroup != PINBUF_UNLIMITED)
+		conclude(finding, SEVERITY_OK,
+			 "memory.max is %s, and pinned memory counts against it",
+			 format_size(facts->cgroup).text);
+}
+
+static void check_huge_pages(struct finding *finding, const struct facts *facts)
+{
+	if (!allocates(facts))
+		return;
+	if (facts->shared.huge && facts->private.huge) {
+		conclude(finding, SEVERITY_OK, "buffers and malloc blocks get 2 MiB pages");
+		return;
+	}
+	conclude(finding, SEVERITY_WARNING, "%s get small pages, which are slower",
+		 facts->shared.huge  ? "malloc blocks" :
+		 facts->private.huge ? "buffers" :
+				       "buffers and malloc blocks");
+	if (file_contains(THP "enabled", "[never]"))
+		prescribe(finding, "echo madvise | sudo tee " THP "enabled");
+	else if (!facts->shared.huge && !uses_device(facts) &&
+		 (file_contains(THP "shmem_enabled", "[deny]") ||
+		  file_contains(THP "shmem_enabled", "[never]")))
+		prescribe(finding, "echo advise | sudo tee " THP "shmem_enabled");
+	else if (file_contains("/proc/self/status", "THP_enabled:\t1"))
+		prescribe(finding, "echo 1 | sudo tee /proc/sys/vm/compact_memory");
+}
+
+/* A check that does not apply concludes nothing. */
+static const struct {
+	const char *topic;
+	void (*run)(struct finding *finding, const struct facts *facts);
+} checks[] = {
+	{ "memory", check_memory },	{ "settings", check_settings },
+	{ "module", check_module },	{ "total-cap", check_total_cap },
+	{ "user-cap", check_user_cap }, { "memlock", check_memlock },
+	{ "cgroup", check_cgroup },	{ "huge-pages", check_huge_pages },
+};
+
+static const char *const severity_names[] = { "ok", "warning", "error" };
+
+static void print_findings(const struct finding *findings, size_t count)
+{
+	for (const struct finding *finding = findings; finding < findings + count; finding++) {
+		printf("%-7s  %-10s  ", severity_names[finding->severity], finding->topic);
+		print_escaped(stdout, finding->detail);
+		putchar('\n');
+		if (*finding->remedy)
+			printf("%21s$ %s\n", "", finding->remedy);
+	}
+}
+
+static void print_limits(struct json *json, const struct facts *facts)
+{
+	json_begin_object(json, "limits");
+	json_limit(json, "memlock", facts->memlock);
+	json_limit(json, "cgroup", facts->cgroup);
+	json_limit(json, "process", facts->settings_err ? PINBUF_UNLIMITED : facts->settings.limit);
+	json_end_object(json);
+	if (facts->device_err) {
+		json_null(json, "device");
+		return;
+	}
+	json_begin_object(json, "device");
+	json_limit(json, "total_limit", facts->device.total_limit);
+	json_uint(json, "total_bytes", facts->device.total_bytes);
+	json_limit(json, "user_limit", facts->device.user_limit);
+	json_uint(json, "user_bytes", facts->device.user_bytes);
+	json_end_object(json);
+}
+
+static void print_json(const struct facts *facts, const struct finding *findings, size_t count)
+{
+	const char *backend = uses_device(facts) ? "device" : "fallback";
+	struct json json = { .out = stdout };
+
+	json_begin_object(&json, NULL);
+	json_string(&json, "version", pinbuf_version());
+	json_string(&json, "backend", allocates(facts) ? backend : NULL);
+	json_string(&json, "guarantee",
+		    allocates(facts) ? pinbuf_guarantee_name(guarantee(facts)) : NULL);
+	print_limits(&json, facts);
+	json_begin_object(&json, "huge_pages");
+	json_bool(&json, "shared", facts->shared.huge);
+	json_bool(&json, "private", facts->private.huge);
+	json_end_object(&json);
+
+	json_begin_array(&json, "findings");
+	for (const struct finding *finding = findings; finding < findings + count; finding++) {
+		json_begin_object(&json, NULL);
+		json_string(&json, "topic", finding->topic);
+		json_string(&json, "severity", severity_names[finding->severity]);
+		json_string(&json, "detail", finding->detail);
+		json_string(&json, "remedy", *finding->remedy ? finding->remedy : NULL);
+		json_end_object(&json);
+	}
+	json_end_array(&json);
+	json_end_object(&json);
+}
+
+static int doctor(int argc, char **argv)
+{
+	const bool json = parse_json_option(argc, argv);
+	struct finding findings[ARRAY_SIZE(checks)];
+	int status = EXIT_SUCCESS;
+	struct facts facts = {};
+	size_t count = 0;
+
+	gather(&facts);
+	for (size_t i = 0; i < ARRAY_SIZE(checks); i++) {
+		struct finding finding = { .topic = checks[i].topic };
+
+		checks[i].run(&finding, &facts);
+		if (*finding.detail)
+			findings[count++] = finding;
+		if (finding.severity == SEVERITY_ERROR)
+			status = EXIT_FAILURE;
+	}
+	if (json)
+		print_json(&facts, findings, count);
+	else
+		print_findings(findings, count);
+	return status;
+}
+
+const struct command doctor_command = {
+	.name = "doctor",
+	.arguments = "[--json]",
+	.summary = "show what memory you get here, and how to get better",
+	.help = "Allocates a little memory, and reports its back end, guarantee and page size, the limits\n"
+		"that apply, and the command that mends each problem. It changes nothing. It fails only\n"
+		"if a setting is bad, or no memory can be had that meets PINBUF_REQUIRE.\n"
+		"\n"
+		"  --json  print one JSON object\n",
+	.run = doctor,
+};
