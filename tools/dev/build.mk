@@ -1,12 +1,13 @@
 # SPDX-License-Identifier: MIT
 # Checking the project. See Documentation/testing.md.
 
-.PHONY: check test lint packages
+.PHONY: check test lint packages record-abi
 
 everything: bench-programs
 
 check: packages ## install what is missing, lint, and run every test, in guests too
 	@$(MAKE) WERROR=1 lint
+	@$(MAKE) -j$$(nproc) fuzz
 	@WERROR=1 selftests/run --env all
 
 test: ## run the quick tests, on this machine
@@ -17,3 +18,6 @@ lint: ## check formatting, lint and type-check
 
 packages: ## install the Debian packages that "make check" needs
 	@tools/dev/install-packages
+
+record-abi: all ## record the binary interface that "make check" holds the library to
+	$(call say,ABI,selftests/packaging/abi)tools/dev/abi record $(O)

@@ -1,0 +1,1 @@
+../tools/tap.py
