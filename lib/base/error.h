@@ -13,9 +13,9 @@ __attribute__((__cold__)) pb_printf(2, 3) void pb_set_error(int code, const char
 /* Never 0, in a way that the compiler and analysers can see. */
 static inline int pb_errno(void)
 {
-	int code = errno;
+	int err = -errno;
 
-	return code > 0 ? -code : -EIO;
+	return err < 0 ? err : -EIO;
 }
 
 /* "return pb_fail(EINVAL, ...)" in a call that returns int, pb_fail_null() for a pointer. */

@@ -18,7 +18,9 @@
 /* One instruction to reach, but it comes from a small reserve under dlopen(): keep these tiny. */
 #define pb_thread_local _Thread_local __attribute__((__tls_model__("initial-exec")))
 
+#ifndef ARRAY_SIZE
 #define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
+#endif
 #define container_of(ptr, type, member) ((type *)((char *)(ptr)-offsetof(type, member)))
 
 /* For atomics that order nothing else. */
