@@ -27,6 +27,8 @@
 #include <pinbuf/save.h>
 #include <pinbuf/scratch.h>
 #include <pinbuf/settings.h>
+#include <pinbuf/share.h>
+#include <pinbuf/slots.h>
 #include <pinbuf/stats.h>
 #include <pinbuf/stream.h>
 #include <pinbuf/threads.h>
