@@ -1,6 +1,6 @@
 #!/usr/bin/python3
 # SPDX-License-Identifier: GPL-2.0
-"""Every example in the README and the manual is compiled and run, and every link leads somewhere."""
+"""Every example in the README and the manual is compiled and run, and every link works."""
 import functools
 import os
 import re
@@ -68,7 +68,8 @@ class Examples(tap.TestCase):
 
 for index, each in enumerate(EXAMPLES):
     # install.py builds the project that install.md shows.
-    if each.language not in NOT_CODE and (each.language, each.document.stem) != ("cmake", "install"):
+    built_elsewhere = (each.language, each.document.name) == ("cmake", "install.md")
+    if each.language not in NOT_CODE and not built_elsewhere:
         setattr(Examples, f"test_{each.document.stem}_line_{each.line}",
                 functools.partialmethod(Examples.check, index, each))
 

@@ -24,7 +24,8 @@ class Command(tap.TestCase):
 
     def test_version_is_that_of_the_header(self):
         version = run(PINBUF, "--version").stdout.split()[1]
-        self.assertIn(f'PINBUF_VERSION "{version}"', (tap.TOP / "include/pinbuf/base.h").read_text())
+        header = tap.TOP / "include/pinbuf/base.h"
+        self.assertIn(f'PINBUF_VERSION "{version}"', header.read_text())
 
     def test_wrong_usage_exits_with_2(self):
         cases = [[], ["mend"], ["doctor", "extra"], ["verify", "extra"], ["verify", "--dir"],

@@ -21,7 +21,8 @@ class Demo(tap.TestCase):
             self.assertIn(f"guarantee  {tap.GUARANTEE}", output)
 
     def test_works_with_no_lockable_memory(self):
-        done = run(*tap.with_memlock(0), DEMO, self.file(1 << 20), env={"PINBUF_BACKEND": "fallback"})
+        done = run(*tap.with_memlock(0), DEMO, self.file(1 << 20),
+                   env={"PINBUF_BACKEND": "fallback"})
         self.assertIn("guarantee  pageable", done.stdout)
 
     def test_missing_file_is_named(self):

@@ -304,10 +304,10 @@ static int verify(int argc, char **argv)
 	while ((option = next_option(argc, argv, options)) != -1) {
 		if (option == 'j')
 			json = true;
-		else if (access(optarg, W_OK))
-			return failure("cannot write to %s: %m", optarg);
-		else
+		else if (!access(optarg, W_OK))
 			subject.directory = optarg;
+		else
+			return failure("cannot write to %s: %m", optarg);
 	}
 	if (optind < argc)
 		return usage_error("unexpected argument '%s'", argv[optind]);
