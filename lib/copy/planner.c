@@ -118,7 +118,7 @@ static struct pb_step *merged_steps(const struct pb_lists *lists, size_t *count)
 		free(steps);
 		return NULL;
 	}
-	if (*count < unmerged / 2)
+	if (*count && *count < unmerged / 2)
 		fitted = realloc(steps, *count * sizeof(*steps));
 	return fitted ? fitted : steps;
 }
