@@ -173,6 +173,8 @@ TEST(a_forked_child_gets_workers_of_its_own)
 {
 	pid_t child;
 
+	/* qemu-user aborts when the child of a threaded process starts a thread. */
+	NEED_NATIVE();
 	ASSERT_EQ(0, pinbuf_set_threads(2));
 	send_probe();
 	child = fork();

@@ -168,9 +168,12 @@ TEST_F(queue, its_own_callback_can_destroy_it_but_not_wait_for_it)
 TEST_F(queue, a_child_finds_it_empty_and_usable_while_the_parent_goes_on)
 {
 	int from = 7, parents = 0, childs = 0;
-	struct pinbuf_fence *fence = move(self, &parents, &from, self->gate);
+	struct pinbuf_fence *fence;
 	pid_t child;
 
+	/* qemu-user aborts when the child of a threaded process starts a thread. */
+	NEED_NATIVE();
+	fence = move(self, &parents, &from, self->gate);
 	EXPECT_EQ(-ETIMEDOUT, pinbuf_fence_wait(fence, 5000000));
 	child = fork();
 	if (!child) {
