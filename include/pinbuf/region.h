@@ -29,6 +29,7 @@ enum pinbuf_memory {
  * @PINBUF_REGION_BELOW_4G: physical addresses below 4 GiB; needs the module
  * @PINBUF_REGION_NODE_PREFERRED: on the given NUMA node if it has room
  * @PINBUF_REGION_NODE_STRICT: on the given NUMA node, or fail
+ * @PINBUF_REGION_READ_ONLY: only reported, never asked for: it was received without write access
  */
 enum pinbuf_region_flags {
 	PINBUF_REGION_NO_INHERIT = 1 << 0,
@@ -38,6 +39,7 @@ enum pinbuf_region_flags {
 	PINBUF_REGION_BELOW_4G = 1 << 4,
 	PINBUF_REGION_NODE_PREFERRED = 1 << 5,
 	PINBUF_REGION_NODE_STRICT = 1 << 6,
+	PINBUF_REGION_READ_ONLY = 1 << 7,
 };
 
 /**

@@ -141,7 +141,7 @@ void *pinbuf_slots_data(struct pinbuf_slots *pool, int slot);
  *
  * A reference or a slice keeps the memory mapped after the handle is closed. It holds no slot.
  *
- * Return: the buffer, with no new reference; or NULL with EINVAL.
+ * Return: the buffer, with no new reference; or NULL with EINVAL or EFAULT.
  */
 struct pinbuf *pinbuf_slots_buffer(struct pinbuf_slots *pool);
 

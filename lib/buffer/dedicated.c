@@ -32,6 +32,7 @@ struct pinbuf *pb_buffer_of_span(struct pb_span *span, size_t size)
 		goto release;
 	pb_buffer_init(&dedicated->buf, &ops, span->base, size);
 	dedicated->span = span;
+	dedicated->buf.read_only = span->region->style.flags & PINBUF_REGION_READ_ONLY;
 	if (pb_buffer_register_in(&dedicated->buf, span->base, size, span->heap))
 		goto release;
 	pb_block_count(span->heap, size, true);

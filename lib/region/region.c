@@ -75,6 +75,20 @@ static void enter(struct pb_region *region)
 	pb_backing_unlock();
 }
 
+struct pb_region *pb_region_finish(struct pb_region *region, int err)
+{
+	if (err) {
+		release_memory(region);
+		free(region);
+		errno = -err;
+		return NULL;
+	}
+	if (!(region->style.flags & PINBUF_REGION_SHAREABLE))
+		close_descriptor(region);
+	enter(region);
+	return region;
+}
+
 struct pb_region *pb_region_create(const struct pb_region_request *request)
 {
 	struct pb_region *region = pb_zalloc(sizeof(*region));
@@ -88,25 +102,12 @@ struct pb_region *pb_region_create(const struct pb_region_request *request)
 	region->fd = -1;
 
 	err = pb_source_open(&source, request->hook_pins);
-	if (err)
-		goto free_region;
-	region->backend = source.backend->id;
-	err = source.backend->create(&source, request, region);
-	pb_source_close(&source);
-	if (err)
-		goto release;
-
-	if (!(region->style.flags & PINBUF_REGION_SHAREABLE))
-		close_descriptor(region);
-	enter(region);
-	return region;
-
-release:
-	release_memory(region);
-free_region:
-	free(region);
-	errno = -err;
-	return NULL;
+	if (!err) {
+		region->backend = source.backend->id;
+		err = source.backend->create(&source, request, region);
+		pb_source_close(&source);
+	}
+	return pb_region_finish(region, err);
 }
 
 void pb_region_destroy(struct pb_region *region)

@@ -34,6 +34,7 @@ struct pb_region {
 	enum pinbuf_backend backend;
 	enum pinbuf_guarantee own_guarantee; /* without any hook; under the backing lock */
 	int fd; /* -1 unless it is shareable */
+	_Atomic(uint64_t) identity; /* among its back end's regions; 0 until it is shared */
 	void *keeper; /* the mapping that holds the module's pin on a private region */
 	bool absent; /* in a child that did not inherit it: only the addresses are held */
 	_Atomic(void *) user; /* publishes the heap's record of it */
@@ -48,6 +49,9 @@ size_t pb_region_round(const struct pb_region_style *style, size_t size);
 
 struct pb_region *pb_region_create(const struct pb_region_request *request);
 void pb_region_destroy(struct pb_region *region);
+
+/* The last step of making a region: enters it, or after @err frees what there is of it. */
+struct pb_region *pb_region_finish(struct pb_region *region, int err);
 
 /* Notes that hooks have begun or ceased to pin the region. On ceasing, tries mlock(). */
 void pb_region_set_hook_pinned(struct pb_region *region, bool pinned);

@@ -1,0 +1,29 @@
+/* SPDX-License-Identifier: MIT */
+/* The inside of a pool's handle. */
+#ifndef PB_SHARE_SLOTS_H
+#define PB_SHARE_SLOTS_H
+
+#include <pinbuf/slots.h>
+
+#include "share/layout.h"
+#include "share/member.h"
+
+struct pinbuf_slots {
+	struct pinbuf *buf; /* the slots; it holds the region */
+	const struct pb_region *region;
+	struct pb_layout layout; /* a checked copy */
+	/* Shared, so they may hold anything. A word hands over the bytes of its slot. */
+	_Atomic(uint64_t) *words;
+	atomic_uint *bell;
+	struct pb_member member;
+	atomic_uint cursor; /* where the search for a free slot starts */
+};
+
+/* Fail unless the pool can be used in this process, and has such a slot. */
+int pb_slots_check(const struct pinbuf_slots *pool);
+int pb_slots_check_slot(const struct pinbuf_slots *pool, int slot);
+
+/* Releases what the handle holds, and passes its offers to the pool's maker. */
+void pb_slots_let_go(struct pinbuf_slots *pool);
+
+#endif
