@@ -29,6 +29,7 @@ struct batch {
 	void *context;
 	size_t count;
 	atomic_size_t next;
+	int cpu; /* the caller's, at the start */
 	unsigned int seats; /* workers that may still join */
 	unsigned int helpers; /* workers inside */
 };
@@ -163,6 +164,22 @@ static void run_tasks(struct batch *batch)
 	}
 }
 
+/*
+ * On a busy machine the kernel wakes a thread on its waker's CPU, and may leave the two to share
+ * it for longer than the whole batch takes.
+ */
+static void leave_cpu(int cpu)
+{
+	struct affinity allowed, others;
+
+	if (cpu < 0 || cpu != sched_getcpu() || sched_getaffinity(0, sizeof(allowed), allowed.sets))
+		return;
+	others = allowed;
+	CPU_CLR_S(cpu, sizeof(others), others.sets);
+	if (!sched_setaffinity(0, sizeof(others), others.sets))
+		sched_setaffinity(0, sizeof(allowed), allowed.sets);
+}
+
 /* This and the next two are called with the mutex, and drop it meanwhile. */
 static void help_first_batch(void)
 {
@@ -173,6 +190,7 @@ static void help_first_batch(void)
 		pb_list_del(&batch->link);
 	batch->helpers++;
 	pthread_mutex_unlock(&pool.mutex);
+	leave_cpu(batch->cpu);
 	run_tasks(batch);
 	pthread_mutex_lock(&pool.mutex);
 	if (!--batch->helpers)
@@ -281,6 +299,7 @@ void pb_parallel(size_t count, void (*task)(void *context, size_t index), void *
 	/* Workers use this stack until the end. */
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
 	pb_list_init(&batch.link);
+	batch.cpu = sched_getcpu();
 	batch.seats = pb_min(lock_and_refresh(), count) - 1;
 	if (batch.seats) {
 		pb_list_add_tail(&batch.link, &pool.batches);
