@@ -104,6 +104,8 @@ int pinbuf_inode_attach(struct pinbuf_region *region)
 		simple_release_fs(&pinbuf_mount, &pinbuf_mount_count);
 		return PTR_ERR(inode);
 	}
+	/* Some kernels would make it a regular file, which could be truncated. */
+	inode->i_mode = 0600;
 	inode->i_flags |= S_NOATIME | S_NOCMTIME;
 	inode->i_private = region;
 	region->inode = inode;

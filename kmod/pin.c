@@ -87,6 +87,20 @@ static void unpin_range(struct pinbuf_region *region)
 	mmdrop(region->mm);
 }
 
+/* Shared pages may be another cgroup's already; private ones must all fit the caller's. */
+static bool starts_private(unsigned long address)
+{
+	struct vm_area_struct *vma;
+	bool is_private;
+
+	if (mmap_read_lock_killable(current->mm))
+		return false;
+	vma = vma_lookup(current->mm, address);
+	is_private = vma && !(vma->vm_flags & (VM_MAYSHARE | VM_HUGETLB));
+	mmap_read_unlock(current->mm);
+	return is_private;
+}
+
 static int check_pin(struct pinbuf_ioc_pin *pin)
 {
 	u64 end;
@@ -97,6 +111,8 @@ static int check_pin(struct pinbuf_ioc_pin *pin)
 	if (pin->size > pinbuf_bytes(PINBUF_MAX_PAGES))
 		return pinbuf_refuse(&pin->refusal, PINBUF_REFUSED_SIZE,
 				     pinbuf_bytes(PINBUF_MAX_PAGES), 0);
+	if (starts_private(pin->address))
+		return pinbuf_refuse_impossible(&pin->refusal, PFN_DOWN(pin->size));
 	return 0;
 }
 
@@ -116,9 +132,6 @@ struct file *pinbuf_pin(struct pinbuf_ioc_pin *pin)
 		return file;
 	region = file->private_data;
 
-	err = pinbuf_refuse_impossible(&pin->refusal, nr_pages);
-	if (err)
-		goto put_file;
 	err = pinbuf_region_reserve(region, nr_pages, &pin->refusal);
 	if (err)
 		goto put_file;

@@ -67,7 +67,10 @@ static int refuse_machine(struct pinbuf_ioc_refusal *refusal, unsigned long nr_t
  */
 bool pinbuf_machine_has(unsigned long nr_pages)
 {
-	return si_mem_available() + get_nr_swap_pages() >= (long)nr_pages;
+	long nr_anon =
+		global_node_page_state(NR_ACTIVE_ANON) + global_node_page_state(NR_INACTIVE_ANON);
+
+	return si_mem_available() + min(get_nr_swap_pages(), nr_anon) >= (long)nr_pages;
 }
 
 /* Refuses at once what no amount of reclaim could make room for. */

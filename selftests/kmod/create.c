@@ -71,6 +71,20 @@ TEST_F(pinbuf, each_huge_page_costs_one_fault_and_one_entry)
 	EXPECT_EQ((long long)size, smaps_bytes(bytes, "FilePmdMapped:"));
 }
 
+TEST_F(pinbuf, huge_entries_do_not_depend_on_transparent_huge_pages)
+{
+	const char *setting = "/sys/kernel/mm/transparent_hugepage/enabled";
+	unsigned char *bytes;
+	char before[16];
+
+	NEED_SYSTEM();
+	ASSERT_EQ(1, sscanf(strchr(read_text(setting), '[') ?: "", "[%15[a-z]", before));
+	ASSERT_EQ(0, write_text(setting, "never"));
+	bytes = map_as(self->device, 0, HUGE_PAGE, PROT_READ, MAP_SHARED | MAP_POPULATE);
+	EXPECT_EQ(HUGE_PAGE, smaps_bytes(bytes, "FilePmdMapped:"));
+	EXPECT_EQ(0, write_text(setting, "%s", before));
+}
+
 TEST_F(pinbuf, mappings_have_the_alignment_asked_for)
 {
 	for (uint64_t alignment = 1; alignment <= GIB; alignment *= 8) {

@@ -67,6 +67,26 @@ TEST_F(pinbuf, pages_in_a_pipe_stay_charged_and_keep_their_bytes)
 	EXPECT_TRUE(EVENTUALLY(RISE(total_bytes) == 0));
 }
 
+/* A cached folio has one reference a page, and the core would split one that had no others. */
+TEST_F(pinbuf, no_number_of_references_lets_a_huge_page_be_split)
+{
+	unsigned char *bytes = map(self->device, HUGE_PAGE);
+	struct iovec held = { bytes, 1 };
+	uint64_t pages = HUGE_PAGE / PAGE;
+	int pipes[2];
+
+	NEED_ROOT();
+	ASSERT_EQ(0, pipe(pipes));
+	ASSERT_GT(fcntl(pipes[1], F_SETPIPE_SZ, 2 * HUGE_PAGE), 0);
+	stamp(bytes, HUGE_PAGE, 0);
+	for (uint64_t references = 1; references < pages + 4; references++) {
+		ASSERT_EQ(1, vmsplice(pipes[1], &held, 1, 0));
+		ASSERT_TRUE(references < pages - 4 || !madvise(bytes, PAGE, MADV_COLD));
+	}
+	EXPECT_TRUE(stamped(bytes, HUGE_PAGE, 0));
+	EXPECT_EQ(HUGE_PAGE, smaps_bytes(bytes, "FilePmdMapped:"));
+}
+
 TEST_F(pinbuf, pages_that_io_uring_holds_stay_charged)
 {
 	const uint64_t sizes[] = { 3 * PAGE, 2 * HUGE_PAGE };

@@ -129,6 +129,20 @@ TEST_F(pinbuf, shmem_and_private_file_mappings_can_be_pinned)
 	EXPECT_GE(pin(self->device, map_as(program, 0, PAGE, writable, MAP_PRIVATE), PAGE), 0);
 }
 
+TEST_F(pinbuf, hugetlbfs_can_be_pinned)
+{
+	const char *pool = "/proc/sys/vm/nr_hugepages";
+	uint64_t before = read_number(pool);
+	unsigned char *bytes;
+
+	NEED_SYSTEM();
+	ASSERT_EQ(0, write_number(pool, before + 1));
+	bytes = map_as(-1, 0, HUGE_PAGE, PROT_READ | PROT_WRITE,
+		       MAP_SHARED | MAP_ANONYMOUS | MAP_HUGETLB);
+	EXPECT_EQ(HUGE_PAGE, info_of(pin(self->device, bytes, HUGE_PAGE)).huge_bytes);
+	EXPECT_EQ(0, write_number(pool, before));
+}
+
 TEST_F(pinbuf, a_shared_mapping_of_a_disk_file_cannot_be_pinned)
 {
 	const char *folder = getenv("PINBUF_TEST_DIR");

@@ -56,6 +56,21 @@ TEST_F(pinbuf, a_create_beyond_the_cgroup_fails_and_kills_nobody)
 	EXPECT_EQ(kills, oom_kills());
 }
 
+TEST_F(pinbuf, a_pin_larger_than_the_cgroup_works_only_on_pages_charged_elsewhere)
+{
+	uint64_t size = 16 * MIB;
+	unsigned char *shared = map_as(-1, 0, size, PROT_READ | PROT_WRITE,
+				       MAP_SHARED | MAP_ANONYMOUS | MAP_POPULATE);
+	struct pinbuf_ioc_pin args =
+		ARGS(pin, .address = (uintptr_t)map_anonymous(size, MADV_HUGEPAGE), .size = size);
+
+	NEED_SYSTEM();
+	ASSERT_EQ(0, join_cgroup(size / 2));
+	EXPECT_EQ(-ENOMEM, request(self->device, PINBUF_IOC_PIN, &args));
+	EXPECT_EQ(PINBUF_REFUSED_CGROUP, args.refusal.limit);
+	EXPECT_GE(pin(self->device, shared, size), 0);
+}
+
 TEST_F(pinbuf, a_create_larger_than_the_machine_fails_at_once)
 {
 	struct pinbuf_ioc_create args = ARGS(create, .size = machine_bytes() + PAGE);
