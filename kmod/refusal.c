@@ -64,13 +64,15 @@ static int refuse_machine(struct pinbuf_ioc_refusal *refusal, unsigned long nr_t
 /*
  * The allocator would hand us every page down to its last reserve. We would then fail politely,
  * but some other task's next allocation would call the OOM killer, which cannot see our pages.
+ * So stop early, with a margin: the estimate counts caches that turn out not to shrink.
  */
 bool pinbuf_machine_has(unsigned long nr_pages)
 {
 	long nr_anon =
 		global_node_page_state(NR_ACTIVE_ANON) + global_node_page_state(NR_INACTIVE_ANON);
+	long margin = clamp_t(long, totalram_pages() / 32, PFN_DOWN(SZ_32M), PFN_DOWN(SZ_256M));
 
-	return si_mem_available() + min(get_nr_swap_pages(), nr_anon) >= (long)nr_pages;
+	return si_mem_available() + min(get_nr_swap_pages(), nr_anon) >= (long)nr_pages + margin;
 }
 
 /* Refuses at once what no amount of reclaim could make room for. */

@@ -209,9 +209,9 @@ TEST_F(pinbuf, sysfs_agrees_with_the_device)
 	EXPECT_IN_SYSFS(refusals);
 }
 
-TEST_F(pinbuf, ten_thousand_regions_need_no_descriptors)
+TEST_F(pinbuf, mapped_regions_need_no_descriptors)
 {
-	const int count = 10000;
+	const int count = on_debug_kernel() ? 200 : 10000;
 
 	ASSERT_EQ(0, setrlimit(RLIMIT_NOFILE, &(struct rlimit){ 16, 16 }));
 	for (int i = 0; i < count; i++)

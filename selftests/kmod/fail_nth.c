@@ -103,12 +103,12 @@ static int step_export(void)
 	return closed(export_part(given.region, 0, SIZE));
 }
 
+/* Without a vmap: the dma-buf core warns whenever an exporter fails one. */
 static int step_import(void)
 {
 	int importer = open("/dev/pinbuf_importer", O_RDWR), result = 0;
 
-	if (importer < 0 || ioctl(importer, IMPORTER_ATTACH, given.dmabuf) ||
-	    ioctl(importer, IMPORTER_INCREMENT))
+	if (importer < 0 || ioctl(importer, IMPORTER_ATTACH, given.dmabuf))
 		result = -errno;
 	close(importer);
 	return result;

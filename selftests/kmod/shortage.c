@@ -19,6 +19,27 @@ static long long oom_kills(void)
 	return number_after(read_text("/proc/vmstat"), "oom_kill ");
 }
 
+/* First: after the failures that the tests below cause, the kernel skips compaction for a while. */
+TEST_F(pinbuf, huge_pages_are_won_back_from_the_page_cache)
+{
+	const char *folder = getenv("PINBUF_TEST_DIR");
+	uint64_t size = machine_bytes() / 32 / HUGE_PAGE * HUGE_PAGE;
+	int file, fd;
+
+	NEED_SYSTEM();
+	NEED_SMALL_MACHINE();
+	NEED_DISK_DIR();
+	/* Reading a hole fills the cache with no I/O. */
+	file = open(folder, O_TMPFILE | O_RDWR, 0600);
+	ASSERT_EQ(0, ftruncate(file, (off_t)machine_bytes()));
+	ASSERT_EQ(0, madvise(map_as(file, 0, machine_bytes(), PROT_READ, MAP_SHARED),
+			     machine_bytes(), MADV_POPULATE_READ));
+
+	fd = create(self->device, 4 * size);
+	ASSERT_GE(fd, 0);
+	EXPECT_GE(info_of(fd).huge_bytes, 3 * size);
+}
+
 TEST_F(pinbuf, a_cgroups_use_rises_and_falls_with_its_regions)
 {
 	uint64_t size = 32 * MIB + 256 * PAGE, slack = 2 * MIB, before;
@@ -161,24 +182,6 @@ TEST_F(pinbuf, without_a_free_huge_page_a_large_region_takes_single_ones)
 	EXPECT_LT(info_of(fd).huge_bytes, size / 2);
 	stamp(map(fd, size), size, 0);
 	EXPECT_TRUE(stamped(map(fd, size), size, 0));
-}
-
-TEST_F(pinbuf, huge_pages_are_won_back_from_the_page_cache)
-{
-	const char *folder = getenv("PINBUF_TEST_DIR");
-	uint64_t size = machine_bytes() / 32 / HUGE_PAGE * HUGE_PAGE;
-	int file;
-
-	NEED_SYSTEM();
-	NEED_SMALL_MACHINE();
-	NEED_DISK_DIR();
-	/* Reading a hole fills the cache with no I/O. */
-	file = open(folder, O_TMPFILE | O_RDWR, 0600);
-	ASSERT_EQ(0, ftruncate(file, (off_t)machine_bytes()));
-	ASSERT_EQ(0, madvise(map_as(file, 0, machine_bytes(), PROT_READ, MAP_SHARED),
-			     machine_bytes(), MADV_POPULATE_READ));
-
-	EXPECT_GE(info_of(create(self->device, 4 * size)).huge_bytes, 3 * size);
 }
 
 TEST_F(pinbuf, a_large_create_yields_the_cpu_and_ends_when_killed)

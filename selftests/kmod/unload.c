@@ -94,8 +94,7 @@ TEST_F(pinbuf, the_caps_are_set_at_load_or_have_their_defaults)
 
 TEST_F(pinbuf, each_of_many_loads_serves_a_region)
 {
-	const char *kernel = getenv("PINBUF_TEST_KERNEL");
-	int loads = kernel && !strcmp(kernel, "debug") ? 100 : 5;
+	int loads = on_debug_kernel() ? 100 : 5;
 
 	NEED_SYSTEM();
 	NEED_MODULE_FILE();
