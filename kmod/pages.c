@@ -6,6 +6,7 @@
 #include "internal.h"
 
 #define NODE_FLAGS (PINBUF_CREATE_NODE_PREFERRED | PINBUF_CREATE_NODE_STRICT)
+#define HARD_TRIES 4
 
 static gfp_t gfp_for(const struct pinbuf_ioc_create *create)
 {
@@ -85,22 +86,28 @@ static bool add_contiguous_pages(struct pinbuf_region *region,
 	return true;
 }
 
-/* A chunk is one huge page's worth, or what remains at the region's end. */
+/*
+ * A chunk is one huge page's worth, or what remains at the region's end.
+ *
+ * Where the page cache has filled memory, nothing short of __GFP_RETRY_MAYFAIL finds a huge page.
+ * Where memory is fragmented past repair that is slow, so a run of @misses lowers the effort.
+ */
 static bool add_chunk(struct pinbuf_region *region, const struct pinbuf_ioc_create *create,
-		      unsigned long nr_pages)
+		      unsigned long nr_pages, unsigned int *misses)
 {
+	gfp_t effort = *misses < HARD_TRIES ? __GFP_RETRY_MAYFAIL : __GFP_NORETRY;
 	bool whole = nr_pages == PINBUF_HUGE_PAGES;
 
 	if (create->flags & (PINBUF_CREATE_HUGE | PINBUF_CREATE_CONTIGUOUS))
 		return whole ? add_huge_page(region, create, __GFP_RETRY_MAYFAIL) :
 			       add_contiguous_pages(region, create, nr_pages);
 
-	/*
-	 * At this order the allocator reclaims and compacts once, and never kills. __GFP_NORETRY
-	 * would skip even that, and find no huge page wherever the page cache has filled memory.
-	 */
-	return (whole && add_huge_page(region, create, 0)) ||
-	       add_single_pages(region, create, nr_pages);
+	if (whole && add_huge_page(region, create, effort)) {
+		*misses = 0;
+		return true;
+	}
+	++*misses;
+	return add_single_pages(region, create, nr_pages);
 }
 
 /* __GFP_DMA32 promises nothing on a machine that lacks the zone, or has it higher up. */
@@ -116,6 +123,7 @@ static int fill(struct pinbuf_region *region, struct pinbuf_ioc_create *create,
 		unsigned long nr_pages)
 {
 	bool placed = create->flags & ~PINBUF_CREATE_NODE_PREFERRED;
+	unsigned int misses = 0;
 
 	while (region->nr_pages < nr_pages) {
 		unsigned long first = region->nr_pages;
@@ -123,7 +131,7 @@ static int fill(struct pinbuf_region *region, struct pinbuf_ioc_create *create,
 
 		if (fatal_signal_pending(current))
 			return -EINTR;
-		if (!pinbuf_machine_has(nr) || !add_chunk(region, create, nr))
+		if (!pinbuf_machine_has(nr) || !add_chunk(region, create, nr, &misses))
 			return pinbuf_refuse_shortage(&create->refusal, region->nr_pages, nr,
 						      placed);
 		if (create->flags & PINBUF_CREATE_BELOW_4G && !lies_below_4g(region, first))
