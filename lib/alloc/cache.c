@@ -9,8 +9,8 @@
 
 #define BATCH (PB_STACK_DEPTH / 2)
 
-/* Together, the caches may hold a sixteenth of what the heap has in use. */
-#define BUDGET_SHARE 16
+/* Together, the caches may hold this share of what the heap has in use. */
+#define BUDGET_SHARE 24
 #define LEAST_BUDGET (PB_MIB / PB_PAGE)
 #define MOST_BUDGET (64 * PB_MIB / PB_PAGE)
 

@@ -3,6 +3,7 @@
 #include "alloc/demand.h"
 
 #define LEAST_POOL (4 * PB_PAGE)
+#define LEAST_CELL (4 * PB_PAGE)
 #define MOST_BLOCKS (1U << 24)
 /* A demand that has stood for this many allocations is the peak, even if blocks stay pending. */
 #define STEADY_AFTER 256
@@ -50,15 +51,23 @@ void *pb_alloc_and_learn(struct pb_learner *learner, struct pb_pool *pool, struc
 	return ptr;
 }
 
-bool pb_shape_pool(struct pb_demand *shape, const struct pb_pool *old, size_t most)
+bool pb_shape_pool(struct pb_pool_shape *shape, struct pb_demand peak, const struct pb_pool *old,
+		   size_t most)
 {
-	size_t old_blocks = old ? old->capacity : 0;
-	size_t size = pb_min(shape->bytes, PB_MAX_BLOCK);
-	bool more_blocks = shape->blocks > old_blocks && old_blocks < MOST_BLOCKS;
+	size_t old_capacity = old ? old->capacity : 0;
+	size_t bytes = pb_min(peak.bytes, PB_MAX_BLOCK);
+	size_t size, cell;
 
 	/* A little to spare, since rounds that vary would otherwise grow it again and again. */
-	size = pb_max(pb_max(size + size / 8, pb_pool_size(old)), LEAST_POOL);
-	shape->bytes = pb_min(pb_align_up(size, PB_PAGE), pb_align_down(most, PB_PAGE));
-	shape->blocks = pb_min(pb_max(shape->blocks * 2 + 32, old_blocks), MOST_BLOCKS);
-	return shape->bytes >= LEAST_POOL && (shape->bytes > pb_pool_size(old) || more_blocks);
+	size = pb_max(pb_max(bytes + bytes / 8, pb_pool_size(old)), LEAST_POOL);
+	shape->size = pb_min(pb_align_up(size, PB_PAGE), pb_align_down(most, PB_PAGE));
+	shape->capacity = pb_min(pb_max(peak.blocks * 2 + 32, old_capacity), MOST_BLOCKS);
+
+	/* Rounding to cells may use up half of what is spare. */
+	cell = shape->size > bytes ? (shape->size - bytes) / 2 / peak.blocks : 0;
+	shape->cell_shift = cell >= LEAST_CELL ? pb_log2(cell) : 0;
+
+	return shape->size >= LEAST_POOL &&
+	       (shape->size > pb_pool_size(old) ||
+		(peak.blocks > old_capacity && old_capacity < MOST_BLOCKS));
 }

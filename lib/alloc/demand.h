@@ -29,7 +29,8 @@ static inline size_t pb_footprint(size_t alignment, size_t size)
 void *pb_alloc_and_learn(struct pb_learner *learner, struct pb_pool *pool, struct pb_demand outside,
 			 size_t alignment, size_t size, struct pb_demand *grow_to);
 
-/* Turns a peak into the shape of a pool of at most @most bytes. False if @old is as good. */
-bool pb_shape_pool(struct pb_demand *shape, const struct pb_pool *old, size_t most);
+/* Shapes a pool of at most @most bytes for a @peak. False if @old is as good. */
+bool pb_shape_pool(struct pb_pool_shape *shape, struct pb_demand peak, const struct pb_pool *old,
+		   size_t most);
 
 #endif

@@ -6,8 +6,8 @@
 #include "alloc/thread.h"
 #include "base/error.h"
 
-/* Doubling would hold twice what is live. */
-#define GROWTH_SHARE 16
+/* The last step is mostly unused: doubling would hold twice what is live. */
+#define GROWTH_SHARE 32
 /* The largest buffer that io_uring registers. */
 #define LARGEST_STEP (1024 * PB_MIB)
 /* About a second: the grower's hook may be waiting for this very thread. */

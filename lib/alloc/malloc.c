@@ -180,6 +180,8 @@ static pb_inline int free_extent(void *ptr, struct pb_page *page)
 		pb_leave_quickly(self);
 		return recycle(ptr, word);
 	}
+	/* It is the next of its length to be handed out, and written. */
+	__builtin_prefetch(ptr, 1);
 	pb_debug_free(ptr, pb_word_size(word));
 	pb_cache_push_extent(cache, ptr, page, pages);
 	pb_count_free(&cache->counts, pb_word_size(word));

@@ -27,9 +27,10 @@ static void mark_pages(const struct pb_pool *pool, struct pb_carving *carving)
 	}
 }
 
-struct pb_pool *pb_pool_create(size_t size, size_t blocks)
+struct pb_pool *pb_pool_create(const struct pb_pool_shape *shape)
 {
-	struct pb_pool *pool = calloc(1, struct_bytes(blocks));
+	struct pb_pool *pool = calloc(1, struct_bytes(shape->capacity));
+	size_t size = shape->size;
 
 	if (!pool)
 		return NULL;
@@ -40,7 +41,8 @@ struct pb_pool *pb_pool_create(size_t size, size_t blocks)
 	}
 	pool->carving.is_pool = true;
 	pool->end = pool->base + size;
-	pool->capacity = (uint32_t)blocks;
+	pool->capacity = (uint32_t)shape->capacity;
+	pool->cell_shift = shape->cell_shift;
 	pb_write(&pool->entries[0].state.word, PB_NOTED);
 	pool->entries[0].end = pool->base;
 

@@ -18,6 +18,7 @@ struct pb_pool {
 	char *base, *end;
 	_Atomic(uint32_t) top; /* the last entry in use; publishes it */
 	uint32_t capacity; /* the last entry there is */
+	unsigned int cell_shift; /* 0 if blocks are packed */
 	struct pb_list link; /* among the orphans */
 	struct pb_retiree retiree;
 	struct pb_pool_entry entries[]; /* the first is no block, and is never free */
@@ -43,6 +44,20 @@ static pb_inline uint32_t pb_pool_last(struct pb_pool *pool)
 	return last;
 }
 
+/*
+ * The room that a block takes. Whole cells make blocks start at the same few places round after
+ * round, so their first lines and descriptors stay cached; a line more for each spreads those
+ * places over the cache's sets.
+ */
+static pb_inline size_t pb_pool_stride(const struct pb_pool *pool, size_t length)
+{
+	size_t cells = ((length - 1) >> pool->cell_shift) + 1;
+
+	if (length < PB_PAGE || !pool->cell_shift)
+		return length;
+	return (cells << pool->cell_shift) + cells * PB_CACHE_LINE;
+}
+
 /* NULL if the block does not fit. */
 static pb_inline void *pb_pool_alloc(struct pb_pool *pool, size_t alignment, size_t size)
 {
@@ -59,7 +74,7 @@ static pb_inline void *pb_pool_alloc(struct pb_pool *pool, size_t alignment, siz
 	if (((uintptr_t)start ^ (uintptr_t)pb_read(&last->start)) >> PB_PAGE_SHIFT)
 		pb_write(&pb_page_at(start)->first_block, index);
 	pb_write(&last[1].start, start);
-	last[1].end = start + length;
+	last[1].end = start + pb_min(pb_pool_stride(pool, length), room - padding);
 	pb_block_begin(start, &last[1].state, size, alignment);
 	pb_publish(&pool->top, index);
 	return start;
@@ -96,8 +111,14 @@ static pb_inline bool pb_pool_free(struct pb_page *page, void *ptr)
 	return atomic_compare_exchange_strong(&state->word, &word, 0);
 }
 
-/* A pool of @size bytes, more than a page, and up to @blocks blocks; NULL if memory is short. */
-struct pb_pool *pb_pool_create(size_t size, size_t blocks);
+struct pb_pool_shape {
+	size_t size; /* whole pages, and more than one */
+	size_t capacity;
+	unsigned int cell_shift;
+};
+
+/* NULL if memory is short. */
+struct pb_pool *pb_pool_create(const struct pb_pool_shape *shape);
 /* Frees a pool that nobody allocates from, and whose blocks are all free. */
 void pb_pool_destroy(struct pb_pool *pool);
 

@@ -173,7 +173,8 @@ void pinbuf_scratch_release(void)
 }
 
 /* Shapes the next pool, and lets the old one go first, to make room. False if that is as good. */
-static bool plan_growth(struct pb_scratch *scratch, struct pb_demand *shape, uint64_t limit)
+static bool plan_growth(struct pb_scratch *scratch, struct pb_demand peak, uint64_t limit,
+			struct pb_pool_shape *shape)
 {
 	uint64_t others, room;
 	bool better;
@@ -182,7 +183,7 @@ static bool plan_growth(struct pb_scratch *scratch, struct pb_demand *shape, uin
 	others = pool_bytes - pb_pool_size(scratch->pool);
 	room = limit > others ? limit - others : 0;
 	better = !scratch->ended &&
-		 pb_shape_pool(shape, scratch->pool,
+		 pb_shape_pool(shape, peak, scratch->pool,
 			       room < scratch->ceiling ? (size_t)room : scratch->ceiling);
 	if (better)
 		replace_pool(scratch, NULL);
@@ -191,22 +192,23 @@ static bool plan_growth(struct pb_scratch *scratch, struct pb_demand *shape, uin
 	return better;
 }
 
-static void grow(struct pb_scratch *scratch, struct pb_demand shape)
+static void grow(struct pb_scratch *scratch, struct pb_demand peak)
 {
 	struct pinbuf_settings settings;
+	struct pb_pool_shape shape;
 	struct pb_pool *pool;
 
-	if (pb_settings(&settings) || !plan_growth(scratch, &shape, settings.scratch_limit))
+	if (pb_settings(&settings) || !plan_growth(scratch, peak, settings.scratch_limit, &shape))
 		return;
-	pool = pb_pool_create(shape.bytes, shape.blocks);
+	pool = pb_pool_create(&shape);
 
 	pb_alloc_lock();
 	if (!pool)
-		scratch->ceiling = shape.bytes / 2;
+		scratch->ceiling = shape.size / 2;
 	/* A release, a fork or another pool's growth may have come in between. */
 	if (pool && !scratch->ended && !pb_read(&pb_span_at(pool->base)->retired) &&
-	    pool_bytes + shape.bytes <= settings.scratch_limit) {
-		pool_bytes += shape.bytes;
+	    pool_bytes + shape.size <= settings.scratch_limit) {
+		pool_bytes += shape.size;
 		grows++;
 		replace_pool(scratch, pool);
 		pool = NULL;

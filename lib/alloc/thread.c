@@ -6,6 +6,7 @@
 #include <sys/syscall.h>
 
 #include "alloc/cache.h"
+#include "alloc/check.h"
 #include "alloc/scratch.h"
 #include "alloc/span.h"
 #include "alloc/thread.h"
@@ -158,6 +159,10 @@ void pb_resume_threads(void)
 {
 	struct pb_thread *thread;
 
+#ifdef PINBUF_CHECK_HEAP
+	if (pb_broken_invariant())
+		__builtin_trap();
+#endif
 	pb_list_for_each(thread, &pb_threads, link)
 		pb_publish(&thread->paused, !have_barrier);
 	pb_alloc_unlock();

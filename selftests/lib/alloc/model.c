@@ -1,0 +1,217 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Random calls from several threads, against a table of what should be live. */
+#include <pthread.h>
+
+#include <pinbuf/pinbuf.h>
+
+#include "common/test.h"
+
+#include "alloc/check.h"
+#include "alloc/thread.h"
+
+#define THREADS 3
+#define ENTRIES 512
+#define STAMP 48
+
+/* Any thread may pick any entry, so most frees are of another thread's block. */
+struct entry {
+	pthread_mutex_t lock;
+	char *ptr;
+	size_t size, alignment;
+	uint64_t pattern;
+};
+
+struct model {
+	struct entry entries[ENTRIES];
+	struct pinbuf_heap *heap;
+	_Atomic(uint64_t) seed;
+	_Atomic(const char *) fault;
+	int steps;
+};
+
+static void expect(struct model *model, bool condition, const char *what)
+{
+	const char *none = NULL;
+
+	if (!condition)
+		atomic_compare_exchange_strong(&model->fault, &none, what);
+}
+
+static const char *broken_invariant(void)
+{
+	const char *broken;
+
+	pb_pause_threads();
+	broken = pb_broken_invariant();
+	pb_resume_threads();
+	return broken;
+}
+
+static size_t edge(size_t size)
+{
+	return size < STAMP ? size : STAMP;
+}
+
+/* Both ends, which is where an overlap with a neighbour shows. */
+static void stamp(struct entry *entry, uint64_t *random)
+{
+	size_t tail = entry->size - edge(entry->size);
+
+	entry->pattern = test_random(random) >> 8;
+	test_fill(entry->ptr, edge(entry->size), entry->pattern);
+	test_fill(entry->ptr + tail, edge(entry->size), entry->pattern + tail);
+}
+
+static void verify(struct model *model, const struct entry *entry, uint64_t *random)
+{
+	struct pinbuf_info info = { .struct_size = sizeof(info) };
+	size_t length = edge(entry->size), tail = entry->size - length;
+	char *inner = entry->ptr + (entry->size ? test_random_below(random, entry->size) : 0);
+
+	expect(model,
+	       test_matching(entry->ptr, length, entry->pattern) == length &&
+		       test_matching(entry->ptr + tail, length, entry->pattern + tail) == length,
+	       "a block keeps its bytes");
+	expect(model, !((uintptr_t)entry->ptr % entry->alignment), "a block is aligned");
+	expect(model,
+	       !pinbuf_lookup(inner, &info) && info.base == entry->ptr && info.size == entry->size,
+	       "lookup finds a block from any byte");
+	expect(model, pinbuf_usable_size(entry->ptr) == entry->size, "the usable size is exact");
+	if (inner != entry->ptr && !test_random_below(random, 8))
+		expect(model, pinbuf_free(inner) == -EINVAL, "an interior pointer is refused");
+}
+
+static size_t draw_size(uint64_t *random)
+{
+	return test_random_size(random, 1, test_random_below(random, 32) ? KiB(64) : MiB(3)) - 1;
+}
+
+static void allocate(struct model *model, struct entry *entry, uint64_t *random)
+{
+	size_t alignment = test_random_below(random, 4) ? 0 : 1UL << test_random_below(random, 17);
+	uint64_t source = test_random_below(random, 8);
+
+	entry->size = draw_size(random);
+	entry->alignment = alignment > 64 ? alignment : 64;
+	if (source == 0)
+		entry->ptr = pinbuf_scratch_alloc(alignment, entry->size);
+	else if (source == 1)
+		entry->ptr = pinbuf_scratch_alloc_keyed(model, alignment, entry->size);
+	else if (source < 4)
+		entry->ptr = pinbuf_heap_alloc(model->heap, alignment, entry->size);
+	else
+		entry->ptr = pinbuf_aligned_alloc(alignment, entry->size);
+	expect(model, entry->ptr, "an allocation succeeds");
+}
+
+static void reallocate(struct model *model, struct entry *entry, uint64_t *random)
+{
+	size_t size = draw_size(random);
+	size_t kept = edge(size < entry->size ? size : entry->size);
+	char *moved = pinbuf_realloc(entry->ptr, size);
+
+	expect(model, moved && test_matching(moved, kept, entry->pattern) == kept,
+	       "realloc keeps the bytes");
+	entry->ptr = moved;
+	entry->size = size;
+}
+
+static void step(struct model *model, uint64_t *random)
+{
+	struct entry *entry = &model->entries[test_random_below(random, ENTRIES)];
+
+	pthread_mutex_lock(&entry->lock);
+	if (entry->ptr)
+		verify(model, entry, random);
+	if (!entry->ptr) {
+		allocate(model, entry, random);
+	} else if (!test_random_below(random, 3)) {
+		reallocate(model, entry, random);
+	} else {
+		expect(model, !pinbuf_free(entry->ptr), "a live block can be freed");
+		entry->ptr = NULL;
+	}
+	if (entry->ptr)
+		stamp(entry, random);
+	pthread_mutex_unlock(&entry->lock);
+}
+
+static void *run(void *context)
+{
+	struct model *model = context;
+	uint64_t random = model->seed++;
+
+	for (int i = 0; i < model->steps && !model->fault; i++) {
+		step(model, &random);
+		if (!test_random_below(&random, 500)) {
+			const char *broken = broken_invariant();
+
+			expect(model, !broken, broken);
+		}
+		if (!test_random_below(&random, 8000))
+			pinbuf_trim();
+	}
+	return NULL;
+}
+
+static int count_bytes(const struct pinbuf_info *info, void *bytes)
+{
+	*(size_t *)bytes += info->size + 1;
+	return 0;
+}
+
+TEST(random_calls_agree_with_the_model)
+{
+	struct pinbuf_heap_opts opts = { .struct_size = sizeof(opts),
+					 .memory = PINBUF_MEMORY_SHARED };
+	struct pinbuf_stats stats = { .struct_size = sizeof(stats) };
+	size_t expected = 0, walked = 0;
+	pthread_t threads[THREADS];
+	static struct model model;
+
+	model.seed = test_seed();
+	model.steps = test_is_slow() ? 8000 : 100000;
+	model.heap = pinbuf_heap_create(&opts);
+	ASSERT_NE(NULL, model.heap);
+	for (int i = 0; i < ENTRIES; i++)
+		pthread_mutex_init(&model.entries[i].lock, NULL);
+
+	for (int i = 0; i < THREADS; i++)
+		ASSERT_EQ(0, pthread_create(&threads[i], NULL, run, &model));
+	for (int i = 0; i < THREADS; i++)
+		pthread_join(threads[i], NULL);
+	ASSERT_STREQ("", model.fault ? (const char *)model.fault : "");
+
+	ASSERT_EQ(0, pinbuf_walk(count_bytes, &walked));
+	for (struct entry *entry = model.entries; entry < model.entries + ENTRIES; entry++) {
+		expected += entry->ptr ? entry->size + 1 : 0;
+		ASSERT_EQ(0, pinbuf_free(entry->ptr));
+	}
+	EXPECT_EQ(expected, walked);
+
+	pinbuf_trim();
+	EXPECT_EQ(NULL, broken_invariant());
+	ASSERT_EQ(0, pinbuf_stats(NULL, &stats));
+	EXPECT_EQ(0, stats.live_bytes);
+	EXPECT_EQ(0, stats.live_blocks);
+	EXPECT_EQ(0, stats.held_bytes);
+}
+
+TEST(the_invariant_check_sees_damaged_books)
+{
+	char *block = pinbuf_malloc(KiB(100));
+	const char *broken;
+
+	ASSERT_NE(NULL, block);
+	ASSERT_EQ(NULL, broken_invariant());
+
+	pb_pause_threads();
+	pb_page_at(block)->length++;
+	broken = pb_broken_invariant();
+	pb_page_at(block)->length--;
+	pb_resume_threads();
+	EXPECT_NE(NULL, broken);
+	EXPECT_EQ(0, pinbuf_free(block));
+}
+
+TEST_HARNESS_MAIN
