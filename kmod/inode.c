@@ -14,8 +14,6 @@
 
 #include "internal.h"
 
-#define PINBUF_FS_MAGIC 0x70696e62 /* "pinb" */
-
 /* Guarded by simple_pin_fs(); each region has one count. */
 static struct vfsmount *pinbuf_mount;
 static int pinbuf_mount_count;

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* No road leads from a read-only descriptor to a write. */
 #include <sys/uio.h>
+#include <sys/vfs.h>
 
 #include "fixture.h"
 
@@ -31,6 +32,23 @@ TEST_F(pinbuf, a_reader_sees_what_the_writer_writes)
 	EXPECT_EQ(0, info_of(writable).state);
 	EXPECT_EQ(info_of(writable).id, info_of(fd).id);
 	EXPECT_EQ(SIZE, RISE(total_bytes));
+}
+
+TEST_F(pinbuf, each_descriptor_is_recognisable_and_has_locks_of_its_own)
+{
+	int writable = create(self->device, PAGE), first = read_only(writable);
+	int second = read_only(writable);
+	struct flock lock = { .l_type = F_WRLCK, .l_len = 1 };
+	struct statfs filesystem;
+
+	ASSERT_EQ(0, fstatfs(first, &filesystem));
+	EXPECT_EQ(PINBUF_FS_MAGIC, filesystem.f_type);
+
+	ASSERT_EQ(0, fcntl(first, F_OFD_SETLK, &(struct flock){ .l_type = F_RDLCK, .l_len = 1 }));
+	ASSERT_EQ(0, fcntl(second, F_OFD_GETLK, &lock));
+	EXPECT_EQ(F_RDLCK, lock.l_type);
+	close(first);
+	EXPECT_EQ(0, fcntl(writable, F_OFD_SETLK, &(struct flock){ .l_type = F_WRLCK }));
 }
 
 TEST_F(pinbuf, the_descriptor_cannot_be_made_to_write)

@@ -25,6 +25,9 @@
 
 #define PINBUF_DEVICE_PATH "/dev/pinbuf"
 
+/* What fstatfs() gives as f_type for a region or pin: check a stranger's descriptor with it. */
+#define PINBUF_FS_MAGIC 0x70696e62 /* "pinb" */
+
 /* The room for a name, with its terminating NUL. */
 #define PINBUF_NAME_SIZE 64
 
@@ -309,7 +312,8 @@ struct pinbuf_ioc_export {
  * @flags: zero
  *
  * On a region. Returns a descriptor for the same bytes that cannot be mapped writable, pinned for
- * writing, exported or reopened. Other descriptors and mappings keep their rights.
+ * writing, exported or reopened. Other descriptors and mappings keep their rights. Each is a new
+ * open file description, with locks of its own.
  *
  * Errors: EOPNOTSUPP (a pin), ENOMEM.
  */
