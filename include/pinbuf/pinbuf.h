@@ -13,6 +13,7 @@
 #include <pinbuf/base.h>
 #include <pinbuf/buffer.h>
 #include <pinbuf/copy.h>
+#include <pinbuf/dma.h>
 #include <pinbuf/fence.h>
 #include <pinbuf/file.h>
 #include <pinbuf/heap.h>

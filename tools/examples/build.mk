@@ -1,13 +1,15 @@
 # SPDX-License-Identifier: MIT
-# The demo. An example that needs more than the library has its rules in NAME.mk.
+# Each C file here is a whole program. One that needs more than the library says so in NAME.mk.
 
+EXAMPLES := $(patsubst tools/%.c,$(O)/%,$(sort $(wildcard tools/examples/*.c)))
 DEMO := $(O)/examples/demo
 
-.PHONY: demo
+.PHONY: examples demo
 
-everything: $(DEMO)
+everything: examples
+examples: $(EXAMPLES) ## build the example programs
 
-$(DEMO): $(call objects,tools/examples/demo.c) $(LIB_A)
+$(EXAMPLES): $(O)/examples/%: $(O)/obj/tools/examples/%.o $(LIB_A)
 	$(link)
 
 demo: all $(DEMO) ## load a file (FILE=...), slice, scatter and gather it

@@ -1,0 +1,3 @@
+# SPDX-License-Identifier: MIT
+
+$(O)/examples/cuda: LOCAL_LDLIBS += -ldl

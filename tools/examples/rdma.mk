@@ -1,0 +1,3 @@
+# SPDX-License-Identifier: MIT
+
+$(O)/examples/rdma: LOCAL_LDLIBS += -libverbs
