@@ -24,12 +24,16 @@
 #define pb_debug_forbid(base, size) ((void)VALGRIND_MAKE_MEM_NOACCESS(base, size))
 #define pb_debug_allow(base, size) ((void)VALGRIND_MAKE_MEM_DEFINED(base, size))
 #define pb_debug_alloc(base, size) VALGRIND_MALLOCLIKE_BLOCK(base, size, 0, 0)
-#define pb_debug_free(base, size) VALGRIND_FREELIKE_BLOCK(base, 0)
+
+static inline void pb_debug_free(void *base, size_t size)
+{
+	VALGRIND_FREELIKE_BLOCK(base, 0);
+}
 #else
-#define pb_debug_forbid(base, size) ((void)0)
-#define pb_debug_allow(base, size) ((void)0)
-#define pb_debug_alloc(base, size) ((void)0)
-#define pb_debug_free(base, size) ((void)0)
+#define pb_debug_forbid(base, size) ((void)(base), (void)(size))
+#define pb_debug_allow(base, size) ((void)(base), (void)(size))
+#define pb_debug_alloc(base, size) ((void)(base), (void)(size))
+#define pb_debug_free(base, size) ((void)(base), (void)(size))
 #endif
 
 static inline void pb_debug_resize(void *base, size_t old, size_t size)
