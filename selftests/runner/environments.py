@@ -71,7 +71,7 @@ def limited(host: frozenset[str]) -> Environment:
 def sanitized(name: str, sanitizers: str, host: frozenset[str]) -> Environment:
     return Environment(
         name, host | {name, "sanitizer"}, OUTPUT / name,
-        (f"SANITIZE={sanitizers}", "CFLAGS=-O1 -g"),
+        (f"SANITIZE={sanitizers}", "CHECK_HEAP=1", "CFLAGS=-O1 -g"),
         {"ASAN_OPTIONS": SANITIZER_OPTIONS, "UBSAN_OPTIONS": "print_stacktrace=1",
          "TSAN_OPTIONS": f"{SANITIZER_OPTIONS}:die_after_fork=0:atexit_sleep_ms=0"})
 

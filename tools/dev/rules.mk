@@ -12,9 +12,11 @@ WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wundef -Wvla -Wstrict-prototypes 
 	-Wmissing-prototypes -Wno-unused-parameter $(if $(WERROR),-Werror)
 INSTRUMENT := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all \
 	-fno-omit-frame-pointer)
+DEBUG_AIDS := $(if $(VALGRIND),-DPINBUF_VALGRIND) $(if $(CHECK_HEAP),-DPINBUF_CHECK_HEAP)
 
 # A folder adds to LOCAL_CFLAGS and LOCAL_LDLIBS for its own targets.
-ALL_CPPFLAGS = -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -Iinclude -Iinclude/uapi $(CPPFLAGS)
+ALL_CPPFLAGS = -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -Iinclude -Iinclude/uapi $(DEBUG_AIDS) \
+	$(CPPFLAGS)
 ALL_CFLAGS = -std=gnu11 -pthread $(WARNINGS) $(INSTRUMENT) $(CFLAGS) $(LOCAL_CFLAGS)
 ALL_LDFLAGS = -pthread $(INSTRUMENT) $(LDFLAGS)
 
