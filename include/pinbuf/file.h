@@ -145,7 +145,7 @@ struct pinbuf *pinbuf_load(const char *path, uint64_t offset, size_t size,
  * @opts: may be NULL
  *
  * The descriptor keeps its flags and its position. A pipe is read no further than the range.
- * Every mode but read may open and close another descriptor of the file, and so end the
+ * Every mode but read may open and close another descriptor of a regular file, and so end the
  * process's F_SETLK locks on it.
  *
  * Return: as pinbuf_load(); EBADF.
@@ -228,7 +228,8 @@ int pinbuf_read_into_fd(int fd, const struct pinbuf_file_read *reads, size_t cou
  * @buf: any buffer; others have nothing to load
  *
  * A slice that is loaded before its parent reads only its own range, into bytes of its own. One
- * that is loaded after it shares the parent's. Threads that ask at once share one load.
+ * that is loaded after it shares the parent's. Threads that ask at once share one load. The bytes
+ * lie in a buffer of another kind, which is what pinbuf_lookup() and pinbuf_owner() find.
  *
  * Return: 0, or an error as from pinbuf_load(), after which the call can be tried again.
  */

@@ -1,0 +1,66 @@
+// SPDX-License-Identifier: MIT
+/* The words for what goes wrong with files. */
+#include <stdio.h>
+
+#include "file/failure.h"
+
+char *pb_origin_name(struct pb_origin origin)
+{
+	char *name;
+	int length;
+
+	if (origin.by_fd)
+		length = asprintf(&name, "descriptor %d", origin.fd);
+	else if (origin.path)
+		length = asprintf(&name, "\"%s\"", origin.path);
+	else
+		return pb_fail_null(EINVAL, "the path is NULL; pass the name of a file");
+	if (length < 0) {
+		(void)pb_fail_books();
+		return NULL;
+	}
+	return name;
+}
+
+static const char *remedy_for(int code)
+{
+	switch (code) {
+	case ENOENT:
+	case ENOTDIR:
+	case ELOOP:
+	case ENAMETOOLONG:
+		return "check the path";
+	case EISDIR:
+		return "name a file";
+	case EACCES:
+	case EPERM:
+		return "check the permissions";
+	case EROFS:
+		return "use a writable filesystem";
+	case EMFILE:
+	case ENFILE:
+		return "close some files, or raise ulimit -n";
+	case EBADF:
+		return "pass a descriptor that is open for that";
+	case ENOSPC:
+	case EDQUOT:
+		return "free some space";
+	case EFBIG:
+		return "raise ulimit -f, or use a filesystem that takes larger files";
+	case EFAULT:
+		return "check the address and size of the memory";
+	case ENOMEM:
+		return "free some memory";
+	case EPIPE:
+		return "keep its reader running";
+	case ESPIPE:
+		return "it has no offsets, so pass PINBUF_AT_POSITION";
+	default:
+		return "check the file and its device";
+	}
+}
+
+void pb_set_file_error(int code, const char *action, const char *name)
+{
+	pb_set_error(code, "cannot %s %s: %m; %s", action, name, remedy_for(code));
+}

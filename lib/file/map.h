@@ -1,0 +1,33 @@
+/* SPDX-License-Identifier: MIT */
+/* The kind of buffer that maps a file, and its slices. */
+#ifndef PB_FILE_MAP_H
+#define PB_FILE_MAP_H
+
+#include "file/mapping.h"
+
+/*
+ * Finds the one range to map for @reads, which have been checked and are at least one. Fails if
+ * an offset does not suit @alignment.
+ */
+int pb_map_span(const struct pb_file *source, const struct pinbuf_file_read *reads, size_t count,
+		size_t alignment, struct pinbuf_file_range *span);
+
+struct pinbuf *pb_map_new(struct pb_file *source, struct pinbuf_file_range span,
+			  const struct pinbuf_load_opts *opts);
+
+/* On failure, the caller drops the buffers made so far. */
+int pb_map_ranges(struct pb_file *source, const struct pinbuf_file_read *reads, size_t count,
+		  const struct pinbuf_load_opts *opts, struct pinbuf **bufs);
+
+/* The mapping behind a map or a slice of one; NULL for any other buffer, and for NULL. */
+const struct pb_mapping *pb_mapping_of(const struct pinbuf *buf);
+
+static inline uint64_t pb_mapping_offset_of(const struct pb_mapping *mapping, const void *ptr)
+{
+	return mapping->offset + (size_t)((const char *)ptr - mapping->base);
+}
+
+/* For a buffer that has a mapping. */
+int pb_map_set_locked(struct pinbuf *buf, bool locked);
+
+#endif

@@ -1,0 +1,87 @@
+// SPDX-License-Identifier: MIT
+/* Checking what callers pass. */
+#include <inttypes.h>
+
+#include "base/error.h"
+#include "base/sized.h"
+#include "file/options.h"
+
+int pb_check_alignment(size_t alignment)
+{
+	if (alignment && !pb_is_power_of_two(alignment))
+		return pb_fail(EINVAL, "the alignment is %zu; pass a power of two, or 0",
+			       alignment);
+	return 0;
+}
+
+int pb_check_range_list(const void *list, size_t count)
+{
+	if (count > PINBUF_MAX_FILE_RANGES)
+		return pb_fail(
+			E2BIG,
+			"%zu ranges are more than PINBUF_MAX_FILE_RANGES (%d); split the list over several calls",
+			count, PINBUF_MAX_FILE_RANGES);
+	if (count && !list)
+		return pb_fail(EINVAL, "a list is NULL; pass an array of %zu", count);
+	return 0;
+}
+
+static int check_flags(enum pinbuf_file_mode mode, uint64_t flags, uint64_t known)
+{
+	if (flags & ~known)
+		return pb_fail(EINVAL,
+			       "flags %#" PRIx64 " mean nothing to this call or mode; drop them",
+			       flags & ~known);
+	if ((flags & PINBUF_FILE_MUST_BE_DIRECT) && mode != PINBUF_FILE_DIRECT)
+		return pb_fail(
+			EINVAL,
+			"PINBUF_FILE_MUST_BE_DIRECT is set without its mode; set PINBUF_FILE_DIRECT too");
+	return 0;
+}
+
+int pb_check_transfer(enum pinbuf_file_mode mode, uint64_t flags, uint64_t known)
+{
+	if (mode != PINBUF_FILE_BUFFERED && mode != PINBUF_FILE_DIRECT)
+		return pb_fail(
+			EINVAL,
+			"mode %d does not suit this call; use PINBUF_FILE_BUFFERED or PINBUF_FILE_DIRECT",
+			(int)mode);
+	return check_flags(mode, flags, known);
+}
+
+static int check_modes(const struct pinbuf_load_opts *opts)
+{
+	if ((unsigned int)opts->mode > PINBUF_FILE_LAZY)
+		return pb_fail(EINVAL, "the mode is %d; pass one of enum pinbuf_file_mode",
+			       (int)opts->mode);
+	if ((unsigned int)opts->lazy_mode > PINBUF_FILE_MAP)
+		return pb_fail(EINVAL, "lazy_mode is %d; pass the mode for read, direct or map",
+			       (int)opts->lazy_mode);
+	if (opts->lazy_mode && opts->mode != PINBUF_FILE_LAZY)
+		return pb_fail(EINVAL,
+			       "lazy_mode is set without its mode; set PINBUF_FILE_LAZY too");
+	if (opts->map_room && opts->mode != PINBUF_FILE_MAP)
+		return pb_fail(EINVAL, "map_room is set without its mode; set PINBUF_FILE_MAP too");
+	if ((opts->flags & PB_MAP_FLAGS) == PB_MAP_FLAGS)
+		return pb_fail(EINVAL, "a map cannot be both private and shared; drop one flag");
+	return 0;
+}
+
+int pb_load_opts(struct pinbuf_load_opts *ours, const struct pinbuf_load_opts *theirs)
+{
+	enum pinbuf_file_mode mode;
+	int err;
+
+	err = pb_sized_in(ours, theirs, "pinbuf_load_opts");
+	if (!err)
+		err = check_modes(ours);
+	if (!err)
+		err = pb_check_alignment(ours->alignment);
+	if (err)
+		return err;
+	if (!ours->unsized_limit)
+		ours->unsized_limit = PINBUF_UNSIZED_LIMIT;
+	mode = pb_final_mode(ours);
+	return check_flags(mode, ours->flags,
+			   PB_READ_FLAGS | (mode == PINBUF_FILE_MAP ? PB_MAP_FLAGS : 0));
+}

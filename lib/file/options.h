@@ -1,0 +1,26 @@
+/* SPDX-License-Identifier: MIT */
+/* Checking what callers pass. Each call returns 0 or -errno. */
+#ifndef PB_FILE_OPTIONS_H
+#define PB_FILE_OPTIONS_H
+
+#include <pinbuf/file.h>
+
+/* Copies @theirs, which may be NULL, to @ours, and checks it. */
+int pb_load_opts(struct pinbuf_load_opts *ours, const struct pinbuf_load_opts *theirs);
+
+/* For calls that only move bytes: the mode is read or direct, and the flags are among @known. */
+int pb_check_transfer(enum pinbuf_file_mode mode, uint64_t flags, uint64_t known);
+
+int pb_check_alignment(size_t alignment);
+int pb_check_range_list(const void *list, size_t count);
+
+/* How the bytes will arrive, now or at the first use: read, direct or map. */
+static inline enum pinbuf_file_mode pb_final_mode(const struct pinbuf_load_opts *opts)
+{
+	return opts->mode == PINBUF_FILE_LAZY ? opts->lazy_mode : opts->mode;
+}
+
+#define PB_MAP_FLAGS (PINBUF_FILE_MAP_PRIVATE | PINBUF_FILE_MAP_SHARED)
+#define PB_READ_FLAGS (PINBUF_FILE_PAGEABLE | PINBUF_FILE_MUST_BE_DIRECT)
+
+#endif

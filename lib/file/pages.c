@@ -1,0 +1,186 @@
+// SPDX-License-Identifier: MIT
+/* Questions and advice about the pages of a file behind a buffer, be it a map or lazy. */
+#include <fcntl.h>
+#include <sys/mman.h>
+
+#include <pinbuf/map.h>
+
+#include "base/sized.h"
+#include "buffer/buffer.h"
+#include "file/lazy.h"
+#include "file/map.h"
+#include "region/backing.h"
+
+/* The kernel reads no more for one piece of advice than its read-ahead, which is this by default. */
+#define PREFETCH_STEP (128 * PB_KIB)
+
+static const struct pb_mapping *mapping_behind(const struct pinbuf *buf)
+{
+	return pb_mapping_of(pb_lazy_contents(buf));
+}
+
+static int fail_not_mapped(void)
+{
+	return pb_fail(EINVAL, "the buffer does not map a file; load it with PINBUF_FILE_MAP");
+}
+
+static const struct pb_file *source_behind(const struct pinbuf *buf, uint64_t *offset)
+{
+	const struct pb_mapping *mapping = pb_mapping_of(buf);
+
+	if (!mapping)
+		return pb_lazy_source(buf, offset);
+	*offset = pb_mapping_offset_of(mapping, pb_read(&buf->data));
+	return mapping->source;
+}
+
+int pinbuf_file_offset(const struct pinbuf *buf, uint64_t *offset)
+{
+	if (!offset)
+		return pb_fail(EINVAL, "the result is NULL; pass the address of a uint64_t");
+	if (!source_behind(buf, offset))
+		return pb_fail(EINVAL, "the buffer has no file; pass a map or a lazy buffer");
+	return 0;
+}
+
+bool pinbuf_is_mapped(const struct pinbuf *buf)
+{
+	return mapping_behind(buf);
+}
+
+static struct pinbuf_map_info describe(const struct pb_mapping *mapping, const struct pinbuf *buf)
+{
+	char *data = pb_read(&buf->data);
+	size_t page = pb_page_size(), lead = (uintptr_t)data % page, size = pinbuf_size(buf);
+
+	return (struct pinbuf_map_info){
+		.base = data - lead,
+		.size = size ? pb_align_up(lead + size, page) : 0,
+		.file_offset = pb_mapping_offset_of(mapping, data - lead),
+		.flags = mapping->flags,
+	};
+}
+
+int pinbuf_map_info(const struct pinbuf *buf, struct pinbuf_map_info *info)
+{
+	const struct pb_mapping *mapping = mapping_behind(buf);
+	struct pinbuf_map_info ours;
+
+	if (!mapping)
+		return fail_not_mapped();
+	ours = describe(mapping, buf);
+	return pb_sized_out(info, &ours, "pinbuf_map_info");
+}
+
+int pinbuf_map_lock(struct pinbuf *buf)
+{
+	int err = pb_lazy_maps(buf) ? pinbuf_fetch(buf) : 0;
+
+	if (err)
+		return err;
+	if (!mapping_behind(buf))
+		return fail_not_mapped();
+	return pb_map_set_locked(pb_lazy_contents(buf), true);
+}
+
+int pinbuf_map_unlock(struct pinbuf *buf)
+{
+	if (!mapping_behind(buf))
+		return fail_not_mapped();
+	return pb_map_set_locked(pb_lazy_contents(buf), false);
+}
+
+int pinbuf_map_sync(struct pinbuf *buf)
+{
+	const struct pb_mapping *mapping = mapping_behind(buf);
+	struct pinbuf_map_info pages;
+
+	if (!mapping)
+		return fail_not_mapped();
+	pages = describe(mapping, buf);
+	if (msync(pages.base, pages.size, MS_SYNC))
+		return pb_fail_file(errno, "write", mapping->source->name);
+	return 0;
+}
+
+static int resolve_range(const struct pinbuf *buf, size_t offset, size_t *size)
+{
+	size_t total = pinbuf_size(buf);
+
+	if (!buf)
+		return pb_fail(EINVAL, "the buffer is NULL; pass one from pinbuf_load()");
+	if (*size == PINBUF_TO_END && offset <= total)
+		*size = total - offset;
+	if (offset > total || *size > total - offset)
+		return pb_fail(
+			EINVAL,
+			"%zu bytes at offset %zu pass the end of a buffer of %zu; give a range within it",
+			*size, offset, total);
+	return 0;
+}
+
+int pinbuf_prefetch(struct pinbuf *buf, size_t offset, size_t size)
+{
+	const struct pb_file *source;
+	uint64_t start;
+	int err = resolve_range(buf, offset, &size);
+
+	if (err)
+		return err;
+	source = mapping_behind(buf) ? source_behind(buf, &start) :
+				       pb_lazy_unread_source(buf, &start);
+	/* A direct read would not look in the cache. */
+	if (!source || atomic_load(&source->descriptor->direct))
+		return 0;
+	for (size_t done = 0; done < size;) {
+		uint64_t at = start + offset + done;
+		size_t step = pb_min(size - done, PREFETCH_STEP - at % PREFETCH_STEP);
+
+		posix_fadvise(source->descriptor->fd, (off_t)at, (off_t)step, POSIX_FADV_WILLNEED);
+		done += step;
+	}
+	return 0;
+}
+
+/* This is advice, so a refusal is no error. */
+static void evict_pages(const struct pb_mapping *mapping, char *start, size_t size)
+{
+	/* MADV_DONTNEED would throw away the changes in a private map. */
+	madvise(start, size,
+		mapping->flags & PINBUF_FILE_MAP_PRIVATE ? MADV_PAGEOUT : MADV_DONTNEED);
+	posix_fadvise(mapping->source->descriptor->fd, (off_t)pb_mapping_offset_of(mapping, start),
+		      (off_t)size, POSIX_FADV_DONTNEED);
+}
+
+/* The kernel stops at the first locked page, so this halves its way around them. */
+static void evict_unlocked(const struct pb_mapping *mapping, char *start, size_t size)
+{
+	size_t page = pb_page_size();
+
+	while (size) {
+		size_t step = size;
+
+		while (step > page && pb_is_backed(start, step) &&
+		       pb_guarantee_of(start, step) == PINBUF_PAGEABLE)
+			step = pb_align_up(step / 2, page);
+		if (!pb_is_backed(start, step))
+			evict_pages(mapping, start, step);
+		start += step;
+		size -= step;
+	}
+}
+
+int pinbuf_evict(struct pinbuf *buf, size_t offset, size_t size)
+{
+	const struct pb_mapping *mapping = mapping_behind(buf);
+	size_t page = pb_page_size(), head;
+	int err = resolve_range(buf, offset, &size);
+	char *start;
+
+	if (err || !mapping)
+		return err;
+	start = (char *)pinbuf_data(buf) + offset;
+	head = pb_min(-(uintptr_t)start % page, size);
+	evict_unlocked(mapping, start + head, pb_align_down(size - head, page));
+	return 0;
+}

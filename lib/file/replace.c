@@ -1,0 +1,224 @@
+// SPDX-License-Identifier: MIT
+/* Replacing a file atomically. */
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/vfs.h>
+#include <sys/xattr.h>
+#include <time.h>
+
+#include "file/descriptor.h"
+#include "file/failure.h"
+#include "file/replace.h"
+
+#define MAX_LINKS 40
+#define MAX_DRAFT_NAMES 100
+#define ACL_ATTRIBUTE "system.posix_acl_access"
+
+/* Moves on to the entry that @path names, which is relative to the directory so far. */
+static int enter(struct pb_replacement *replacement, char *path)
+{
+	char *slash = strrchr(path, '/');
+	const char *entry = slash ? slash + 1 : path;
+	int directory;
+
+	if (!*entry || strlen(entry) > NAME_MAX)
+		return pb_fail_file(*entry ? ENAMETOOLONG : ENOENT, "save to", replacement->name);
+	memcpy(replacement->entry, entry, strlen(entry) + 1);
+	if (slash)
+		slash[1] = '\0';
+	directory = openat(replacement->directory, slash ? path : ".",
+			   O_PATH | O_DIRECTORY | O_CLOEXEC);
+	if (directory < 0)
+		return pb_fail_file(errno, "open the directory of", replacement->name);
+	if (replacement->directory >= 0)
+		close(replacement->directory);
+	replacement->directory = directory;
+	return 0;
+}
+
+static bool is_in_proc(int directory)
+{
+	struct statfs filesystem;
+
+	return !fstatfs(directory, &filesystem) && filesystem.f_type == PROC_SUPER_MAGIC;
+}
+
+/* Unlike realpath(), this gets through a link to a file that does not exist yet. */
+static int follow_links(struct pb_replacement *replacement)
+{
+	char path[PATH_MAX];
+
+	/* stat() would have refused a longer one. */
+	snprintf(path, sizeof(path), "%s", replacement->path);
+	for (int links = 0; links <= MAX_LINKS; links++) {
+		int err = enter(replacement, path);
+		ssize_t length;
+
+		if (err)
+			return err;
+		/* A link there stands for an open file, whose holder would not see a new one. */
+		replacement->in_place = is_in_proc(replacement->directory);
+		length = readlinkat(replacement->directory, replacement->entry, path,
+				    sizeof(path) - 1);
+		if (length < 0 || replacement->in_place)
+			return 0;
+		path[length] = '\0';
+	}
+	return pb_fail_file(ELOOP, "save to", replacement->name);
+}
+
+/* Finds the draft a name: that of a new file, or a link to the one that is open. Sets errno. */
+static bool name_draft(struct pb_replacement *replacement, mode_t permissions)
+{
+	for (int attempt = 0; attempt < MAX_DRAFT_NAMES; attempt++) {
+		struct timespec now;
+		int result;
+
+		clock_gettime(CLOCK_MONOTONIC, &now);
+		snprintf(replacement->draft, sizeof(replacement->draft), ".pinbuf-%x-%x",
+			 (unsigned int)gettid(), (unsigned int)(now.tv_nsec + attempt));
+		if (replacement->fd >= 0) {
+			result = linkat(AT_FDCWD, pb_fd_path(replacement->fd).text,
+					replacement->directory, replacement->draft,
+					AT_SYMLINK_FOLLOW);
+		} else {
+			result = openat(replacement->directory, replacement->draft,
+					O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, permissions);
+			replacement->fd = result;
+		}
+		if (result >= 0)
+			return true;
+		if (errno != EEXIST)
+			break;
+	}
+	replacement->draft[0] = '\0';
+	return false;
+}
+
+static int open_draft(struct pb_replacement *replacement, mode_t permissions)
+{
+	/* A draft without a name leaves nothing behind after a kill. It needs /proc to get one. */
+	if (!access(pb_fd_path(replacement->directory).text, F_OK))
+		replacement->fd = openat(replacement->directory, ".",
+					 O_TMPFILE | O_WRONLY | O_CLOEXEC, permissions);
+	if (replacement->fd < 0 && !name_draft(replacement, permissions))
+		return pb_fail_file(errno, "make a new file in the directory of",
+				    replacement->name);
+	return 0;
+}
+
+int pb_replacement_begin(struct pb_replacement *replacement, const char *path, const char *name,
+			 mode_t permissions)
+{
+	int err = 0;
+
+	*replacement = (struct pb_replacement){
+		.path = path, .name = name, .fd = -1, .directory = AT_FDCWD
+	};
+	replacement->exists = !stat(path, &replacement->old);
+	if (!replacement->exists && errno != ENOENT)
+		return pb_fail_file(errno, "save to", name);
+	replacement->in_place = replacement->exists && !S_ISREG(replacement->old.st_mode);
+	if (!replacement->in_place)
+		err = follow_links(replacement);
+	if (err)
+		return err;
+	if (replacement->in_place) {
+		replacement->fd = pb_open(path, O_WRONLY | O_TRUNC);
+		return replacement->fd < 0 ? pb_fail_file(errno, "save to", name) : 0;
+	}
+	/* A rename would get around a file that was made read-only. */
+	if (replacement->exists && faccessat(AT_FDCWD, path, W_OK, AT_EACCESS))
+		return pb_fail_file(errno, "save to", name);
+	return open_draft(replacement, replacement->exists ? 0600 : permissions);
+}
+
+/* Security labels and capabilities describe the old contents, so they are not carried over. */
+static void copy_attributes(const struct pb_replacement *replacement)
+{
+	char *names = malloc(XATTR_LIST_MAX + XATTR_SIZE_MAX);
+	ssize_t length = names ? listxattr(replacement->path, names, XATTR_LIST_MAX) : 0;
+
+	/* One that the directory passed on to the draft. */
+	fremovexattr(replacement->fd, ACL_ATTRIBUTE);
+	for (ssize_t at = 0; at < length; at += (ssize_t)strlen(names + at) + 1) {
+		char *name = names + at, *value = names + XATTR_LIST_MAX;
+		ssize_t size;
+
+		if (strncmp(name, "user.", strlen("user.")) != 0 &&
+		    strcmp(name, ACL_ATTRIBUTE) != 0)
+			continue;
+		size = getxattr(replacement->path, name, value, XATTR_SIZE_MAX);
+		if (size >= 0)
+			fsetxattr(replacement->fd, name, value, (size_t)size, 0);
+	}
+	free(names);
+}
+
+/* Some filesystems have no owners or modes. The draft then stays as private as it was made. */
+static void inherit_access(const struct pb_replacement *replacement)
+{
+	const struct stat *old = &replacement->old;
+	mode_t mode = old->st_mode & ACCESSPERMS;
+
+	copy_attributes(replacement);
+	/* What the old group was allowed must not go to another one. */
+	if (fchown(replacement->fd, old->st_uid, old->st_gid) &&
+	    fchown(replacement->fd, (uid_t)-1, old->st_gid))
+		mode = (mode & ~S_IRWXG) | (mode & S_IRWXO) << 3;
+	fchmod(replacement->fd, mode);
+}
+
+/* Pipes and some filesystems have nothing to sync. */
+static int sync_file(const struct pb_replacement *replacement, int fd, const char *action)
+{
+	if (TEMP_FAILURE_RETRY(fsync(fd)) && errno != EINVAL)
+		return pb_fail_file(errno, action, replacement->name);
+	return 0;
+}
+
+static int sync_directory(const struct pb_replacement *replacement)
+{
+	int fd = openat(replacement->directory, ".", O_RDONLY | O_CLOEXEC);
+	int err;
+
+	/* A directory that may only be written to. After a power cut, either file is whole. */
+	if (fd < 0)
+		return 0;
+	err = sync_file(replacement, fd, "sync the directory after replacing");
+	close(fd);
+	return err;
+}
+
+int pb_replacement_commit(struct pb_replacement *replacement)
+{
+	int err;
+
+	if (replacement->exists && !replacement->in_place)
+		inherit_access(replacement);
+	err = sync_file(replacement, replacement->fd, "write");
+	if (err || replacement->in_place)
+		return err;
+	if ((!replacement->draft[0] && !name_draft(replacement, 0)) ||
+	    renameat(replacement->directory, replacement->draft, replacement->directory,
+		     replacement->entry))
+		return pb_fail_file(errno, "replace", replacement->name);
+	replacement->draft[0] = '\0';
+	return sync_directory(replacement);
+}
+
+void pb_replacement_end(struct pb_replacement *replacement)
+{
+	int saved = errno;
+
+	if (replacement->fd >= 0)
+		close(replacement->fd);
+	if (replacement->draft[0])
+		unlinkat(replacement->directory, replacement->draft, 0);
+	if (replacement->directory >= 0)
+		close(replacement->directory);
+	errno = saved;
+}

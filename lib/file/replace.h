@@ -1,0 +1,30 @@
+/* SPDX-License-Identifier: MIT */
+/* Replacing a file atomically: a draft is written beside it, and then takes its name. */
+#ifndef PB_FILE_REPLACE_H
+#define PB_FILE_REPLACE_H
+
+#include <limits.h>
+#include <stdbool.h>
+#include <sys/stat.h>
+
+struct pb_replacement {
+	const char *path; /* as the caller gave it */
+	const char *name; /* for messages */
+	int fd; /* what to write to */
+	bool in_place; /* the file cannot be replaced, so @fd is the file itself */
+	bool exists;
+	struct stat old; /* if it exists */
+	int directory;
+	char entry[NAME_MAX + 1]; /* its name in @directory, after symbolic links */
+	char draft[32]; /* the draft's name there; empty while it has none */
+};
+
+/* End the replacement whether this fails or not. */
+int pb_replacement_begin(struct pb_replacement *replacement, const char *path, const char *name,
+			 mode_t permissions);
+int pb_replacement_commit(struct pb_replacement *replacement);
+
+/* Removes a draft that was not committed. Keeps errno. */
+void pb_replacement_end(struct pb_replacement *replacement);
+
+#endif

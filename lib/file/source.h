@@ -1,0 +1,49 @@
+/* SPDX-License-Identifier: MIT */
+/* A file that is open for loading: its name, its size and the ranges that lie within it. */
+#ifndef PB_FILE_SOURCE_H
+#define PB_FILE_SOURCE_H
+
+#include <pinbuf/file.h>
+
+#include "base/ref.h"
+#include "file/descriptor.h"
+#include "file/failure.h"
+
+struct pb_file {
+	struct pb_ref ref;
+	struct pb_descriptor *descriptor;
+	char *name;
+	bool sized;
+	bool must_be_direct;
+	uint64_t size; /* when it was opened */
+};
+
+/*
+ * Opens the file as @mode and @flags need it; @mode is not lazy. A @lasting source may outlive the
+ * call, so it must have a size and shares a descriptor of the library's.
+ */
+struct pb_file *pb_file_open(struct pb_origin origin, enum pinbuf_file_mode mode, uint64_t flags,
+			     bool lasting);
+
+static inline struct pb_file *pb_file_get(struct pb_file *source)
+{
+	pb_ref_get(&source->ref);
+	return source;
+}
+
+/* Keeps errno. */
+static inline void pb_file_put(struct pb_file *source)
+{
+	pb_ref_put(&source->ref);
+}
+
+int pb_file_size_now(const struct pb_file *source, uint64_t *size);
+
+/* Fails with -EIO if the file now ends before @end. */
+int pb_file_check_shrinkage(const struct pb_file *source, uint64_t end);
+
+/* Checks a range against a file of @file_size bytes, and replaces PINBUF_TO_END in *@size. */
+int pb_file_resolve(const struct pb_file *source, uint64_t file_size, uint64_t offset,
+		    size_t *size);
+
+#endif

@@ -1,0 +1,179 @@
+// SPDX-License-Identifier: MIT
+/* Writing buffers. What is small, out of step with the file's pages or still lazy is staged. */
+#include <poll.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "file/lazy.h"
+#include "file/reader.h"
+#include "file/schedule.h"
+#include "file/writer.h"
+
+#define STAGE_SIZE (4 * PB_MIB)
+/* The kernel cuts this into requests that are in flight together. */
+#define LARGEST_WRITE (16 * PB_MIB)
+
+struct writer {
+	const struct pb_sink *sink;
+	struct pb_tally *tally;
+	size_t block; /* a page while the writes are direct, else 1 */
+	uint64_t offset; /* of the first byte that is not written */
+	char *stage; /* in step with the file's pages: its bytes start at @start */
+	size_t start, end;
+};
+
+/* A buffer's bytes, in memory or else in a file. */
+struct bytes {
+	const char *data;
+	struct pb_file *source;
+	uint64_t offset;
+};
+
+static int wait_or_fail(struct writer *writer, bool *direct)
+{
+	const struct pb_sink *sink = writer->sink;
+	struct pollfd writable = { .fd = sink->descriptor->fd, .events = POLLOUT };
+
+	if (errno == EAGAIN)
+		poll(&writable, 1, -1);
+	else if (errno == EINVAL && *direct && sink->must_be_direct)
+		return pb_fail_not_direct(sink->name);
+	else if (errno == EINVAL && *direct)
+		*direct = false;
+	else if (errno != EINTR)
+		return pb_fail_file(errno, "write", sink->name);
+	return 0;
+}
+
+static int write_all(struct writer *writer, const char *data, size_t size, bool direct, bool staged)
+{
+	struct pb_descriptor *descriptor = writer->sink->descriptor;
+	int err = 0;
+
+	while (!err && size) {
+		ssize_t put;
+
+		pb_descriptor_set_direct(descriptor, direct);
+		if (writer->sink->offset == PINBUF_AT_POSITION)
+			put = write(descriptor->fd, data, size);
+		else
+			put = pwrite(descriptor->fd, data, size, (off_t)writer->offset);
+		if (!put)
+			return pb_fail_file(ENOSPC, "write", writer->sink->name);
+		if (put < 0) {
+			err = wait_or_fail(writer, &direct);
+			continue;
+		}
+		pb_tally_transfer(writer->tally, (size_t)put, atomic_load(&descriptor->direct),
+				  staged);
+		pb_tally_add(&writer->tally->done, (size_t)put);
+		writer->offset += (size_t)put;
+		data += put;
+		size -= (size_t)put;
+	}
+	return err;
+}
+
+/* @data is in step with the file. Partial pages at the ends cannot be written directly. */
+static int write_span(struct writer *writer, const char *data, size_t size, bool staged)
+{
+	size_t head = pb_min(-writer->offset % writer->block, size);
+	size_t middle = pb_align_down(size - head, writer->block);
+	int err = write_all(writer, data, head, false, staged);
+
+	if (!err)
+		err = write_all(writer, data + head, middle, writer->block > 1, staged);
+	if (!err)
+		err = write_all(writer, data + head + middle, size - head - middle, false, staged);
+	return err ? err : pb_tally_tell(writer->tally, writer->sink->name);
+}
+
+static int flush(struct writer *writer)
+{
+	size_t size = writer->end - writer->start;
+
+	writer->end = writer->start;
+	return size ? write_span(writer, writer->stage + writer->start, size, true) : 0;
+}
+
+static int stage(struct writer *writer, const struct bytes *bytes, size_t from, size_t to)
+{
+	int err = 0;
+
+	if (from < to && !writer->stage) {
+		writer->stage = aligned_alloc(pb_page_size(), STAGE_SIZE);
+		if (!writer->stage)
+			return pb_fail_books();
+	}
+	while (!err && from < to) {
+		size_t size;
+
+		if (writer->end == writer->start) {
+			writer->start = writer->offset % writer->block;
+			writer->end = writer->start;
+		}
+		size = pb_min(to - from, STAGE_SIZE - writer->end);
+		if (bytes->data)
+			memcpy(writer->stage + writer->end, bytes->data + from, size);
+		else
+			err = pb_read_range(bytes->source, bytes->offset + from, size,
+					    writer->stage + writer->end);
+		writer->end += size;
+		from += size;
+		if (!err && writer->end == STAGE_SIZE)
+			err = flush(writer);
+	}
+	return err;
+}
+
+static int write_bytes(struct writer *writer, const struct bytes *bytes, size_t size)
+{
+	uint64_t offset = writer->offset + (writer->end - writer->start);
+	size_t head = pb_min(-offset % writer->block, size);
+	size_t tail = head + pb_align_down(size - head, writer->block);
+	bool in_step = ((uintptr_t)bytes->data - offset) % writer->block == 0;
+	int err;
+
+	if (!bytes->data || !in_step || tail - head < PB_SMALL_TRANSFER)
+		return stage(writer, bytes, 0, size);
+	err = stage(writer, bytes, 0, head);
+	if (!err)
+		err = flush(writer);
+	for (size_t at = head; !err && at < tail; at += LARGEST_WRITE)
+		err = write_span(writer, bytes->data + at, pb_min(tail - at, LARGEST_WRITE), false);
+	return err ? err : stage(writer, bytes, tail, size);
+}
+
+static int write_buffer(struct writer *writer, struct pinbuf *buf)
+{
+	struct bytes bytes = { 0 };
+
+	if (!pinbuf_size(buf))
+		return 0;
+	bytes.source = pb_lazy_unread_source(buf, &bytes.offset);
+	if (!bytes.source) {
+		bytes.data = pinbuf_data(buf);
+		if (!bytes.data)
+			return pb_errno();
+	}
+	return write_bytes(writer, &bytes, pinbuf_size(buf));
+}
+
+int pb_write_buffers(const struct pb_sink *sink, struct pinbuf *const *bufs, size_t count,
+		     struct pb_tally *tally)
+{
+	struct writer writer = {
+		.sink = sink,
+		.tally = tally,
+		.block = atomic_load(&sink->descriptor->direct) ? pb_page_size() : 1,
+		.offset = sink->offset == PINBUF_AT_POSITION ? 0 : sink->offset,
+	};
+	int err = pb_tally_tell(tally, sink->name);
+
+	for (size_t i = 0; !err && i < count; i++)
+		err = write_buffer(&writer, bufs[i]);
+	if (!err)
+		err = flush(&writer);
+	free(writer.stage);
+	return err;
+}

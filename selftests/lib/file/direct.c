@@ -1,0 +1,97 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Direct loads: that they really pass the page cache by, and where their bytes land. */
+#include "common/test.h"
+#include "lib/file/support/files.h"
+
+#define DIRECT(...) \
+	LOAD(.mode = PINBUF_FILE_DIRECT, .flags = PINBUF_FILE_MUST_BE_DIRECT, __VA_ARGS__)
+
+TEST(load_from_offset_4104_is_direct_and_placed)
+{
+	static const size_t sizes[] = { 1, 100000, MiB(6) - 4104 + 11 };
+	struct pinbuf_file_report report = { .struct_size = sizeof(report) };
+	const char *path = test_file(MiB(6) + 11, 0);
+
+	NEED_DIRECT();
+	NEED_PAGE_CACHE();
+	drop_from_cache(path);
+	for (size_t i = 0; i < ARRAY_SIZE(sizes); i++) {
+		struct pinbuf *buf = pinbuf_load(path, 4104, sizes[i], DIRECT(.report = &report));
+
+		EXPECT_EQ(4104 % PAGE, (uintptr_t)pinbuf_data(buf) % PAGE);
+		EXPECT_TRUE(consume_pattern(buf, 4104, sizes[i]));
+		EXPECT_LE(sizes[i], report.direct_bytes);
+		EXPECT_EQ(0, report.buffered_bytes);
+		EXPECT_EQ(0, report.staged_bytes);
+	}
+	EXPECT_EQ(0, cached_pages(path));
+}
+
+TEST(alignment_wins_over_placing_and_stays_direct)
+{
+	struct pinbuf_file_report report = { .struct_size = sizeof(report) };
+	const char *path = test_file(MiB(3), 0);
+	struct pinbuf *buf;
+
+	NEED_DIRECT();
+	NEED_PAGE_CACHE();
+	drop_from_cache(path);
+	buf = pinbuf_load(path, 4104, MiB(2), DIRECT(.alignment = 4096, .report = &report));
+	EXPECT_EQ(0, (uintptr_t)pinbuf_data(buf) % 4096);
+	EXPECT_TRUE(consume_pattern(buf, 4104, MiB(2)));
+	EXPECT_LE(MiB(2), report.staged_bytes);
+	EXPECT_EQ(0, report.buffered_bytes);
+	EXPECT_EQ(0, cached_pages(path));
+}
+
+TEST(descriptor_without_the_flag_is_read_directly)
+{
+	const char *path = test_file(MiB(1), 0);
+	int fd = open(path, O_RDONLY);
+
+	NEED_DIRECT();
+	NEED_PAGE_CACHE();
+	drop_from_cache(path);
+	EXPECT_TRUE(consume_pattern(pinbuf_load_fd(fd, 1, 900000, DIRECT()), 1, 900000));
+	EXPECT_EQ(0, cached_pages(path));
+}
+
+TEST(lazy_buffer_and_stream_can_be_direct)
+{
+	struct pinbuf_file_report report = { .struct_size = sizeof(report) };
+	struct pinbuf_chunk chunk = { .struct_size = sizeof(chunk) };
+	struct pinbuf_file_range range = { 4104, 500000 };
+	const char *path = test_file(MiB(1), 0);
+	struct pinbuf_stream *stream;
+
+	NEED_DIRECT();
+	NEED_PAGE_CACHE();
+	drop_from_cache(path);
+	EXPECT_TRUE(consume_pattern(
+		pinbuf_load(path, 1, 900000,
+			    LOAD(.mode = PINBUF_FILE_LAZY, .lazy_mode = PINBUF_FILE_DIRECT)),
+		1, 900000));
+	stream = pinbuf_stream_open(path, &range, 1, STREAM(.mode = PINBUF_FILE_DIRECT));
+	ASSERT_EQ(0, pinbuf_stream_next(stream, &chunk, 0));
+	EXPECT_TRUE(consume_pattern(chunk.buf, 4104, 500000));
+	ASSERT_EQ(0, pinbuf_stream_report(stream, &report));
+	EXPECT_LE(500000, report.direct_bytes);
+	EXPECT_GE(2 * PAGE, report.staged_bytes);
+	pinbuf_stream_close(stream);
+	EXPECT_EQ(0, cached_pages(path));
+}
+
+TEST(forked_child_loads_directly_too)
+{
+	const char *path = test_file(MiB(5), 0);
+	pid_t child;
+
+	NEED_DIRECT();
+	EXPECT_TRUE(consume_pattern(pinbuf_load(path, 0, MiB(5), DIRECT()), 0, MiB(5)));
+	child = fork();
+	if (!child)
+		_exit(!consume_pattern(pinbuf_load(path, 0, MiB(5), DIRECT()), 0, MiB(5)));
+	EXPECT_EQ(0, test_wait(child));
+}
+
+TEST_HARNESS_MAIN

@@ -1,0 +1,229 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Files that misbehave. The calls defined here take the place of libc's for the library. */
+#include <stdarg.h>
+#include <stdatomic.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+
+#include "common/test.h"
+#include "lib/file/support/files.h"
+
+/* Each test has a process of its own, and sets these before it starts a load. */
+static struct {
+	bool choppy; /* calls are interrupted or cut short, in turn */
+	bool no_direct_flag, no_direct_transfers, no_unnamed_files;
+	uint64_t bad_offset; /* if not 0, transfers from here on fail */
+	int bad_errno;
+} faults;
+
+static atomic_uint calls;
+
+int fcntl(int fd, int cmd, ...)
+{
+	va_list args;
+	long argument;
+
+	va_start(args, cmd);
+	argument = va_arg(args, long);
+	va_end(args);
+	if (faults.no_direct_flag && cmd == F_SETFL && (argument & O_DIRECT)) {
+		errno = EINVAL;
+		return -1;
+	}
+	return (int)syscall(SYS_fcntl, fd, cmd, argument);
+}
+
+int openat(int fd, const char *file, int oflag, ...)
+{
+	va_list args;
+	mode_t mode;
+
+	va_start(args, oflag);
+	mode = va_arg(args, mode_t);
+	va_end(args);
+	if (faults.no_unnamed_files && (oflag & O_TMPFILE) == O_TMPFILE) {
+		errno = EOPNOTSUPP;
+		return -1;
+	}
+	return (int)syscall(SYS_openat, fd, file, oflag, mode);
+}
+
+static bool fails(int fd, off_t offset)
+{
+	if (faults.choppy && atomic_fetch_add(&calls, 1) % 2 == 0)
+		errno = EINTR;
+	else if (faults.no_direct_transfers && (fcntl(fd, F_GETFL, 0L) & O_DIRECT))
+		errno = EINVAL;
+	else if (faults.bad_offset && offset >= faults.bad_offset)
+		errno = faults.bad_errno;
+	else
+		return false;
+	return true;
+}
+
+static size_t shortened(int fd, size_t size)
+{
+	size_t most = fcntl(fd, F_GETFL, 0L) & O_DIRECT ? 3 * PAGE : 33333;
+
+	return faults.choppy && size > most ? most : size;
+}
+
+ssize_t preadv(int fd, const struct iovec *iovec, int count, off_t offset)
+{
+	if (fails(fd, offset))
+		return -1;
+	return syscall(SYS_pread64, fd, iovec->iov_base, shortened(fd, iovec->iov_len), offset);
+}
+
+ssize_t pwrite(int fd, const void *buf, size_t nbytes, off_t offset)
+{
+	if (fails(fd, offset))
+		return -1;
+	return syscall(SYS_pwrite64, fd, buf, shortened(fd, nbytes), offset);
+}
+
+TEST(short_and_interrupted_reads_are_retried)
+{
+	static const struct pinbuf_file_range ranges[] = {
+		{ 1, 100000 }, { 100001, 200000 }, { 400000, 50000 }, { 450001, 50000 }
+	};
+	const char *path = test_file(MiB(1), 0);
+	struct pinbuf *bufs[4];
+
+	faults.choppy = true;
+	ASSERT_EQ(0, pinbuf_load_ranges(path, ranges, 4, bufs, NULL));
+	for (size_t i = 0; i < 4; i++)
+		EXPECT_TRUE(consume_pattern(bufs[i], ranges[i].offset, ranges[i].size));
+	EXPECT_LT(20, (unsigned int)calls);
+
+	calls = 0;
+	EXPECT_TRUE(consume_pattern(pinbuf_load(path, 9, 200000, LOAD(.mode = PINBUF_FILE_DIRECT)),
+				    9, 200000));
+	EXPECT_LT(2, (unsigned int)calls);
+}
+
+TEST(error_on_any_thread_reaches_the_caller)
+{
+	const char *path = test_file(MiB(9), 0);
+
+	ASSERT_EQ(0, pinbuf_set_threads(3));
+	faults.bad_offset = MiB(6);
+	faults.bad_errno = ESTALE;
+	EXPECT_NULL_WITH(ESTALE, pinbuf_load(path, 0, PINBUF_TO_END, NULL));
+	EXPECT_ERROR_SAYS(path);
+	EXPECT_EQ(0, live_blocks());
+}
+
+TEST(refused_direct_load_goes_on_buffered_unless_the_caller_insists)
+{
+	struct pinbuf_file_report report = { .struct_size = sizeof(report) };
+	struct pinbuf_load_opts *opts = LOAD(.mode = PINBUF_FILE_DIRECT, .report = &report);
+	const char *path = test_file(MiB(1), 0);
+
+	for (int at_read = 0; at_read < 2; at_read++) {
+		faults.no_direct_flag = !at_read;
+		faults.no_direct_transfers = at_read;
+		opts->flags = 0;
+		EXPECT_TRUE(consume_pattern(pinbuf_load(path, 4104, 500000, opts), 4104, 500000));
+		EXPECT_EQ(0, report.direct_bytes);
+		EXPECT_LE(500000, report.buffered_bytes);
+
+		opts->flags = PINBUF_FILE_MUST_BE_DIRECT;
+		EXPECT_NULL_WITH(EOPNOTSUPP, pinbuf_load(path, 4104, 500000, opts));
+		EXPECT_ERROR_SAYS("refuses O_DIRECT");
+	}
+}
+
+TEST(refusal_that_one_lazy_buffer_met_binds_those_that_insist)
+{
+	struct pinbuf_load_opts *opts =
+		LOAD(.mode = PINBUF_FILE_LAZY, .lazy_mode = PINBUF_FILE_DIRECT);
+	const char *path = test_file(1000, 0);
+	struct pinbuf *relaxed, *strict;
+
+	NEED_DIRECT();
+	relaxed = pinbuf_load(path, 0, 1000, opts);
+	opts->flags = PINBUF_FILE_MUST_BE_DIRECT;
+	strict = pinbuf_load(path, 0, 1000, opts);
+	faults.no_direct_transfers = true;
+	EXPECT_TRUE(consume_pattern(relaxed, 0, 1000));
+	EXPECT_EQ(-EOPNOTSUPP, pinbuf_fetch(strict));
+	pinbuf_unref(strict);
+}
+
+TEST(direct_load_keeps_its_reads_in_flight_without_threads)
+{
+	const char *path = test_file(MiB(9), 0);
+
+	NEED_DIRECT();
+	NEED_NATIVE();
+	ASSERT_EQ(0, pinbuf_set_threads(0));
+	faults.choppy = true;
+	EXPECT_TRUE(consume_pattern(pinbuf_load(path, 0, MiB(9), LOAD(.mode = PINBUF_FILE_DIRECT)),
+				    0, MiB(9)));
+	EXPECT_EQ(0, (unsigned int)calls);
+}
+
+TEST(short_and_interrupted_writes_are_retried)
+{
+	struct pinbuf *buf = pinbuf_load(test_file(300001, 0), 0, PINBUF_TO_END, NULL);
+
+	faults.choppy = true;
+	for (int mode = PINBUF_FILE_BUFFERED; mode <= PINBUF_FILE_DIRECT; mode++) {
+		unlink(test_path("choppy"));
+		ASSERT_EQ(0, pinbuf_save(test_path("choppy"), &buf, 1, SAVE(.mode = mode)));
+		EXPECT_TRUE(file_holds_pattern(test_path("choppy"), 0, 300001));
+	}
+	EXPECT_LT(20, (unsigned int)calls);
+	pinbuf_unref(buf);
+}
+
+TEST(refused_direct_save_goes_on_buffered_unless_the_caller_insists)
+{
+	struct pinbuf *buf = pinbuf_load(test_file(300001, 0), 0, PINBUF_TO_END, NULL);
+	struct pinbuf_file_report report = { .struct_size = sizeof(report) };
+	struct pinbuf_save_opts *opts = SAVE(.mode = PINBUF_FILE_DIRECT, .report = &report);
+
+	for (int at_write = 0; at_write < 2; at_write++) {
+		const char *path = test_file(10, 5);
+
+		faults.no_direct_flag = !at_write;
+		faults.no_direct_transfers = at_write;
+		opts->flags = PINBUF_FILE_MUST_BE_DIRECT;
+		EXPECT_EQ(-EOPNOTSUPP, pinbuf_save(path, &buf, 1, opts));
+		EXPECT_TRUE(file_holds_pattern(path, 5, 10));
+
+		opts->flags = 0;
+		EXPECT_EQ(0, pinbuf_save(path, &buf, 1, opts));
+		EXPECT_TRUE(file_holds_pattern(path, 0, 300001));
+		EXPECT_EQ(300001, report.buffered_bytes);
+	}
+	pinbuf_unref(buf);
+}
+
+TEST(full_disk_leaves_the_old_file_and_no_draft)
+{
+	struct pinbuf *buf = pinbuf_load(test_file(300001, 0), 0, PINBUF_TO_END, NULL);
+
+	faults.choppy = true;
+	faults.bad_errno = ENOSPC;
+	for (int named = 0; named < 2; named++) {
+		const char *path = test_file(10, 5);
+		size_t entries = directory_entries(test_path(""));
+
+		faults.no_unnamed_files = named;
+		faults.bad_offset = 100000;
+		EXPECT_EQ(-ENOSPC, pinbuf_save(path, &buf, 1, NULL));
+		EXPECT_ERROR_SAYS("free some space");
+		EXPECT_TRUE(file_holds_pattern(path, 5, 10));
+
+		faults.bad_offset = 0;
+		EXPECT_EQ(0, pinbuf_save(path, &buf, 1, NULL));
+		EXPECT_TRUE(file_holds_pattern(path, 0, 300001));
+		EXPECT_EQ(entries, directory_entries(test_path("")));
+	}
+	pinbuf_unref(buf);
+}
+
+TEST_HARNESS_MAIN
