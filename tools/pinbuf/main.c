@@ -9,6 +9,7 @@
 #include "commands.h"
 
 static const struct command *const commands[] = {
+	&load_command,
 	&doctor_command,
 	&verify_command,
 	&run_command,
