@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0
 
-test-subjects: $(DEMO)
+test-subjects: $(DEMO) $(O)/examples/stream
 
 NEIGHBOUR := $(O)/selftests/tools/libneighbour.so
 
