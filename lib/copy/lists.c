@@ -45,6 +45,38 @@ static pb_inline size_t reach(const struct iovec *region, size_t left)
 	return unlikely(size - 1 >= left) ? pb_min(size, left) : size;
 }
 
+/* A shorter way for equal pages, whose copy in the cache takes little longer than their check. */
+static pb_inline bool survey_even(struct pb_regions *regions, size_t bytes, enum pb_side side)
+{
+	const struct iovec *region = regions->iov, *end = region + regions->count;
+	uintptr_t first = (uintptr_t)region->iov_base, low = first, last = first, varying = 0;
+	size_t size = region->iov_len, total;
+
+	if (pb_mul_overflows(size, regions->count, &total) || total != bytes)
+		return false;
+	while (++region < end) {
+		uintptr_t start = (uintptr_t)region->iov_base;
+
+		if (region->iov_len != size)
+			return false;
+		low = pb_min(low, start);
+		last = pb_max(last, start);
+		varying |= start ^ first;
+	}
+	if (last > UINTPTR_MAX - size)
+		return false;
+	regions->bounds = (struct pb_bounds){ low, last + size };
+	if (side == PB_DST) {
+		regions->varying_bits = varying;
+		regions->even_size = size;
+		for (region = regions->iov + 1; region < end; region++)
+			if ((uintptr_t)region->iov_base < (uintptr_t)region[-1].iov_base + size)
+				break;
+		regions->ascending = region == end;
+	}
+	return true;
+}
+
 /* Inlined, so that the source's pass drops what only the destination needs. */
 static pb_inline int survey(struct pb_regions *regions, size_t bytes, enum pb_side side)
 {
@@ -53,7 +85,7 @@ static pb_inline int survey(struct pb_regions *regions, size_t bytes, enum pb_si
 	bool disordered = false;
 	int err = pb_check_list(regions->iov, regions->count, side);
 
-	if (err)
+	if (err || (bytes && regions->count && survey_even(regions, bytes, side)))
 		return err;
 	for (i = 0; left && i < regions->count; i++) {
 		uintptr_t start = (uintptr_t)regions->iov[i].iov_base, end;
@@ -103,8 +135,7 @@ static pb_inline bool touch(const struct bitmap *map, uintptr_t start, uintptr_t
 	size_t last = (end - 1 - map->bounds.low) >> map->shift;
 	uint64_t *word = &map->words[first / WORD_BITS], mask;
 
-	/* Equal pages, the common case, take one bit each. */
-	if (likely(first == last))
+	if (first == last)
 		return touch_word(word, (uint64_t)1 << (first % WORD_BITS), mark);
 	mask = UINT64_MAX << (first % WORD_BITS);
 	for (; word < &map->words[last / WORD_BITS]; word++, mask = UINT64_MAX)
@@ -132,6 +163,21 @@ static pb_inline bool touch_all(struct bitmap map, struct pb_regions regions, si
 	return false;
 }
 
+/* Marks the destinations. True if two share a bit. */
+static bool mark_all(struct bitmap map, struct pb_regions dst, size_t bytes)
+{
+	if (!dst.even_size || (dst.even_size - 1) >> map.shift)
+		return touch_all(map, dst, bytes, true);
+	/* Equal pages take one bit each. */
+	for (size_t i = 0; i < dst.count; i++) {
+		size_t bit = ((uintptr_t)dst.iov[i].iov_base - map.bounds.low) >> map.shift;
+
+		if (touch_word(&map.words[bit / WORD_BITS], (uint64_t)1 << (bit % WORD_BITS), true))
+			return true;
+	}
+	return false;
+}
+
 /* A bit stands for the alignment that all destinations share, so two never meet in one by chance. */
 static bool bitmap_shows_no_overlap(const struct pb_lists *lists, bool against_sources)
 {
@@ -152,7 +198,7 @@ static bool bitmap_shows_no_overlap(const struct pb_lists *lists, bool against_s
 		map.words = memset(on_stack, 0, words * sizeof(uint64_t));
 	if (!map.words)
 		return false;
-	clash = touch_all(map, *dst, lists->bytes, true) ||
+	clash = mark_all(map, *dst, lists->bytes) ||
 		(against_sources && touch_all(map, lists->src, lists->bytes, false));
 	if (map.words != on_stack)
 		free(map.words);

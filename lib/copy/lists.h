@@ -14,6 +14,7 @@ struct pb_regions {
 	struct pb_bounds bounds;
 	/* For the destination only. */
 	uintptr_t varying_bits; /* those in which two starts differ */
+	size_t even_size; /* the length of every region, if all are alike and used whole; else 0 */
 	bool ascending; /* each region starts at or after the end of the one before */
 };
 

@@ -215,4 +215,39 @@ TEST(one_overlap_is_found_among_many_regions_near_or_far_apart)
 	free(dst);
 }
 
+/* Lists of equal pages are checked by a way of their own. */
+TEST(equal_pages_are_refused_exactly_when_they_overlap)
+{
+	static char arena[ARENA], model[ARENA];
+	uint64_t seed = test_seed();
+	struct random_copy copy;
+	int outcomes[2] = { 0 };
+
+	for (int round = 0; round < (test_is_slow() ? 200 : 3000); round++) {
+		size_t pitch = 1 << test_random_below(&seed, 5);
+		size_t size = 1 + test_random_below(&seed, pitch + 1);
+		size_t apart = round % 2 * ARENA / 2;
+		struct pinbuf_plan *plan;
+		bool valid;
+
+		copy.ndst = 1 + test_random_below(&seed, 12);
+		copy.nsrc = copy.ndst;
+		copy.bytes = copy.ndst * size;
+		for (size_t i = 0; i < copy.ndst; i++) {
+			size_t to = round % 3 ? test_random_below(&seed, 200) : i;
+
+			copy.dst[i] = (struct iovec){ arena + pitch * to, size };
+			copy.src[i] = (struct iovec){
+				arena + apart + test_random_below(&seed, 200 * pitch), size
+			};
+		}
+		valid = model_copy(&copy, arena, model, ARENA);
+		plan = pinbuf_plan_new(copy.dst, copy.ndst, copy.src, copy.nsrc, copy.bytes, NULL);
+		ASSERT_EQ(valid, plan != NULL);
+		outcomes[valid]++;
+		pinbuf_plan_unref(plan);
+	}
+	EXPECT_TRUE(outcomes[false] && outcomes[true]);
+}
+
 TEST_HARNESS_MAIN
