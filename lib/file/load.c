@@ -72,6 +72,8 @@ static int open_file(struct load *load, struct pb_origin origin)
 	if (!load->source)
 		return pb_errno();
 	if (!load->source->sized) {
+		/* A direct load pads its ranges, and the spool has no bytes for that. */
+		load->opts.mode = PINBUF_FILE_READ;
 		err = pb_spool_fill(&load->spool, load->source, load->reads, load->count,
 				    load->opts.unsized_limit, &load->tally);
 		return err ? err : resolve_ranges(load, load->spool.end);
