@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "region/backend.h"
+#include "region/label.h"
 #include "region/mapping.h"
 
 /* Asks before any page is touched, so that a refusal is quick. */
@@ -68,6 +69,9 @@ static int fallback_create(const struct pb_source *source, const struct pb_regio
 	if (err)
 		return err;
 
+	if (region->style.memory == PINBUF_MEMORY_PRIVATE)
+		region->keeper = pb_label("private", (uintptr_t)region->base, region->size,
+					  region->style.name);
 	region->backing.mlocked = lock && !pb_mlock(region->base, region->size);
 	region->own_guarantee = region->backing.mlocked ? PINBUF_LOCKED : PINBUF_PAGEABLE;
 	return region->own_guarantee < source->least ? pb_mlock_fail(region->size) : 0;
@@ -75,8 +79,11 @@ static int fallback_create(const struct pb_source *source, const struct pb_regio
 
 static int fallback_pin(const struct pb_source *source, struct pb_pin *pin)
 {
+	const struct pb_range *range = &pin->backing.range;
 	int err = pb_pin_lock(pin);
 
+	if (!err)
+		pin->keeper = pb_label("pin", range->start, range->end - range->start, "in place");
 	return err == -ENOMEM && source->least == PINBUF_PAGEABLE ? 0 : err;
 }
 

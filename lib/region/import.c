@@ -15,9 +15,6 @@
 #include "region/import.h"
 #include "region/mapping.h"
 
-#ifndef PINBUF_FS_MAGIC
-#define PINBUF_FS_MAGIC 0x70696e62
-#endif
 #ifndef MADV_POPULATE_READ
 #define MADV_POPULATE_READ 22
 #endif

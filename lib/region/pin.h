@@ -11,7 +11,7 @@ struct pb_pin {
 	struct pb_backing backing;
 	void *ptr; /* as the caller gave them */
 	size_t size;
-	void *keeper; /* the mapping that holds the module's pin, if there is one */
+	void *keeper; /* the mapping that holds the module's pin, or a label */
 	atomic_bool ready; /* publishes that pinning has succeeded */
 };
 

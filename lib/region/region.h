@@ -35,7 +35,7 @@ struct pb_region {
 	enum pinbuf_guarantee own_guarantee; /* without any hook; under the backing lock */
 	int fd; /* -1 unless it is shareable */
 	_Atomic(uint64_t) identity; /* among its back end's regions; 0 until it is shared */
-	void *keeper; /* the mapping that holds the module's pin on a private region */
+	void *keeper; /* for private memory: the mapping that holds the module's pin, or a label */
 	bool absent; /* in a child that did not inherit it: only the addresses are held */
 	_Atomic(void *) user; /* publishes the heap's record of it */
 };

@@ -12,6 +12,7 @@ static const struct command *const commands[] = {
 	&load_command,
 	&doctor_command,
 	&verify_command,
+	&list_command,
 	&run_command,
 	NULL,
 };

@@ -1,0 +1,160 @@
+// SPDX-License-Identifier: MIT
+/* Going through all processes, and counting each region once. */
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "list.h"
+
+static int compare(uint64_t a, uint64_t b)
+{
+	return (a > b) - (a < b);
+}
+
+static int by_identity(const void *left, const void *right)
+{
+	const struct holding *a = left, *b = right;
+
+	return compare(a->backend, b->backend) ?: compare(a->id, b->id);
+}
+
+static int by_size(const void *left, const void *right)
+{
+	const struct holding *a = left, *b = right;
+
+	return compare(b->size, a->size) ?: by_identity(a, b);
+}
+
+static int by_bytes(const void *left, const void *right)
+{
+	const struct process *a = left, *b = right;
+
+	return compare(b->bytes, a->bytes) ?: compare((uint64_t)a->pid, (uint64_t)b->pid);
+}
+
+static void merge_repeats(struct holdings *holdings)
+{
+	struct holding *items = holdings->items, *kept = items;
+
+	if (!holdings->count)
+		return;
+	qsort(items, holdings->count, sizeof(*items), by_identity);
+	for (const struct holding *next = items + 1; next < items + holdings->count; next++) {
+		if (by_identity(kept, next)) {
+			*++kept = *next;
+			continue;
+		}
+		if (next->size > kept->size)
+			kept->size = next->size;
+		if (!kept->address)
+			kept->address = next->address;
+	}
+	holdings->count = (size_t)(kept - items) + 1;
+	qsort(items, holdings->count, sizeof(*items), by_size);
+}
+
+/* The number after @key at the start of a line; PINBUF_UNLIMITED if a word stands there. */
+static uint64_t read_number(int directory, const char *name, const char *key)
+{
+	FILE *file = open_in(directory, name);
+	size_t capacity = 0;
+	uint64_t number = 0;
+	char *line = NULL, *end;
+
+	if (!file)
+		return 0;
+	while (getline(&line, &capacity, file) > 0) {
+		if (strncmp(line, key, strlen(key)))
+			continue;
+		number = strtoull(line + strlen(key), &end, 10);
+		if (end == line + strlen(key))
+			number = PINBUF_UNLIMITED;
+		break;
+	}
+	free(line);
+	fclose(file);
+	return number;
+}
+
+static void describe(int directory, struct process *process)
+{
+	FILE *comm = open_in(directory, "comm");
+
+	if (comm) {
+		size_t length = fread(process->command, 1, sizeof(process->command), comm);
+
+		process->command[length ? length - 1 : 0] = '\0';
+		fclose(comm);
+	}
+	process->uid = (uid_t)read_number(directory, "status", "Uid:");
+	process->locked = read_number(directory, "status", "VmLck:") << 10;
+	process->lock_limit = read_number(directory, "limits", "Max locked memory");
+}
+
+static void visit(struct census *census, int directory, pid_t pid)
+{
+	struct process process = { .pid = pid };
+	struct holdings *distinct = &census->distinct;
+
+	find_mapped(directory, &process.holdings);
+	find_open(directory, &process.holdings);
+	if (!process.holdings.count)
+		return;
+	merge_repeats(&process.holdings);
+	measure_fallback(directory, &process.holdings);
+	describe(directory, &process);
+	/* What was read of a process that has ended meanwhile is patchy. */
+	if (faccessat(directory, "status", F_OK, 0)) {
+		free(process.holdings.items);
+		return;
+	}
+
+	for (size_t i = 0; i < process.holdings.count; i++) {
+		process.bytes += process.holdings.items[i].size;
+		distinct->items =
+			grow_array(distinct->items, distinct->count, sizeof(*distinct->items));
+		distinct->items[distinct->count++] = process.holdings.items[i];
+	}
+	census->processes = grow_array(census->processes, census->count, sizeof(process));
+	census->processes[census->count++] = process;
+}
+
+int take_census(struct census *census)
+{
+	struct dirent *entry;
+	DIR *proc;
+
+	*census = (struct census){ 0 };
+	proc = access("/proc/self", F_OK) ? NULL : opendir("/proc");
+	if (!proc)
+		return -errno;
+	while ((entry = readdir(proc))) {
+		pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
+		/* This stays with the process, even if its ID is used again. */
+		int directory = pid ? openat(dirfd(proc), entry->d_name,
+					     O_RDONLY | O_DIRECTORY | O_CLOEXEC) :
+				      -1;
+
+		if (directory >= 0) {
+			visit(census, directory, pid);
+			close(directory);
+		}
+	}
+	closedir(proc);
+
+	merge_repeats(&census->distinct);
+	if (census->count)
+		qsort(census->processes, census->count, sizeof(*census->processes), by_bytes);
+	return 0;
+}
+
+void free_census(struct census *census)
+{
+	for (size_t i = 0; i < census->count; i++)
+		free(census->processes[i].holdings.items);
+	free(census->processes);
+	free(census->distinct.items);
+}
