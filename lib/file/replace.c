@@ -63,6 +63,8 @@ static int follow_links(struct pb_replacement *replacement)
 		replacement->in_place = is_in_proc(replacement->directory);
 		length = readlinkat(replacement->directory, replacement->entry, path,
 				    sizeof(path) - 1);
+		if (length < 0 && errno != EINVAL && errno != ENOENT)
+			return pb_fail_file(errno, "save to", replacement->name);
 		if (length < 0 || replacement->in_place)
 			return 0;
 		path[length] = '\0';

@@ -65,10 +65,13 @@ class Load(tap.TestCase):
             self.assertTrue(output.read_bytes() == wanted)
 
     def test_standard_output_gets_the_bytes_and_nothing_else(self) -> None:
-        for name in ("-", "/dev/stdout"):
+        link = self.dir / "stdout"
+        link.symlink_to("/proc/self/fd/1")
+        for name in ("-", link):
             done = tap.run(tap.PINBUF, "load", self.file, "--output", name, "--json", text=False)
             self.assertTrue(done.stdout == self.data)
             self.assertEqual(json.loads(done.stderr)["crc32"], crc(self.data))
+        self.assertTrue(link.is_symlink())
 
     def test_file_can_be_its_own_output(self) -> None:
         self.report(self.file, "--mode", "map", "--range", "30:43", "--output", self.file)
@@ -116,7 +119,9 @@ class Load(tap.TestCase):
         self.assertIn(str(self.dir / "none"), self.error(1, self.dir / "none"))
         self.assertIn("Is a directory", self.error(1, self.dir))
         self.assertIn(str(len(self.data)), self.error(1, self.file, "--range", "3m:74"))
-        self.assertIn("No space left", self.error(1, self.file, "--output", "/dev/full"))
+        with open("/dev/full", "r+b", buffering=0) as full:
+            done = tap.run(tap.PINBUF, "load", self.file, "--output", "-", status=1, stdout=full)
+        self.assertIn("No space left", done.stderr)
 
     def test_wrong_usage_exits_with_2(self) -> None:
         self.error(2)
