@@ -14,6 +14,7 @@ static struct {
 static atomic_uint phase;
 static atomic_uint threads_seen;
 static pb_thread_local unsigned int thread_number;
+static pb_thread_local unsigned int own_readers[2]; /* all that a forked child has */
 
 /* Guards the two lists and changes of phase. */
 static struct pb_lock lock;
@@ -29,11 +30,13 @@ unsigned int pb_read_begin(void)
 		thread_number = ++threads_seen;
 	stripe = thread_number % STRIPES;
 	atomic_fetch_add(&stripes[stripe].readers[side], 1);
+	own_readers[side]++;
 	return stripe * 2 + side;
 }
 
 void pb_read_end(unsigned int ticket)
 {
+	own_readers[ticket % 2]--;
 	atomic_fetch_sub_explicit(&stripes[ticket / 2].readers[ticket % 2], 1,
 				  memory_order_release);
 }
@@ -83,11 +86,10 @@ static void in_parent(void)
 
 static void in_child(void)
 {
-	/* The readers were other threads, which the child lacks. */
-	for (int i = 0; i < STRIPES; i++) {
-		pb_write(&stripes[i].readers[0], 0);
-		pb_write(&stripes[i].readers[1], 0);
-	}
+	for (unsigned int i = 0; i < STRIPES; i++)
+		for (int side = 0; side < 2; side++)
+			pb_write(&stripes[i].readers[side],
+				 i == thread_number % STRIPES ? own_readers[side] : 0);
 	pb_unlock(&lock);
 }
 
