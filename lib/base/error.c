@@ -102,8 +102,11 @@ void *pb_zalloc(size_t size)
 void pb_close(int fd)
 {
 	int code = errno;
+	int cancel_state;
 
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
 	close(fd);
+	pthread_setcancelstate(cancel_state, NULL);
 	errno = code;
 }
 

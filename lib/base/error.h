@@ -32,7 +32,7 @@ int pb_fail_quickly(int code, const char *literal);
 /* calloc() for the library's own books, with the error set on failure. */
 void *pb_zalloc(size_t size);
 
-/* close() for clean-up: it keeps errno. */
+/* close() for clean-up: it keeps errno, and is no cancellation point. */
 void pb_close(int fd);
 
 /* An error on its way to another thread, or kept safe while cleaning up. Starts as zeroes. */

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* The waiting side of struct pb_lock. */
+#include <errno.h>
 #include <sys/syscall.h>
 #include <time.h>
 
@@ -11,8 +12,11 @@ void pb_back_off(unsigned int *rounds)
 	static const struct timespec nap = { .tv_nsec = 20000 };
 
 	if (*rounds >= PB_SPIN_ROUNDS) {
+		int code = errno;
+
 		/* The wrapper is a cancellation point, and the caller may hold other locks. */
 		syscall(SYS_nanosleep, &nap, NULL);
+		errno = code;
 		return;
 	}
 	++*rounds;

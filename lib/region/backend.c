@@ -1,10 +1,12 @@
 // SPDX-License-Identifier: MIT
 /* Choosing a back end. */
+#include <pthread.h>
+
 #include "base/error.h"
 #include "base/settings.h"
 #include "region/backend.h"
 
-int pb_source_open(struct pb_source *source, bool hook_pins)
+static int choose(struct pb_source *source, bool hook_pins)
 {
 	struct pinbuf_settings settings;
 	int err = pb_settings(&settings);
@@ -39,8 +41,22 @@ int pb_source_open(struct pb_source *source, bool hook_pins)
 	return 0;
 }
 
+int pb_source_open(struct pb_source *source, bool hook_pins)
+{
+	int cancel_state;
+	int err;
+
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+	err = choose(source, hook_pins);
+	source->cancel_state = cancel_state;
+	if (err)
+		pthread_setcancelstate(cancel_state, NULL);
+	return err;
+}
+
 void pb_source_close(struct pb_source *source)
 {
 	if (source->device >= 0)
 		pb_close(source->device);
+	pthread_setcancelstate(source->cancel_state, NULL);
 }

@@ -13,6 +13,7 @@ struct pb_source {
 	const struct pb_backend *backend;
 	int device;
 	enum pinbuf_guarantee least;
+	int cancel_state; /* the thread's: as in malloc(), it is not cancelled during a request */
 };
 
 struct pb_backend {

@@ -2,6 +2,7 @@
 /* Pinning and locking memory in place. mlock() does not nest, so overlaps are counted here. */
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 
 #include "base/error.h"
 #include "region/backend.h"
@@ -52,9 +53,10 @@ static void unlock_uncovered(struct pb_pin *pin)
 int pb_pin_lock(struct pb_pin *pin)
 {
 	size_t size = pin->backing.range.end - pin->backing.range.start;
+	bool unreadable;
 
 	/* mlock() gives ENOMEM for a hole and for the limit alike; this tells them apart. */
-	if (msync(first_page(pin), size, MS_ASYNC))
+	if (syscall(SYS_msync, first_page(pin), size, MS_ASYNC))
 		return pb_fail(EFAULT, "the %zu bytes at %p are not all mapped; check the range",
 			       pin->size, pin->ptr);
 
@@ -67,9 +69,16 @@ int pb_pin_lock(struct pb_pin *pin)
 		return 0;
 	}
 
+	/* It also gives ENOMEM for a page that it cannot read, which this form does not try. */
+	unreadable = errno == ENOMEM && !syscall(SYS_mlock2, first_page(pin), size, MLOCK_ONFAULT);
 	pb_backing_lock();
 	unlock_uncovered(pin);
 	pb_backing_unlock();
+	if (unreadable)
+		return pb_fail(
+			EFAULT,
+			"some of the %zu bytes at %p cannot be read; leave out guard pages, and pages past the end of a file",
+			pin->size, pin->ptr);
 	return pb_mlock_fail(size);
 }
 
