@@ -24,8 +24,8 @@ void pb_ranges_add(struct pb_ranges *set, struct pb_range *range);
 void pb_ranges_remove(struct pb_ranges *set, struct pb_range *range);
 
 /*
- * Visits each range that overlaps [@start, @end), the shorter ones first, until @visit returns
- * something other than 0. Returns that, or 0.
+ * Visits each range that overlaps [@start, @end), by rising power of two of length, until @visit
+ * returns something other than 0. Returns that, or 0.
  */
 int pb_ranges_visit(struct pb_ranges *set, uintptr_t start, uintptr_t end,
 		    int (*visit)(struct pb_range *range, void *context), void *context);

@@ -151,8 +151,10 @@ enum pinbuf_guarantee pinbuf_guarantee_of(const struct pinbuf *buf)
 	if (!data)
 		return PINBUF_PAGEABLE;
 	/* An empty slice may lie just past the last byte of a region. */
-	if (!pinbuf_size(buf) && buf->ops == &slice_ops && buf->offset)
-		data--;
+	for (const struct pinbuf *at = buf; !pinbuf_size(at) && at->ops == &slice_ops;
+	     at = at->parent)
+		if (at->offset)
+			return pb_guarantee_of(data - 1, 1);
 	return pb_guarantee_of(data, pinbuf_size(buf));
 }
 

@@ -107,6 +107,32 @@ static int offer_loose(struct pb_range *range, void *search)
 	return offer_block(&container_of(range, struct pb_loose, range)->block, search);
 }
 
+static int note_shortest(struct pb_range *range, void *context)
+{
+	struct pb_range **shortest = context;
+	uintptr_t least = *shortest ? (*shortest)->end - (*shortest)->start : UINTPTR_MAX;
+	uintptr_t length = range->end - range->start;
+
+	if (length < least)
+		*shortest = range;
+	/* From one that is twice as long on, all are longer. */
+	return length / 2 >= least;
+}
+
+/* The set orders lengths only by their power of two, so the innermost takes a pass of its own. */
+static int offer_loose_blocks(struct search *search)
+{
+	uintptr_t at = (uintptr_t)search->ptr;
+	struct pb_range *innermost = NULL;
+	int result;
+
+	pb_ranges_visit(&loose_blocks, at, at + 1, note_shortest, &innermost);
+	result = innermost ? offer_loose(innermost, search) : 0;
+	if (!innermost || result)
+		return result;
+	return pb_ranges_visit(&loose_blocks, at, at + 1, offer_loose, search);
+}
+
 int pb_blocks_around(const void *ptr, pb_block_fn visit, void *context)
 {
 	struct search search = { ptr, visit, context };
@@ -115,8 +141,7 @@ int pb_blocks_around(const void *ptr, pb_block_fn visit, void *context)
 	struct pb_block block;
 	int result;
 
-	result = pb_ranges_visit(&loose_blocks, (uintptr_t)ptr, (uintptr_t)ptr + 1, offer_loose,
-				 &search);
+	result = offer_loose_blocks(&search);
 	if (!result && area && !area->region->absent && area->ops->find(area, ptr, &block))
 		result = offer_block(&block, &search);
 	pb_read_end(ticket);

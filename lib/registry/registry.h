@@ -66,8 +66,8 @@ void pb_loose_add(struct pb_loose *loose);
 void pb_loose_remove(struct pb_loose *loose);
 
 /*
- * Visits the live blocks around @ptr, inner ones first, until @visit returns something other than
- * 0. Returns that, or 0. @visit runs as a reader.
+ * Visits the live blocks around @ptr, the innermost first, until @visit returns something other
+ * than 0. Returns that, or 0. @visit runs as a reader, and may meet a block twice.
  */
 int pb_blocks_around(const void *ptr, pb_block_fn visit, void *context);
 
