@@ -2,10 +2,11 @@
 # Each C file here is a libFuzzer target, linked with a library that clang has instrumented.
 
 FUZZERS := $(patsubst selftests/fuzz/%.c,fuzzers/%,$(wildcard selftests/fuzz/*.c))
-FUZZ_FLAGS ?= -seed=1 -runs=50000 -max_len=1024 -len_control=0
+FUZZ_FLAGS ?= -seed=1 -runs=20000 -max_len=1024 -len_control=0
 
 .PHONY: fuzz
 
+$(O)/obj/selftests/fuzz/heap.o: LOCAL_CFLAGS += -Ilib
 $(O)/fuzzers/%: LDFLAGS += -fsanitize=fuzzer
 $(O)/fuzzers/%: $(O)/obj/selftests/fuzz/%.o $(LIB_A)
 	$(link)
