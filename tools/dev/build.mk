@@ -21,3 +21,17 @@ packages: ## install the Debian packages that "make check" needs
 
 record-abi: all ## record the binary interface that "make check" holds the library to
 	$(call say,ABI,selftests/packaging/abi)tools/dev/abi record $(O)
+
+COVERED := $(O)/coverage/lib
+COVERED_TESTS := $(patsubst %.c,$(COVERED)/%,$(wildcard selftests/lib/*/*.c))
+
+.PHONY: coverage coverage-library
+
+coverage: coverage-library coverage-module ## measure the tests' coverage of the library and the module
+
+coverage-library: packages
+	@$(MAKE) O=$(COVERED) CFLAGS=-O0 $(COVERED)/obj/selftests/coverage/exit.o
+	@$(MAKE) -j$$(nproc) O=$(COVERED) CFLAGS='-O0 --coverage -fprofile-update=atomic' \
+		LDFLAGS='--coverage -Wl,--wrap=_exit $(COVERED)/obj/selftests/coverage/exit.o' \
+		$(COVERED_TESTS)
+	@tools/dev/coverage-library $(COVERED) $(COVERED_TESTS)
