@@ -14,6 +14,10 @@ from .programs import CORES, TOP, Program, RunnerError, find_programs, make
 from .report import Report
 from .verdict import ExpectedSkips, Outcome, Result, judge
 
+# A run of a group also demands that each program really tests something, somewhere.
+CHECK = {"host", "limited", "asan", "tsan", "6.1", "6.12"}
+GROUPS = {"check": CHECK, "all": CHECK | {"arm64", "packaging"}}
+
 
 def parse_arguments(names: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
@@ -21,11 +25,11 @@ def parse_arguments(names: list[str]) -> argparse.Namespace:
     parser.add_argument("programs", nargs="*", metavar="PROGRAM",
                         help="such as lib/alloc/heap, or a folder; the default is all")
     parser.add_argument("-e", "--env", default="host", metavar="LIST",
-                        help=f"some of {','.join(names)}; 'all' is all but debug (default: host)")
+                        help=f"some of {','.join(names)}; or check, or all (default: host)")
     parser.add_argument("-q", "--quiet", action="store_true", help="show only failures")
     arguments = parser.parse_args()
-    arguments.complete = arguments.env == "all"
-    arguments.env = set(names) - {"debug"} if arguments.complete else set(arguments.env.split(","))
+    arguments.complete = arguments.env in GROUPS
+    arguments.env = GROUPS.get(arguments.env) or set(arguments.env.split(","))
     if not arguments.env <= set(names):
         parser.error(f"unknown environment {min(arguments.env - set(names))!r}")
     return arguments
@@ -101,8 +105,9 @@ def run_tests(arguments: argparse.Namespace, environments: list[Environment]) ->
 
     # The longest first, so that the cores finish together.
     exercised = run_batches(sorted(batches, key=len, reverse=True), expected, report)
+    elsewhere = set(all_environments()) - arguments.env
     for program in programs if arguments.complete else []:
-        if program.name not in exercised and program.places != {"debug"}:
+        if program.name not in exercised and not program.places <= elsewhere:
             report.add(program.name, Result("(program)", Outcome.FAILED, "no test ran anywhere"))
     return report.finish()
 

@@ -5,10 +5,10 @@
 
 everything: bench-programs
 
-check: packages ## install what is missing, lint, and run every test, in guests too
+check: packages ## lint, and test here and in guests; ALL=1 adds packaging, arm64 and fuzzing
 	@$(MAKE) WERROR=1 lint
-	@$(MAKE) -j$$(nproc) fuzz
-	@WERROR=1 selftests/run --env all
+	$(if $(ALL),@$(MAKE) -j$$(nproc) fuzz)
+	@WERROR=1 selftests/run --env $(if $(ALL),all,check)
 
 test: ## run the quick tests, on this machine
 	@selftests/run --env host
@@ -17,9 +17,9 @@ lint: ## check formatting, lint and type-check
 	@tools/dev/lint
 
 packages: ## install the Debian packages that "make check" needs
-	@tools/dev/install-packages
+	@tools/dev/install-packages $(if $(ALL),--all)
 
-record-abi: all ## record the binary interface that "make check" holds the library to
+record-abi: all ## record the binary interface that CI holds the library to
 	$(call say,ABI,selftests/packaging/abi)tools/dev/abi record $(O)
 
 COVERED := $(O)/coverage/lib
