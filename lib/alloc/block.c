@@ -63,9 +63,10 @@ static pb_inline void end_visit(struct visit *visit)
 		pb_settle(visit->heap);
 }
 
-static bool take_slot(struct visit *visit, size_t alignment, size_t size, struct pb_slot *slot)
+static bool take_slot(struct visit *visit, size_t alignment, size_t size, bool in_slab,
+		      struct pb_slot *slot)
 {
-	if (is_small(size, alignment))
+	if (in_slab)
 		return pb_cache_take_small(visit->cache, visit->heap,
 					   visit->self ? visit->self->arena : 0,
 					   pb_class_for(size, alignment), slot);
@@ -76,7 +77,7 @@ static bool take_slot(struct visit *visit, size_t alignment, size_t size, struct
 }
 
 /* A block from what the heap holds now. */
-static void *take(struct pinbuf_heap *heap, size_t alignment, size_t size)
+static void *take(struct pinbuf_heap *heap, size_t alignment, size_t size, bool in_slab)
 {
 	struct pb_slot slot;
 	struct visit visit;
@@ -84,10 +85,10 @@ static void *take(struct pinbuf_heap *heap, size_t alignment, size_t size)
 	bool taken;
 
 	begin_visit(&visit, heap);
-	taken = take_slot(&visit, alignment, size, &slot);
+	taken = take_slot(&visit, alignment, size, in_slab, &slot);
 	if (unlikely(!taken) && visit.cache) {
 		pb_cache_flush(visit.cache);
-		taken = take_slot(&visit, alignment, size, &slot);
+		taken = take_slot(&visit, alignment, size, in_slab, &slot);
 	}
 	if (taken) {
 		pb_count_alloc(visit.counts, size);
@@ -99,16 +100,21 @@ static void *take(struct pinbuf_heap *heap, size_t alignment, size_t size)
 
 static void *take_or_grow(struct pinbuf_heap *heap, size_t alignment, size_t size, bool frugal)
 {
+	bool in_slab = is_small(size, alignment);
+
 	for (;;) {
-		void *ptr = take(heap, alignment, size);
+		void *ptr = take(heap, alignment, size, in_slab);
 		size_t pages;
 
 		if (likely(ptr))
 			return ptr;
-		pages = is_small(size, alignment) ? pb_slab_pages(pb_class_for(size, alignment)) :
-						    pb_pages_for(size);
-		if (pb_heap_grow(heap, pages * PB_PAGE, alignment, frugal))
+		pages = in_slab ? pb_slab_pages(pb_class_for(size, alignment)) : pb_pages_for(size);
+		if (!pb_heap_grow(heap, pages * PB_PAGE, alignment, frugal))
+			continue;
+		if (!frugal || !in_slab || errno != ENOMEM)
 			return NULL;
+		/* With no room for a slab, a page of its own is the last resort. */
+		in_slab = false;
 	}
 }
 
