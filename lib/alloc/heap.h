@@ -59,6 +59,7 @@ struct pinbuf_heap {
 	atomic_bool unsettled; /* it may have spans to release */
 	atomic_bool growing; /* a thread is getting a region that others can share */
 	atomic_uint reserving; /* in the background */
+	atomic_uint hooks_removed;
 	atomic_uint caches; /* the threads that have one */
 
 	/* Under the allocator lock. */

@@ -234,6 +234,7 @@ static void remove_hook(struct pinbuf_hook *hook)
 
 	pb_alloc_lock();
 	hook->active = false;
+	heap->hooks_removed++;
 	/* Spans that other threads are making or freeing are not listed: wait for those. */
 	for (replay(hook); hook->users; replay(hook)) {
 		pb_alloc_unlock();

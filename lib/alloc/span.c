@@ -157,6 +157,7 @@ struct pb_span *pb_span_create(struct pinbuf_heap *heap, struct pb_region_reques
 			       enum pb_span_kind kind)
 {
 	struct pb_span *span = NULL;
+	unsigned int hooks_removed;
 	struct pb_region *region;
 
 	if (pb_hooks_forbid_growth(heap) || pb_limit_promise(heap, request.size))
@@ -166,11 +167,12 @@ struct pb_span *pb_span_create(struct pinbuf_heap *heap, struct pb_region_reques
 
 	/* Once more if the hook that was to pin it went away meanwhile. */
 	do {
+		hooks_removed = heap->hooks_removed;
 		request.hook_pins = pb_hooks_pin(heap);
 		region = pb_region_create(&request);
 		if (region)
 			span = join(heap, region, kind, request.hook_pins);
-	} while (!span && request.hook_pins && !pb_hooks_pin(heap));
+	} while (!span && request.hook_pins && hooks_removed != heap->hooks_removed);
 
 	if (!span)
 		pb_limit_break_promise(heap, request.size);
