@@ -111,6 +111,11 @@ static int refuse(const void *ptr)
 		ptr);
 }
 
+static void forget_scratch(void *ptr, uint64_t word)
+{
+	pb_debug_free(ptr, pb_word_size(word));
+}
+
 static pb_noinline int free_slowly(void *ptr)
 {
 	unsigned int ticket;
@@ -125,7 +130,7 @@ static pb_noinline int free_slowly(void *ptr)
 		if (found.kind == PINBUF_KIND_HEAP)
 			err = pb_block_free(found.state, pb_block_recycle, ptr);
 		else if (found.kind == PINBUF_KIND_SCRATCH)
-			err = pb_block_free(found.state, NULL, NULL);
+			err = pb_block_free_in_place(found.state, forget_scratch, ptr);
 		else
 			err = pb_block_free(found.state, pb_plugged_recycle, found.plugged);
 	}

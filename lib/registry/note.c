@@ -21,6 +21,7 @@ struct pb_hold {
 	struct pb_ref *owner; /* each hold has a reference to it */
 	struct pb_watcher *watcher;
 	pb_recycle_fn recycle; /* with what: the free that waits for the holds */
+	pb_recycle_fn forget;
 	void *what;
 };
 
@@ -121,6 +122,8 @@ static void end_block(struct pb_hold *note)
 	uint64_t word;
 
 	unlink_note(note);
+	if (note->forget)
+		note->forget(note->what, pb_read(&state->word));
 	word = atomic_exchange(&state->word, 0);
 	pb_unlock(&note->shard->lock);
 
@@ -207,7 +210,7 @@ struct pb_ref *pb_owner_at(const void *ptr)
 	return owner;
 }
 
-static int free_noted(struct pb_hold *note, pb_recycle_fn recycle, void *what)
+static int free_noted(struct pb_hold *note, pb_recycle_fn recycle, pb_recycle_fn forget, void *what)
 {
 	int err = 0;
 
@@ -217,6 +220,7 @@ static int free_noted(struct pb_hold *note, pb_recycle_fn recycle, void *what)
 		err = -EPERM;
 	} else {
 		note->recycle = recycle;
+		note->forget = forget;
 		note->what = what;
 		atomic_fetch_and(&note->state->word, ~PB_LIVE);
 		if (!note->holds) {
@@ -243,10 +247,22 @@ int pb_block_free(struct pb_state *state, pb_recycle_fn recycle, void *what)
 		shard = lock_shard(state);
 		note = *link_to(shard, state);
 		if (note)
-			return free_noted(note, recycle, what);
+			return free_noted(note, recycle, NULL, what);
 		pb_unlock(&shard->lock);
 	}
 	return -ENOENT;
+}
+
+int pb_block_free_in_place(struct pb_state *state, pb_recycle_fn forget, void *what)
+{
+	struct shard *shard = lock_shard(state);
+	struct pb_hold *note;
+	int err = get_note(shard, state, &note);
+
+	if (note)
+		return free_noted(note, NULL, forget, what);
+	pb_unlock(&shard->lock);
+	return err ? pb_block_free(state, NULL, NULL) : -ENOENT;
 }
 
 struct taken {

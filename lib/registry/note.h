@@ -30,4 +30,7 @@ typedef void (*pb_recycle_fn)(void *what, uint64_t word);
  */
 int pb_block_free(struct pb_state *state, pb_recycle_fn recycle, void *what);
 
+/* For a block that is reused as soon as its state is 0: @forget runs just before, under a lock. */
+int pb_block_free_in_place(struct pb_state *state, pb_recycle_fn forget, void *what);
+
 #endif

@@ -148,6 +148,13 @@ int pb_blocks_around(const void *ptr, pb_block_fn visit, void *context)
 	return result;
 }
 
+/* A region of its own that a forked child did not inherit: only its addresses are still held. */
+static bool is_absent(const struct pb_block *block)
+{
+	return block->kind == PINBUF_KIND_REGION && pb_is_backed(block->base, 1) &&
+	       !pb_region_find(block->base);
+}
+
 /* False if the block is not live. */
 static bool describe(const struct pb_block *block, struct pinbuf_info *info)
 {
@@ -156,7 +163,7 @@ static bool describe(const struct pb_block *block, struct pinbuf_info *info)
 	size_t size = pb_word_size(word);
 	enum pinbuf_guarantee guarantee = PINBUF_PAGEABLE;
 
-	if (!(word & PB_LIVE))
+	if (!(word & PB_LIVE) || is_absent(block))
 		return false;
 	/* The quick answer; pins can only add to a pageable region. */
 	if (area && size <= area->range.end - (uintptr_t)block->base)
