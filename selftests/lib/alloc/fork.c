@@ -1,0 +1,236 @@
+// SPDX-License-Identifier: GPL-2.0
+/* What a fork does to blocks, buffers and regions. */
+#include "common/library.h"
+
+#define SIZE 1000
+
+/* The two processes take turns through these. */
+static int to_child[2], to_parent[2];
+
+static pid_t fork_in_turns(void)
+{
+	pid_t child;
+
+	CHECK(!pipe(to_child) && !pipe(to_parent));
+	child = fork();
+	close(child ? to_parent[1] : to_child[1]);
+	return child;
+}
+
+static void pass_turn(const int *to)
+{
+	CHECK(write(to[1], "", 1) == 1);
+}
+
+static void await_turn(const int *from)
+{
+	char byte;
+
+	CHECK(read(from[0], &byte, 1) == 1);
+}
+
+/* Writes over all that the default heaps are willing to hand out soon. */
+static void scribble(size_t size)
+{
+	for (int i = 0; i < 40; i++) {
+		filled(pinbuf_data(pinbuf_new(size, NULL)), size, 999);
+		filled(pinbuf_malloc(size), size, 999);
+	}
+}
+
+TEST(a_child_has_a_pageable_copy_of_a_block_and_makes_good_new_ones)
+{
+	char *block = filled(pinbuf_malloc(SIZE), SIZE, 0), *scratch;
+	enum pinbuf_guarantee guarantee = test_guarantee();
+	uint64_t before;
+	pid_t child;
+
+	pinbuf_free(pinbuf_scratch_alloc(0, SIZE));
+	scratch = filled(pinbuf_scratch_alloc(0, SIZE), SIZE, 1);
+	before = kernel_bytes();
+	child = fork();
+	if (!child) {
+		CHECK(is_intact(block, SIZE, 0) && is_intact(scratch, SIZE, 1));
+		CHECK(block_at(block).guarantee == PINBUF_PAGEABLE);
+		CHECK(block_at(scratch).guarantee == PINBUF_PAGEABLE);
+		test_fill(block, SIZE, 2);
+		test_fill(scratch, SIZE, 2);
+		CHECK(block_at(pinbuf_malloc(SIZE)).guarantee == guarantee);
+		CHECK(block_at(pinbuf_scratch_alloc(0, 1)).guarantee == guarantee);
+		block = pinbuf_realloc(block, SIZE + 1);
+		CHECK(block_at(block).guarantee == guarantee && is_intact(block, SIZE, 2));
+		CHECK(!pinbuf_free(scratch));
+		pinbuf_trim();
+		CHECK(!region_at(scratch).base);
+		_exit(0);
+	}
+	EXPECT_EQ(0, test_wait(child));
+	EXPECT_TRUE(is_intact(block, SIZE, 0) && is_intact(scratch, SIZE, 1));
+	EXPECT_EQ(guarantee, block_at(block).guarantee);
+	EXPECT_EQ(before, kernel_bytes());
+	/* The parent goes on with its private regions. */
+	EXPECT_EQ(region_at(block).base, region_at(pinbuf_malloc(SIZE)).base);
+}
+
+TEST(a_child_shares_a_buffers_bytes)
+{
+	struct pinbuf *buf = pinbuf_new(SIZE, NULL);
+	pid_t child = fork();
+
+	if (!child) {
+		/* mlock() is not inherited, but the module's pages are pinned in themselves. */
+		CHECK(pinbuf_guarantee_of(buf) ==
+		      (test_uses_device() ? PINBUF_PINNED : PINBUF_PAGEABLE));
+		filled(pinbuf_data(buf), SIZE, 5);
+		_exit(0);
+	}
+	EXPECT_EQ(0, test_wait(child));
+	EXPECT_TRUE(is_intact(pinbuf_data(buf), SIZE, 5));
+}
+
+static void check_neither_reuses_a_shared_block(size_t size)
+{
+	struct pinbuf *childs = pinbuf_new(size, NULL), *parents = pinbuf_new(size, NULL);
+	pid_t child;
+
+	filled(pinbuf_data(childs), size, 1);
+	filled(pinbuf_data(parents), size, 2);
+	pinbuf_unref(pinbuf_new(size, NULL));
+	child = fork_in_turns();
+	if (!child) {
+		struct pinbuf *fresh = pinbuf_new(size, NULL);
+
+		pinbuf_unref(parents);
+		scribble(size);
+		filled(pinbuf_data(fresh), size, 3);
+		pass_turn(to_parent);
+		await_turn(to_child);
+		CHECK(is_intact(pinbuf_data(childs), size, 1) &&
+		      is_intact(pinbuf_data(fresh), size, 3));
+		_exit(0);
+	}
+	await_turn(to_parent);
+	pinbuf_unref(childs);
+	scribble(size);
+	CHECK(is_intact(pinbuf_data(parents), size, 2));
+	pinbuf_unref(parents);
+	scribble(size);
+	pass_turn(to_child);
+	CHECK(!test_wait(child));
+}
+
+TEST(neither_process_reuses_a_small_shared_block)
+{
+	check_neither_reuses_a_shared_block(SIZE);
+}
+
+TEST(neither_process_reuses_a_large_shared_block)
+{
+	check_neither_reuses_a_shared_block(10000);
+}
+
+TEST(the_parent_lets_a_shared_region_go_as_it_empties)
+{
+	struct pinbuf_heap *heap = pinbuf_default_heap(PINBUF_MEMORY_SHARED);
+	char *block = pinbuf_heap_alloc(heap, 0, KiB(100));
+	pid_t child = fork();
+
+	if (!child)
+		_exit(0);
+	ASSERT_EQ(0, test_wait(child));
+	/* Not even in place, where the child might read the rest. */
+	EXPECT_NE(block, pinbuf_realloc(block, KiB(10)));
+	EXPECT_EQ(NULL, region_at(block).base);
+	EXPECT_EQ(1, stats_of(heap).regions);
+}
+
+TEST(what_is_not_inherited_is_absent_in_the_child_and_goes_on_in_the_parent)
+{
+	for (int memory = PINBUF_MEMORY_SHARED; memory <= PINBUF_MEMORY_PRIVATE; memory++) {
+		struct pinbuf_heap *heap = pinbuf_heap_create(
+			OPTS(pinbuf_heap_opts, .memory = memory, .flags = PINBUF_REGION_NO_INHERIT,
+			     .limit = KiB(128)));
+		struct pinbuf *own = pinbuf_new_region(1, OPTS(pinbuf_region_opts, .memory = memory,
+							       .flags = PINBUF_REGION_NO_INHERIT));
+		char *block = filled(pinbuf_heap_alloc(heap, 0, SIZE), SIZE, 0);
+		pid_t child;
+
+		NEED_NATIVE();
+		child = fork_in_turns();
+		if (!child) {
+			CHECK(write(to_parent[1], block, 1) < 0 && errno == EFAULT);
+			CHECK(!block_at(block).base && !block_at(pinbuf_data(own)).base);
+			CHECK(error_of(pinbuf_realloc(block, 2 * SIZE)) == EINVAL);
+			CHECK(pinbuf_heap_alloc(heap, 0, KiB(128)));
+			CHECK(!pinbuf_free(block));
+			pinbuf_unref(own);
+			_exit(0);
+		}
+		EXPECT_EQ(0, test_wait(child));
+		EXPECT_TRUE(is_intact(block, SIZE, 0));
+		EXPECT_EQ(region_at(block).base, region_at(pinbuf_heap_alloc(heap, 0, SIZE)).base);
+	}
+}
+
+static atomic_bool finished;
+
+static void *use_everything(void *unused)
+{
+	uint64_t random = (uintptr_t)&random;
+	char *page = map_pages(1);
+
+	for (int i = 0; !finished; i++) {
+		size_t size = test_random_size(&random, 1, KiB(32));
+		char *block = i % 2 ? pinbuf_malloc(size) : pinbuf_scratch_alloc(0, size);
+		struct pinbuf *buf = pinbuf_new(size, NULL);
+
+		filled(block, size, i);
+		filled(pinbuf_data(buf), size, i);
+		if (!(i % 50)) {
+			pinbuf_pin(page, 1);
+			pinbuf_unref(pinbuf_new_region(1, NULL));
+			pinbuf_unpin(page, 1);
+			usleep(100);
+		}
+		CHECK(is_intact(block, size, i) && is_intact(pinbuf_data(buf), size, i));
+		CHECK(!pinbuf_free(block));
+		pinbuf_unref(buf);
+	}
+	return NULL;
+}
+
+static int free_inherited(const struct pinbuf_info *info, void *unused)
+{
+	pinbuf_free(info->base);
+	return 0;
+}
+
+TEST(a_child_of_busy_threads_allocates_and_harms_none_of_their_blocks)
+{
+	pthread_t threads[2];
+
+	/* Their own allocators may be locked in such a child. */
+	NEED_NO_SANITIZER();
+	for (int i = 0; i < 2; i++)
+		threads[i] = start_thread(use_everything, NULL);
+	for (int i = test_is_slow() ? 4 : 40; i; i--) {
+		pid_t child = fork();
+
+		if (!child) {
+			alarm(60);
+			pinbuf_walk(free_inherited, NULL);
+			scribble(SIZE);
+			CHECK(pinbuf_scratch_alloc(0, SIZE) && !pinbuf_pin(map_pages(1), 1));
+			pinbuf_trim();
+			_exit(0);
+		}
+		EXPECT_EQ(0, test_wait(child));
+	}
+	finished = true;
+	for (int i = 0; i < 2; i++)
+		join_thread(threads[i]);
+	pinbuf_trim();
+	EXPECT_EQ(0, held_bytes());
+}
+
+TEST_HARNESS_MAIN
