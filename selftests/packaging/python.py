@@ -1,0 +1,58 @@
+#!/usr/bin/python3
+# SPDX-License-Identifier: GPL-2.0
+"""pip installs the Python package from a git URL, and the stubs tell the truth about it."""
+import shutil
+import sys
+
+import tap
+from tap import TOP, run
+
+USE = """
+import importlib.metadata, sys, numpy, pinbuf
+assert pinbuf.__file__.startswith(sys.prefix)
+assert pinbuf.__version__ == importlib.metadata.version("pinbuf")
+with pinbuf.numpy_allocator():
+    assert pinbuf.lookup(numpy.ones(3))
+print(numpy.from_dlpack(pinbuf.load("data")[6:]).tobytes().decode())
+"""
+MISUSE = """
+import pinbuf
+part: pinbuf.Buffer = pinbuf.load("data", mode="map")[1:]
+with pinbuf.SlotPool("1m", 2) as pool:
+    pinbuf.copy(pool[pool.acquire()], part)
+pinbuf.load("data", mode="quick")
+"""
+
+
+class Pip(tap.TestCase):
+    def commit_working_tree(self, repository):
+        """What is tested is the tree as it stands, committed or not."""
+        files = run("git", "ls-files", "-z", "--cached", "--others", "--exclude-standard", cwd=TOP)
+        for name in filter(None, files.stdout.split("\0")):
+            if (TOP / name).is_file():
+                (repository / name).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copy(TOP / name, repository / name)
+        for words in (["init"], ["add", "."], ["commit", "--no-gpg-sign", "-m", "test"]):
+            run("git", "-c", "user.name=test", "-c", "user.email=test@invalid", *words,
+                cwd=repository)
+
+    def test_package_from_a_git_url_works_alone_and_is_typed(self):
+        repository, venv = self.dir / "repository", self.dir / "a venv"
+        python = [venv / "bin/python", "-I"]
+        self.commit_working_tree(repository)
+        run(sys.executable, "-m", "venv", "--system-site-packages", "--without-pip", venv)
+        run(*python, "-m", "pip", "install", "--no-index", "--no-build-isolation", "--no-cache-dir",
+            f"git+{repository.as_uri()}", env={"CFLAGS": "-O0"})
+        shutil.rmtree(repository)
+
+        (self.dir / "data").write_text("hello pinned")
+        done = run(*python, "-c", USE, cwd=self.dir, env={"PINBUF_REQUIRE": "none"})
+        self.assertEqual(done.stdout, "pinned\n")
+
+        run(*python, "-m", "mypy.stubtest", "pinbuf", cwd=self.dir)
+        done = run(*python, "-m", "mypy", "--strict", "-c", MISUSE, cwd=self.dir, status=1)
+        self.assertRegex(done.stdout, r'\A<string>:6: error: Argument "mode".*\nFound 1 error')
+
+
+if __name__ == "__main__":
+    tap.main()

@@ -1,0 +1,25 @@
+// SPDX-License-Identifier: MIT
+/* The module pinbuf._native. */
+#include "native.h"
+
+static struct PyModuleDef definition = {
+	.m_base = PyModuleDef_HEAD_INIT,
+	.m_name = "pinbuf._native",
+	.m_doc = "The part of pinbuf that is written in C.",
+	.m_size = -1,
+};
+
+PyMODINIT_FUNC PyInit__native(void);
+
+PyMODINIT_FUNC PyInit__native(void)
+{
+	PyObject *module = PyModule_Create(&definition);
+
+	if (!module)
+		return NULL;
+	if (PyModule_AddStringConstant(module, "__version__", pinbuf_version()) ||
+	    add_buffer(module) || add_copies(module) || add_files(module) || add_numpy(module) ||
+	    add_process(module) || add_slots(module) || add_stream(module))
+		Py_CLEAR(module);
+	return module;
+}

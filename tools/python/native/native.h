@@ -1,0 +1,106 @@
+/* SPDX-License-Identifier: MIT */
+/* What the files of the extension share. Calls fail in Python's way, with an exception set. */
+#ifndef PINBUF_PYTHON_NATIVE_H
+#define PINBUF_PYTHON_NATIVE_H
+
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+
+#include <pinbuf/pinbuf.h>
+
+#define WITH_KEYWORDS(function) (PyCFunction)(void (*)(void))(function)
+#define KEYWORDS (METH_VARARGS | METH_KEYWORDS)
+
+/* clang-format off */
+#define TYPE_HEAD .ob_base = { PyObject_HEAD_INIT(NULL) 0 }
+/* clang-format on */
+
+/* Runs a statement while other Python threads go on. It keeps errno. */
+#define without_gil(statement)                            \
+	do {                                              \
+		PyThreadState *own = PyEval_SaveThread(); \
+		statement;                                \
+		PyEval_RestoreThread(own);                \
+	} while (0)
+
+/* Each file adds its names to the module. */
+int add_buffer(PyObject *module);
+int add_copies(PyObject *module);
+int add_files(PyObject *module);
+int add_numpy(PyObject *module);
+int add_process(PyObject *module);
+int add_slots(PyObject *module);
+int add_stream(PyObject *module);
+
+/* error.c: OSError with the library's text. @number is an errno of either sign. */
+PyObject *raise_error(int number);
+PyObject *raise_text(int number, const char *text);
+PyObject *none_or_error(int result);
+PyObject *number_or_error(int64_t result);
+
+/* arguments.c: parse() and the converters for "O&" return 1, or 0 on failure. */
+int parse(PyObject *args, PyObject *kwargs, const char *format, const char *const *names, ...);
+int to_size(PyObject *object, void *size);
+int to_size_or_end(PyObject *object, void *size);
+int to_timeout(PyObject *object, void *nanoseconds);
+int to_mode(PyObject *object, void *mode);
+int choose(PyObject *object, const char *what, const char *const *words);
+struct pinbuf_file_range *parse_ranges(PyObject *iterable, size_t *count);
+int get_view(PyObject *object, Py_buffer *view, int flags);
+
+/* A path, or else a descriptor. */
+struct file {
+	PyObject *encoded;
+	const char *path;
+	int fd;
+};
+
+int file_from(PyObject *object, struct file *file);
+void file_clear(struct file *file);
+
+/* buffer.c: buffer_adopt() takes over a reference, or raises from errno if @buf is NULL. */
+PyObject *buffer_adopt(struct pinbuf *buf);
+struct pinbuf *buffer_of(PyObject *object);
+void *buffer_data(struct pinbuf *buf);
+
+/* dlpack.c */
+PyObject *dlpack_export(PyObject *self, PyObject *args, PyObject *kwargs);
+PyObject *dlpack_device(PyObject *self, PyObject *unused);
+
+/* handle.c: an object of the library's, which one thread may close while others wait on it. */
+struct handle {
+	PyObject base;
+	void *object;
+	void (*destroy)(void *object);
+	bool closed;
+	/* Under the GIL: how many threads of which process are inside a wait. */
+	unsigned int waiters;
+	pid_t waiters_pid;
+};
+
+/* A call that waits, and what to say when its time is up. */
+struct waiting {
+	int (*call)(void *object, int64_t timeout_ns, void *context);
+	const char *timed_out;
+};
+
+PyObject *handle_new(PyTypeObject *type, void *object, void (*destroy)(void *object));
+void *handle_get(PyObject *self);
+int handle_wait(PyObject *self, const struct waiting *how, int64_t timeout_ns, void *context);
+PyObject *handle_close(PyObject *self, PyObject *unused);
+PyObject *handle_enter(PyObject *self, PyObject *unused);
+PyObject *handle_closed(PyObject *self, void *unused);
+void handle_dealloc(PyObject *self);
+
+/* How long a long call goes without looking for signals, such as Ctrl-C. */
+#define SIGNAL_CHECK_NS 50000000
+
+static inline int64_t now_ns(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
+}
+
+#endif

@@ -1,0 +1,139 @@
+// SPDX-License-Identifier: MIT
+/* What concerns the whole process: settings, statistics and lookup. */
+#include "native.h"
+
+static PyStructSequence_Field block_fields[] = {
+	{ "address", "Where its first byte is." },
+	{ "size", "The bytes that were asked for." },
+	{ "guarantee", "'pinned', 'locked' or 'pageable'." },
+	{ "kind", "What holds it, such as 'heap' or 'map'." },
+	{},
+};
+
+static PyStructSequence_Desc block_description = {
+	.name = "pinbuf.Block",
+	.doc = "A live block, from lookup().",
+	.fields = block_fields,
+	.n_in_sequence = sizeof(block_fields) / sizeof(*block_fields) - 1,
+};
+
+static PyTypeObject *block_type;
+
+static int address_of(PyObject *object, void **address)
+{
+	Py_buffer view;
+
+	if (PyLong_Check(object)) {
+		*address = PyLong_AsVoidPtr(object);
+		return PyErr_Occurred() ? -1 : 0;
+	}
+	if (PyObject_GetBuffer(object, &view, PyBUF_STRIDED_RO))
+		return -1;
+	*address = view.buf;
+	PyBuffer_Release(&view);
+	return 0;
+}
+
+static PyObject *lookup(PyObject *module, PyObject *object)
+{
+	struct pinbuf_info info = { .struct_size = sizeof(info) };
+	void *address;
+
+	if (address_of(object, &address))
+		return NULL;
+	if (pinbuf_lookup(address, &info))
+		Py_RETURN_NONE;
+	return PyObject_CallFunction((PyObject *)block_type, "((Nnss))",
+				     PyLong_FromVoidPtr(info.base), (Py_ssize_t)info.size,
+				     pinbuf_guarantee_name(info.guarantee),
+				     pinbuf_kind_name(info.kind));
+}
+
+static PyObject *stats_json(PyObject *module, PyObject *unused)
+{
+	char *json = pinbuf_stats_json(NULL);
+	PyObject *text =
+		json ? PyUnicode_DecodeUTF8(json, strlen(json), "replace") : raise_error(errno);
+
+	free(json);
+	return text;
+}
+
+static PyObject *trim(PyObject *module, PyObject *unused)
+{
+	size_t bytes;
+
+	without_gil(bytes = pinbuf_trim());
+	return PyLong_FromSize_t(bytes);
+}
+
+static PyObject *set_backend(PyObject *module, PyObject *word)
+{
+	static const char *const words[] = {
+		[PINBUF_BACKEND_AUTO] = "auto",
+		[PINBUF_BACKEND_DEVICE] = "device",
+		[PINBUF_BACKEND_FALLBACK] = "fallback",
+		NULL,
+	};
+	int backend = choose(word, "the back end", words);
+
+	return backend < 0 ? NULL : none_or_error(pinbuf_set_backend(backend));
+}
+
+static PyObject *set_require(PyObject *module, PyObject *word)
+{
+	static const char *const words[] = {
+		[PINBUF_PAGEABLE] = "none",
+		[PINBUF_LOCKED] = "locked",
+		[PINBUF_PINNED] = "pinned",
+		NULL,
+	};
+	int least = choose(word, "the requirement", words);
+
+	return least < 0 ? NULL : none_or_error(pinbuf_set_require(least));
+}
+
+static PyObject *set_limit(PyObject *module, PyObject *object)
+{
+	size_t bytes;
+
+	if (!to_size_or_end(object, &bytes))
+		return NULL;
+	pinbuf_set_limit(bytes == PINBUF_TO_END ? PINBUF_UNLIMITED : bytes);
+	Py_RETURN_NONE;
+}
+
+static PyObject *set_threads(PyObject *module, PyObject *object)
+{
+	int count = PINBUF_THREADS_AUTO;
+
+	if (object != Py_None && !PyArg_Parse(object, "i", &count))
+		return NULL;
+	return none_or_error(pinbuf_set_threads(count));
+}
+
+static PyMethodDef functions[] = {
+	{ "lookup", lookup, METH_O,
+	  "lookup(where, /)\n--\n\n"
+	  "Find the block around an address or an array's first item; None if it is not ours." },
+	{ "stats_json", stats_json, METH_NOARGS, "The statistics of the process, as JSON." },
+	{ "trim", trim, METH_NOARGS,
+	  "trim()\n--\n\nGive idle memory back to the kernel, and return how many bytes." },
+	{ "set_backend", set_backend, METH_O,
+	  "set_backend(backend, /)\n--\n\nChoose 'auto', 'device' or 'fallback'." },
+	{ "set_require", set_require, METH_O,
+	  "set_require(least, /)\n--\n\nFail allocations below 'pinned', 'locked' or 'none'." },
+	{ "set_limit", set_limit, METH_O,
+	  "set_limit(size, /)\n--\n\nCap the bytes that the process holds; None for no cap." },
+	{ "set_threads", set_threads, METH_O,
+	  "set_threads(count, /)\n--\n\nSet the number of worker threads; None to go by the CPUs." },
+	{},
+};
+
+int add_process(PyObject *module)
+{
+	block_type = PyStructSequence_NewType(&block_description);
+	if (!block_type || PyModule_AddType(module, block_type))
+		return -1;
+	return PyModule_AddFunctions(module, functions);
+}
