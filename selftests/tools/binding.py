@@ -2,6 +2,7 @@
 """For the tests of the Python package: the one that make built, and what they all need."""
 import importlib
 import random
+import signal
 import sys
 import threading
 import time
@@ -32,6 +33,10 @@ class TestCase(tap.TestCase):
         with self.assertRaisesRegex(OSError, words) as caught:
             yield
         self.assertEqual(caught.exception.errno, number)
+
+    def interrupt_on_alarm(self) -> None:
+        previous = signal.signal(signal.SIGALRM, signal.default_int_handler)
+        self.addCleanup(signal.signal, signal.SIGALRM, previous)
 
     def assert_releases_gil(self, action: Callable[[], object]) -> None:
         """With no forced switches, another thread can run only if the action lets it."""

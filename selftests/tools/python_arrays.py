@@ -1,9 +1,11 @@
 #!/usr/bin/python3
 # SPDX-License-Identifier: GPL-2.0
 """Python: NumPy on our bytes, by the buffer protocol, DLPack and the allocator."""
+import ctypes
 import errno
 import gc
 import multiprocessing
+import struct
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
@@ -38,12 +40,28 @@ class Views(TestCase):
         self.assertEqual(buffer, b"abcd")
 
     def test_capsule_that_nobody_takes_lets_the_bytes_go(self):
-        buffer = pinbuf.Buffer(100)
-        address, capsule = buffer.address, buffer.__dlpack__(max_version=(1, 0), dl_device=(1, 0))
-        del buffer
-        self.assertIsNotNone(pinbuf.lookup(address))
-        del capsule
-        self.assertIsNone(pinbuf.lookup(address))
+        for version in (None, (1, 0)):
+            buffer = pinbuf.Buffer(100)
+            address, capsule = buffer.address, buffer.__dlpack__(max_version=version)
+            del buffer
+            self.assertIsNotNone(pinbuf.lookup(address))
+            del capsule
+            self.assertIsNone(pinbuf.lookup(address))
+
+    def test_versioned_tensor_has_the_layout_and_flags_of_dlpack_1(self):
+        """Debian 12's NumPy asks for the older kind, so this reads the struct itself."""
+        get_pointer = ctypes.pythonapi.PyCapsule_GetPointer
+        get_pointer.argtypes = [ctypes.py_object, ctypes.c_char_p]
+        get_pointer.restype = ctypes.c_void_p
+        layout = struct.Struct("IIPPQPiii")
+        mapped = pinbuf.load(self.file(100)[0], mode="map")
+        for buffer, copy, wanted in [(pinbuf.Buffer(1), False, 0), (mapped, None, 1),
+                                     (mapped, True, 2)]:
+            capsule = buffer.__dlpack__(max_version=(1, 3), dl_device=(1, 0), copy=copy)
+            major, minor, _, _, flags, data, device, _, dimensions = layout.unpack(
+                ctypes.string_at(get_pointer(capsule, b"dltensor_versioned"), layout.size))
+            self.assertEqual((major, minor, flags, device, dimensions), (1, 0, wanted, 1, 1))
+            self.assertEqual(data == buffer.address, not copy)
 
     def test_empty_buffer_is_an_empty_tensor(self):
         self.assertEqual(numpy.from_dlpack(pinbuf.Buffer(0)).shape, (0,))
@@ -52,7 +70,7 @@ class Views(TestCase):
         path, data = self.file(100)
         mapped = pinbuf.load(path, mode="map")
         self.assertFalse(numpy.frombuffer(mapped, "u1").flags.writeable)
-        self.assertRaisesRegex(BufferError, "read-only", numpy.from_dlpack, mapped)
+        self.assertRaisesRegex(BufferError, "read-only", mapped.__dlpack__)
 
         class Copying:
             def __dlpack__(self, **_):

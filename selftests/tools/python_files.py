@@ -5,6 +5,7 @@ import errno
 import os
 import queue
 import signal
+import subprocess
 import threading
 
 import numpy
@@ -97,6 +98,15 @@ class Loading(TestCase):
             self.assertRaises(ZeroDivisionError, pinbuf.load_ranges, path, [(0, 9)], progress=stop)
         self.assertEqual(pinbuf.stats()["live_bytes"], before)
 
+    def test_signal_ends_a_load_early(self):
+        self.interrupt_on_alarm()
+        with subprocess.Popen(["sh", "-c", "for i in $(seq 400); do head -c 1M /dev/zero || exit;"
+                               "sleep 0.01; done"], stdout=subprocess.PIPE) as writer:
+            with self.assertRaises(KeyboardInterrupt):
+                signal.setitimer(signal.ITIMER_REAL, 0.05)
+                pinbuf.load(writer.stdout, pageable=True)
+        self.assertNotEqual(writer.returncode, 0)
+
     def test_files_release_the_gil(self):
         path, _ = self.file(MIB)
         self.assert_releases_gil(lambda: pinbuf.load(path))
@@ -162,8 +172,7 @@ class Streaming(TestCase):
     def test_signal_or_close_ends_an_endless_wait(self):
         chunks = pinbuf.stream(self.file(MIB)[0], buffers=1, buffer_size="64k", timeout=None)
         held = next(chunks)
-        self.addCleanup(signal.signal, signal.SIGALRM,
-                        signal.signal(signal.SIGALRM, signal.default_int_handler))
+        self.interrupt_on_alarm()
         with self.assertRaises(KeyboardInterrupt):
             signal.setitimer(signal.ITIMER_REAL, 0.05)
             next(chunks)

@@ -3,7 +3,7 @@
 # GGML_PREFIX names a place with include/ggml.h and lib/libggml-cpu.so.
 
 MICROMAMBA ?= micromamba
-GGML_FETCHED := $(abspath $(O))/ggml
+GGML_FETCHED := $(O)/ggml
 GGML_PREFIX ?= $(GGML_FETCHED)
 GGML_EXAMPLE := $(O)/examples/ggml
 GGML_OBJ := $(call objects,tools/examples/ggml/main.c)
@@ -20,13 +20,14 @@ $(GGML_FETCHED)/fetched:
 		echo 'Or name a ggml that you have: make example-ggml GGML_PREFIX=/usr/local'; \
 		exit 1; } >&2
 	$(call say,FETCH,llama.cpp from conda-forge)rm -rf $(@D) && $(MICROMAMBA) create --quiet \
-		--yes --prefix $(@D) --override-channels --channel conda-forge 'llama.cpp=*=cpu*'
+		--yes --prefix "$(abspath $(@D))" --override-channels --channel conda-forge \
+		'llama.cpp=*=cpu*'
 	@touch $@
 
 $(GGML_OBJ): LOCAL_CFLAGS += -isystem $(GGML_PREFIX)/include
 $(GGML_OBJ): $(if $(filter $(GGML_FETCHED),$(GGML_PREFIX)),$(GGML_FETCHED)/fetched)
 
-$(GGML_EXAMPLE): LOCAL_LDLIBS += -L$(GGML_PREFIX)/lib -Wl,-rpath,$(abspath $(GGML_PREFIX))/lib \
+$(GGML_EXAMPLE): LOCAL_LDLIBS += -L$(GGML_PREFIX)/lib -Wl,-rpath,"$(abspath $(GGML_PREFIX))/lib" \
 	-lggml-cpu -lggml-base -lm
 $(GGML_EXAMPLE): $(GGML_OBJ) $(LIB_A)
 	$(link)
