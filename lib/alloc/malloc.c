@@ -38,6 +38,9 @@ void *pinbuf_malloc(size_t size)
 
 void *pinbuf_aligned_alloc(size_t alignment, size_t size)
 {
+	/* The usual alignment as a constant, which folds most of the path away. */
+	if (likely(alignment == PB_MIN_ALIGNMENT))
+		return alloc(PB_MIN_ALIGNMENT, size);
 	return alloc(alignment, size);
 }
 
