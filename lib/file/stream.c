@@ -47,12 +47,13 @@ struct pinbuf_stream {
 	struct pb_list free, ready;
 	struct pb_cursor cursor;
 	struct pb_error error; /* of the last fill, until the caller hears of it */
+	bool paused; /* from then to the next call, so that no stale error awaits the retry */
 	bool filling, work_queued, closed;
 };
 
 static bool can_fill(const struct pinbuf_stream *stream)
 {
-	return !stream->closed && !stream->filling && !stream->error.code &&
+	return !stream->closed && !stream->paused && !stream->filling && !stream->error.code &&
 	       stream->cursor.range < stream->packing.count && !pb_list_empty(&stream->free);
 }
 
@@ -191,8 +192,10 @@ static int wait_for_chunk(struct pinbuf_stream *stream, const struct timespec *d
 			int err = pb_error_raise(&stream->error);
 
 			pb_error_clear(&stream->error);
+			stream->paused = true;
 			return err;
 		}
+		stream->paused = false;
 		if (can_fill(stream))
 			fill(stream);
 		else if (stream->filling || !deadline)

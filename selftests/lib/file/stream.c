@@ -185,6 +185,8 @@ TEST(file_that_shrinks_fails_in_its_turn_and_loses_nothing)
 	EXPECT_TRUE(consume_pattern(next(stream, 0), PAGE, PAGE));
 	EXPECT_NULL_WITH(EIO, next(stream, 0));
 	EXPECT_ERROR_SAYS(path);
+	/* Time for a worker to read ahead again, which it must not. */
+	usleep(20000);
 	ASSERT_TRUE(write_pattern(path, 0, 3 * PAGE));
 	EXPECT_TRUE(consume_pattern(next(stream, 0), 2 * PAGE, PAGE));
 	pinbuf_stream_close(stream);
