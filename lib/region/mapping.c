@@ -67,19 +67,26 @@ int pb_node_fail(uint64_t node)
 		(uintmax_t)node);
 }
 
+static long set_policy(const struct pb_region *region, int mode, unsigned int flags)
+{
+	unsigned long nodes[MAX_NODES / LONG_BITS] = { 0 };
+	unsigned int node = region->style.node;
+
+	nodes[node / LONG_BITS] = 1UL << node % LONG_BITS;
+	return syscall(SYS_mbind, region->base, region->size, mode, nodes, MAX_NODES + 1, flags);
+}
+
 int pb_region_bind(const struct pb_region *region)
 {
 	bool strict = region->style.flags & PINBUF_REGION_NODE_STRICT;
-	unsigned long nodes[MAX_NODES / LONG_BITS] = { 0 };
 	unsigned int node = region->style.node;
 
 	if (!(region->style.flags & PB_REGION_NODE_FLAGS))
 		return 0;
 	if (node >= MAX_NODES)
 		return pb_node_fail(node);
-	nodes[node / LONG_BITS] = 1UL << node % LONG_BITS;
-	if (!syscall(SYS_mbind, region->base, region->size, strict ? MPOL_BIND : MPOL_PREFERRED,
-		     nodes, MAX_NODES + 1, 0))
+	/* Even if strict: under MPOL_BIND, a fault on a full node wakes the OOM killer. */
+	if (!set_policy(region, MPOL_PREFERRED, 0))
 		return 0;
 
 	if (errno == EINVAL)
@@ -89,6 +96,23 @@ int pb_region_bind(const struct pb_region *region)
 		return 0;
 	return pb_fail(EOPNOTSUPP,
 		       "mbind() to node %u is refused; use PINBUF_REGION_NODE_PREFERRED", node);
+}
+
+int pb_node_full(const struct pb_region *region)
+{
+	return pb_fail(
+		ENOMEM,
+		"NUMA node %u has no room for %zu bytes; free some, or use PINBUF_REGION_NODE_PREFERRED",
+		region->style.node, region->size);
+}
+
+int pb_region_confine(const struct pb_region *region)
+{
+	/* Moving stalls every CPU, so look first. It reclaims on the node, and kills no one. */
+	if (!set_policy(region, MPOL_BIND, MPOL_MF_STRICT) || errno == ENOSYS ||
+	    !set_policy(region, MPOL_BIND, MPOL_MF_STRICT | MPOL_MF_MOVE))
+		return 0;
+	return pb_node_full(region);
 }
 
 int pb_mlock(const void *start, size_t size)

@@ -10,6 +10,8 @@ int pb_region_map(struct pb_region *region, int fd, size_t alignment, int protec
 
 /* Applies the node flags to pages that are not the module's. Call it before they are touched. */
 int pb_region_bind(const struct pb_region *region);
+/* Moves to a strict region's node the pages that were faulted in elsewhere, or fails. */
+int pb_region_confine(const struct pb_region *region);
 
 /* Faults in a region that is not the module's, on 2 MiB pages where the kernel gives them. */
 int pb_region_populate(const struct pb_region *region);
@@ -24,5 +26,6 @@ void pb_munlock(const void *start, size_t size);
 /* These set the error for a refused mlock() and for a node that cannot be used, and return it. */
 int pb_mlock_fail(size_t size);
 int pb_node_fail(uint64_t node);
+int pb_node_full(const struct pb_region *region);
 
 #endif

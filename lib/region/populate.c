@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* Faulting in anonymous and memfd regions, 2 MiB at a time and on several threads. */
 #include <fcntl.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -66,23 +67,60 @@ static void populate_piece(void *context, size_t index)
 		pb_write(&job->error, err);
 }
 
-static uint64_t available_bytes(void)
+/* The bytes in some fields of a meminfo file; UINT64_MAX if one is missing. NULL ends @keys. */
+static uint64_t sum_meminfo(const char *path, const char *const *keys)
 {
-	static const char key[] = "MemAvailable:";
-	int fd = open("/proc/meminfo", O_RDONLY | O_CLOEXEC);
-	char text[256] = "";
-	const char *line;
+	int fd = open(path, O_RDONLY | O_CLOEXEC);
+	char text[2048] = "";
+	uint64_t sum = 0;
+	ssize_t length;
 
 	if (fd < 0)
 		return UINT64_MAX;
-	line = read(fd, text, sizeof(text) - 1) > 0 ? strstr(text, key) : NULL;
+	length = read(fd, text, sizeof(text) - 1);
 	close(fd);
-	return line ? strtoull(line + strlen(key), NULL, 10) * PB_KIB : UINT64_MAX;
+	for (; *keys; keys++) {
+		const char *line = length > 0 ? strstr(text, *keys) : NULL;
+
+		if (!line)
+			return UINT64_MAX;
+		sum += strtoull(line + strlen(*keys), NULL, 10) * PB_KIB;
+	}
+	return sum;
+}
+
+static uint64_t available_bytes(void)
+{
+	return sum_meminfo("/proc/meminfo", (const char *[]){ "MemAvailable:", NULL });
+}
+
+static uint64_t available_on_node(unsigned int node)
+{
+	static const char *const keys[] = { "MemFree:", "Active(file):", "Inactive(file):",
+					    "SReclaimable:", NULL };
+	char path[64];
+
+	snprintf(path, sizeof(path), "/sys/devices/system/node/node%u/meminfo", node);
+	return sum_meminfo(path, keys);
+}
+
+static int enforce_node(struct job *job)
+{
+	const struct pb_region *region = job->region;
+	int err = pb_region_confine(region);
+
+	if (err || !(region->style.flags & PINBUF_REGION_HUGE))
+		return err;
+	/* A move may have split a 2 MiB page. */
+	for (size_t at = 0; at < region->size && !job->small_pages; at += PB_HUGE_SIZE)
+		job->small_pages = !collapse(region->base + at);
+	return 0;
 }
 
 int pb_region_populate(const struct pb_region *region)
 {
 	size_t pieces = (region->size + PB_HUGE_SIZE - 1) / PB_HUGE_SIZE;
+	bool strict = region->style.flags & PINBUF_REGION_NODE_STRICT;
 	struct job job = { .region = region };
 
 	if (region->size < LARGE_REGION) {
@@ -97,12 +135,16 @@ int pb_region_populate(const struct pb_region *region)
 				ENOMEM,
 				"%zu bytes are more than the %ju that the machine has available; ask for less",
 				region->size, (uintmax_t)available);
+		if (strict && region->size > available_on_node(region->style.node))
+			return pb_node_full(region);
 		pb_parallel(pieces, populate_piece, &job);
 	}
 
 	if (job.error)
 		return pb_fail(ENOMEM, "no memory for %zu bytes; free some, or raise memory.max",
 			       region->size);
+	if (strict && enforce_node(&job))
+		return -ENOMEM;
 	if (job.small_pages && (region->style.flags & PINBUF_REGION_HUGE))
 		return pb_fail(
 			ENOMEM,
