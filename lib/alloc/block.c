@@ -140,8 +140,11 @@ void *pb_block_alloc(struct pinbuf_heap *heap, size_t alignment, size_t size)
 	} else {
 		pb_set_error(
 			ENOMEM,
-			"%zu bytes aligned to %zu exceed the heap's largest region, of %zu; ask for less, or raise max_region",
-			size, alignment, heap->max_region);
+			"%zu bytes aligned to %zu exceed the heap's largest region, of %zu; ask for less, or %s",
+			size, alignment, heap->max_region,
+			heap->style.flags & PINBUF_REGION_CONTIGUOUS ?
+				"use a heap that is not contiguous" :
+				"raise max_region");
 	}
 	if (unlikely(!ptr))
 		heap->tally.failures++;
