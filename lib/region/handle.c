@@ -16,7 +16,10 @@ static const void *mapping_of(struct pb_backing *backing)
 	if (backing->type != PB_BACKING_REGION) {
 		const struct pb_pin *pin = container_of(backing, struct pb_pin, backing);
 
-		return pb_read(&pin->ready) ? pin->keeper : NULL;
+		/* The keeper of one that is only locked is a label. */
+		if (!pb_read(&pin->ready) || pb_read(&backing->guarantee) != PINBUF_PINNED)
+			return NULL;
+		return pin->keeper;
 	}
 	region = container_of(backing, struct pb_region, backing);
 	if (region->backend != PINBUF_BACKEND_DEVICE || region->absent)
