@@ -21,7 +21,8 @@
 
 static int attach(void *domain, const struct pinbuf_region_info *region, uint64_t *cookie)
 {
-	struct ibv_mr *mr = ibv_reg_mr(domain, region->base, region->size, ACCESS);
+	unsigned int access = region->flags & PINBUF_REGION_READ_ONLY ? 0 : ACCESS;
+	struct ibv_mr *mr = ibv_reg_mr(domain, region->base, region->size, access);
 
 	if (!mr)
 		return -errno;

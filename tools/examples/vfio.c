@@ -28,7 +28,8 @@ static int attach(void *context, const struct pinbuf_region_info *region, uint64
 	struct iommu *iommu = context;
 	struct vfio_iommu_type1_dma_map map = {
 		.argsz = sizeof(map),
-		.flags = VFIO_DMA_MAP_FLAG_READ | VFIO_DMA_MAP_FLAG_WRITE,
+		.flags = VFIO_DMA_MAP_FLAG_READ |
+			 (region->flags & PINBUF_REGION_READ_ONLY ? 0 : VFIO_DMA_MAP_FLAG_WRITE),
 		.vaddr = (uintptr_t)region->base,
 		.iova = atomic_fetch_add(&iommu->next_address,
 					 (region->size + IO_ALIGNMENT - 1) & -IO_ALIGNMENT),
