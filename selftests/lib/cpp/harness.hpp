@@ -31,12 +31,18 @@ inline std::vector<test_case> test_cases;
 
 #define ASSERT(...) require(static_cast<bool>(__VA_ARGS__), __LINE__, #__VA_ARGS__)
 
+[[noreturn]] inline void end_test(int status)
+{
+	std::fflush(stdout);
+	_exit(status);
+}
+
 inline void require(bool holds, int line, const char *text)
 {
 	if (holds)
 		return;
 	std::printf("# line %d: not true: %s\n", line, text);
-	std::exit(1);
+	end_test(1);
 }
 
 template <class Exception, class Action> Exception thrown_by(Action action)
@@ -47,7 +53,7 @@ template <class Exception, class Action> Exception thrown_by(Action action)
 		return caught;
 	}
 	std::printf("# nothing was thrown\n");
-	std::exit(1);
+	end_test(1);
 }
 
 inline bool mentions(const std::exception &caught, const char *text)
@@ -71,7 +77,7 @@ inline int run_tests()
 
 		if (!child) {
 			test.run();
-			std::exit(0);
+			end_test(0);
 		}
 		bool passed = child > 0 && !test_wait(child);
 
