@@ -6,8 +6,8 @@ PRELOAD_OBJS := $(call objects,$(sort $(wildcard tools/preload/*.c)))
 PRELOAD_SO := $(O)/libpinbuf-preload.so
 
 # The library's calls to these go to bypass.c and fork.c.
-PRELOAD_WRAPS := malloc calloc realloc aligned_alloc posix_memalign strdup vasprintf qsort \
-	pthread_create pthread_setspecific pthread_atfork
+PRELOAD_WRAPS := malloc calloc realloc reallocarray aligned_alloc posix_memalign strdup qsort \
+	vasprintf __vasprintf_chk pthread_create pthread_setspecific pthread_atfork
 
 # A program may have a malloc() of its own, and the library must then use that as libc does.
 PRELOAD_PREEMPTIBLE := malloc calloc realloc aligned_alloc posix_memalign free

@@ -23,6 +23,7 @@ thread_local_var unsigned int bypass_depth;
 WRAP(void *, malloc, (size), size_t size)
 WRAP(void *, calloc, (count, size), size_t count, size_t size)
 WRAP(void *, realloc, (ptr, size), void *ptr, size_t size)
+WRAP(void *, reallocarray, (ptr, count, size), void *ptr, size_t count, size_t size)
 WRAP(void *, aligned_alloc, (alignment, size), size_t alignment, size_t size)
 WRAP(int, posix_memalign, (ptr, alignment, size), void **ptr, size_t alignment, size_t size)
 WRAP(char *, strdup, (text), const char *text)
@@ -30,6 +31,11 @@ WRAP(int, vasprintf, (text, format, args), char **text, const char *format, va_l
 WRAP(int, pthread_setspecific, (key, value), pthread_key_t key, const void *value)
 WRAP(int, pthread_create, (thread, attr, start, argument), pthread_t *thread,
      const pthread_attr_t *attr, void *(*start)(void *), void *argument)
+
+/* What _FORTIFY_SOURCE makes of vasprintf(). */
+int __vasprintf_chk(char **text, int flag, const char *format, va_list args);
+WRAP(int, __vasprintf_chk, (text, flag, format, args), char **text, int flag, const char *format,
+     va_list args)
 
 __typeof__(qsort) __real_qsort, __wrap_qsort;
 
