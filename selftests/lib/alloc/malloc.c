@@ -243,7 +243,7 @@ TEST(of_two_simultaneous_frees_exactly_one_succeeds)
 
 TEST(a_stray_write_over_a_whole_region_harms_no_books)
 {
-	char *blocks[] = { pinbuf_malloc(100), pinbuf_malloc(100), pinbuf_malloc(50000) };
+	void *blocks[] = { pinbuf_malloc(100), pinbuf_malloc(100), pinbuf_malloc(50000) };
 	struct pinbuf_region_info region = region_at(blocks[0]);
 
 	NEED_NO_SANITIZER();
