@@ -53,6 +53,15 @@ class Pip(tap.TestCase):
         done = run(*python, "-m", "mypy", "--strict", "-c", MISUSE, cwd=self.dir, status=1)
         self.assertRegex(done.stdout, r'\A<string>:6: error: Argument "mode".*\nFound 1 error')
 
+    def test_source_archive_has_what_make_needs(self):
+        self.commit_working_tree(self.dir / "repository")
+        run(sys.executable, "-c", "from setuptools import build_meta; build_meta.build_sdist('..')",
+            cwd=self.dir / "repository")
+        run("tar", "--strip-components=1", "-xf", *self.dir.glob("*.tar.gz"), cwd=self.dir)
+        plan = run("make", "-n", "O=build", "python", cwd=self.dir).stdout
+        sources = [*TOP.glob("lib/*/*.c"), *TOP.glob("tools/python/native/*.c")]
+        self.assertEqual(plan.count(" -c -o "), len(sources))
+
 
 if __name__ == "__main__":
     tap.main()
