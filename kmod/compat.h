@@ -7,6 +7,10 @@
 #include <linux/module.h>
 #include <linux/version.h>
 
+#ifndef CONFIG_TRANSPARENT_HUGEPAGE
+#error "pinbuf needs a kernel built with CONFIG_TRANSPARENT_HUGEPAGE"
+#endif
+
 #if LINUX_VERSION_CODE < KERNEL_VERSION(6, 2, 0)
 #define dma_buf_map_attachment_unlocked dma_buf_map_attachment
 #define dma_buf_unmap_attachment_unlocked dma_buf_unmap_attachment

@@ -8,6 +8,7 @@
 #include <linux/cred.h>
 #include <linux/ctype.h>
 #include <linux/file.h>
+#include <linux/memcontrol.h>
 #include <linux/mount.h>
 #include <linux/pseudo_fs.h>
 #include <linux/slab.h>
@@ -112,6 +113,7 @@ int pinbuf_inode_attach(struct pinbuf_region *region)
 
 void pinbuf_inode_put(struct pinbuf_region *region)
 {
+	mem_cgroup_put(region->memcg);
 	iput(region->inode);
 	simple_release_fs(&pinbuf_mount, &pinbuf_mount_count);
 }

@@ -50,7 +50,7 @@ struct pinbuf_kind {
  * @alignment: of its mappings
  * @flags: enum pinbuf_ioc_create_flags
  * @node: where all its pages are, or NUMA_NO_NODE
- * @mm: for a pin, whose pinned_vm it is part of
+ * @memcg: what the folios that we allocated are charged to
  * @held: after the last user, the folios that something else still refers to
  * @lingering: on the reaper's list while @held has any
  * @name: NUL-padded
@@ -70,7 +70,7 @@ struct pinbuf_region {
 	u64 alignment;
 	u32 flags;
 	int node;
-	struct mm_struct *mm;
+	struct mem_cgroup *memcg;
 	struct list_head held;
 	struct list_head lingering;
 	char name[PINBUF_NAME_SIZE];
@@ -132,7 +132,6 @@ extern const struct file_operations pinbuf_region_fops;
 struct file *pinbuf_region_new(const struct pinbuf_kind *kind, const char *name);
 int pinbuf_region_reserve(struct pinbuf_region *region, unsigned long nr_pages,
 			  struct pinbuf_ioc_refusal *refusal);
-unsigned long pinbuf_region_survey(struct pinbuf_region *region);
 void pinbuf_region_publish(struct pinbuf_region *region);
 void pinbuf_region_put(struct pinbuf_region *region);
 
@@ -151,6 +150,7 @@ extern const struct pinbuf_kind pinbuf_pinned;
 struct file *pinbuf_pin(struct pinbuf_ioc_pin *pin);
 
 /* reaper.c */
+void pinbuf_sweep(struct pinbuf_region *region);
 void pinbuf_reaper_take(struct pinbuf_region *region);
 void pinbuf_reaper_flush(void);
 void pinbuf_reaper_exit(void);

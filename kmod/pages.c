@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Regions whose pages we allocate: unmovable, on no LRU list, zeroed, charged to the cgroup. */
 #include <linux/file.h>
+#include <linux/memcontrol.h>
+#include <linux/sched/mm.h>
 #include <linux/sched/signal.h>
 
 #include "internal.h"
@@ -142,6 +144,41 @@ static int fill(struct pinbuf_region *region, struct pinbuf_ioc_create *create,
 	return 0;
 }
 
+/* I/O may still use any of the folios, so the reaper decides when each is freed. */
+static void release_pages_to_reaper(struct pinbuf_region *region)
+{
+	unsigned long i = 0;
+
+	while (i < region->nr_pages) {
+		struct folio *folio = page_folio(region->pages[i]);
+
+		list_add_tail(&folio->lru, &region->held);
+		i += folio_nr_pages(folio);
+		cond_resched();
+	}
+}
+
+static int fill_or_free(struct pinbuf_region *region, struct pinbuf_ioc_create *create,
+			unsigned long nr_pages)
+{
+	struct mem_cgroup *old;
+	int err;
+
+	/* Our folios do not hold their cgroup, but the core counts on it when it tries a split. */
+	region->memcg = get_mem_cgroup_from_mm(current->mm);
+	old = set_active_memcg(region->memcg);
+	err = fill(region, create, nr_pages);
+	set_active_memcg(old);
+	if (!err)
+		return 0;
+
+	/* Not left to fput(): copying the refusal out may fault, and memory is full until then. */
+	release_pages_to_reaper(region);
+	region->nr_pages = 0;
+	pinbuf_sweep(region);
+	return err;
+}
+
 static int check_create(struct pinbuf_ioc_create *create)
 {
 	u64 max_size = pinbuf_bytes(PINBUF_MAX_PAGES);
@@ -193,11 +230,10 @@ struct file *pinbuf_create(struct pinbuf_ioc_create *create)
 	err = pinbuf_region_reserve(region, nr_pages, &create->refusal);
 	if (err)
 		goto put_file;
-	err = fill(region, create, nr_pages);
+	err = fill_or_free(region, create, nr_pages);
 	if (err)
 		goto put_file;
 
-	pinbuf_region_survey(region);
 	pinbuf_region_publish(region);
 	create->size = pinbuf_bytes(nr_pages);
 	return file;
@@ -205,20 +241,6 @@ struct file *pinbuf_create(struct pinbuf_ioc_create *create)
 put_file:
 	fput(file);
 	return ERR_PTR(err);
-}
-
-/* I/O may still use any of the folios, so the reaper decides when each is freed. */
-static void release_pages_to_reaper(struct pinbuf_region *region)
-{
-	unsigned long i = 0;
-
-	while (i < region->nr_pages) {
-		struct folio *folio = page_folio(region->pages[i]);
-
-		list_add_tail(&folio->lru, &region->held);
-		i += folio_nr_pages(folio);
-		cond_resched();
-	}
 }
 
 const struct pinbuf_kind pinbuf_allocated = {

@@ -2,7 +2,6 @@
 /* Pins: long-term holds on memory that the caller already has. */
 #include <linux/file.h>
 #include <linux/magic.h>
-#include <linux/sched/mm.h>
 #include <linux/sched/signal.h>
 
 #include "internal.h"
@@ -49,22 +48,44 @@ static long pin_batch(unsigned long address, unsigned long nr_pages, struct page
 	return ret ?: -EFAULT;
 }
 
-static int pin_range(struct pinbuf_region *region, unsigned long address, unsigned long nr_pages)
+/* The size of the folios that begin at entry @first or later, in pages. */
+static unsigned long folios_from(const struct pinbuf_region *region, unsigned long first)
 {
-	region->mm = current->mm;
-	mmgrab(region->mm);
+	unsigned long i, nr = 0;
+
+	for (i = first; i < region->nr_pages; i++) {
+		struct folio *folio = page_folio(region->pages[i]);
+
+		if (!i || folio != page_folio(region->pages[i - 1]))
+			nr += folio_nr_pages(folio);
+	}
+	return nr;
+}
+
+/* Not counted in mm->pinned_vm, which RDMA would hold against RLIMIT_MEMLOCK. */
+static int pin_range(struct pinbuf_region *region, struct pinbuf_ioc_pin *pin)
+{
+	unsigned long nr_pages = PFN_DOWN(pin->size), nr_kept = 0;
 
 	while (region->nr_pages < nr_pages) {
 		unsigned long done = region->nr_pages;
 		long nr;
+		int err;
 
 		if (fatal_signal_pending(current))
 			return -EINTR;
-		nr = pin_batch(address + done * PAGE_SIZE, nr_pages - done, region->pages + done);
+		nr = pin_batch(pin->address + done * PAGE_SIZE, nr_pages - done,
+			       region->pages + done);
 		if (nr < 0)
 			return nr;
 		region->nr_pages += nr;
-		atomic64_add(nr, &region->mm->pinned_vm);
+
+		/* One pinned page keeps its whole folio. Pay before the next batch can block. */
+		nr_kept += folios_from(region, done);
+		err = pinbuf_charge(region, nr_kept - min(nr_kept, region->nr_charged),
+				    &pin->refusal);
+		if (err)
+			return err;
 		cond_resched();
 	}
 	return 0;
@@ -74,17 +95,12 @@ static void unpin_range(struct pinbuf_region *region)
 {
 	unsigned long i;
 
-	if (!region->mm)
-		return;
-
 	/* A device may have written to any page, and swap must not take it for clean. */
 	for (i = 0; i < region->nr_pages; i += BATCH) {
 		unpin_user_pages_dirty_lock(region->pages + i, min(BATCH, region->nr_pages - i),
 					    true);
 		cond_resched();
 	}
-	atomic64_sub(region->nr_pages, &region->mm->pinned_vm);
-	mmdrop(region->mm);
 }
 
 /* Shared pages may be another cgroup's already; private ones must all fit the caller's. */
@@ -135,11 +151,7 @@ struct file *pinbuf_pin(struct pinbuf_ioc_pin *pin)
 	err = pinbuf_region_reserve(region, nr_pages, &pin->refusal);
 	if (err)
 		goto put_file;
-	err = pin_range(region, pin->address, nr_pages);
-	if (err)
-		goto put_file;
-	/* One pinned page keeps its whole folio from being split, swapped or freed. */
-	err = pinbuf_charge(region, pinbuf_region_survey(region) - nr_pages, &pin->refusal);
+	err = pin_range(region, pin);
 	if (err)
 		goto put_file;
 

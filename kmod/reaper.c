@@ -19,7 +19,7 @@ static DEFINE_MUTEX(lingering_lock);
 static LIST_HEAD(lingering);
 
 /* Frees the folios that are ours alone, and leaves the region charged for the others. */
-static void sweep(struct pinbuf_region *region)
+void pinbuf_sweep(struct pinbuf_region *region)
 {
 	struct folio *folio, *next;
 	unsigned long nr_held = 0;
@@ -40,21 +40,26 @@ static void sweep(struct pinbuf_region *region)
 	pinbuf_uncharge(region, region->nr_charged - nr_held);
 }
 
-static void reap(struct work_struct *work)
+static void sweep_lingering(void)
 {
 	struct pinbuf_region *region, *next;
 
-	mutex_lock(&lingering_lock);
 	list_for_each_entry_safe(region, next, &lingering, lingering) {
 		unsigned long nr_before = region->nr_charged;
 
-		sweep(region);
+		pinbuf_sweep(region);
 		atomic_long_sub(nr_before - region->nr_charged, &pinbuf_stats.lingering_pages);
 		if (list_empty(&region->held)) {
 			list_del(&region->lingering);
 			pinbuf_inode_put(region);
 		}
 	}
+}
+
+static void reap(struct work_struct *work)
+{
+	mutex_lock(&lingering_lock);
+	sweep_lingering();
 	if (!list_empty(&lingering))
 		queue_delayed_work(system_unbound_wq, &reaper, REAP_INTERVAL);
 	mutex_unlock(&lingering_lock);
@@ -63,7 +68,7 @@ static void reap(struct work_struct *work)
 /* Takes a region without users. Its inode lives for as long as a folio points to it. */
 void pinbuf_reaper_take(struct pinbuf_region *region)
 {
-	sweep(region);
+	pinbuf_sweep(region);
 	if (list_empty(&region->held)) {
 		pinbuf_inode_put(region);
 		return;
@@ -76,10 +81,13 @@ void pinbuf_reaper_take(struct pinbuf_region *region)
 	mutex_unlock(&lingering_lock);
 }
 
-/* Look now rather than at the next interval. */
+/* Look now rather than at the next interval, and on the caller's time. */
 void pinbuf_reaper_flush(void)
 {
-	flush_delayed_work(&reaper);
+	if (mutex_lock_killable(&lingering_lock))
+		return;
+	sweep_lingering();
+	mutex_unlock(&lingering_lock);
 }
 
 /* The list is empty, as its inodes hold the module; but the worker may still be on its way out. */

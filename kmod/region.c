@@ -78,10 +78,10 @@ int pinbuf_region_reserve(struct pinbuf_region *region, unsigned long nr_pages,
 	return region->pages ? 0 : pinbuf_refuse_shortage(refusal, 0, PFN_UP(size), false);
 }
 
-/* Sets @node and @nr_huge. Returns how many pages the region keeps in memory: whole folios. */
-unsigned long pinbuf_region_survey(struct pinbuf_region *region)
+/* Sets @node and @nr_huge. */
+static void survey(struct pinbuf_region *region)
 {
-	unsigned long first, end, nr_kept = 0;
+	unsigned long first, end;
 
 	region->node = page_to_nid(region->pages[0]);
 	for (first = 0; first < region->nr_pages; first = end) {
@@ -95,14 +95,13 @@ unsigned long pinbuf_region_survey(struct pinbuf_region *region)
 			region->node = NUMA_NO_NODE;
 		if (folio_order(folio) >= PINBUF_HUGE_ORDER)
 			region->nr_huge += end - first;
-		nr_kept += max_t(unsigned long, end - first, folio_nr_pages(folio));
 		cond_resched();
 	}
-	return nr_kept;
 }
 
 void pinbuf_region_publish(struct pinbuf_region *region)
 {
+	survey(region);
 	/* The core maps a huge page with one entry only if the file's size covers it. */
 	i_size_write(region->inode, pinbuf_bytes(region->nr_pages));
 	region->id = atomic64_inc_return(&last_id);

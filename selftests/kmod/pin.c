@@ -2,11 +2,6 @@
 /* Pinning memory where it is. That pinned pages stay put is shown in immobile.c. */
 #include "fixture.h"
 
-static long long pinned_bytes(void)
-{
-	return number_after(read_text("/proc/self/status"), "VmPin:") * 1024;
-}
-
 TEST_F(pinbuf, a_pin_faults_its_range_in_and_is_charged_until_closed)
 {
 	uint64_t size = 2 * HUGE_PAGE + PAGE;
@@ -20,7 +15,8 @@ TEST_F(pinbuf, a_pin_faults_its_range_in_and_is_charged_until_closed)
 	ASSERT_GE(fd, 0);
 	EXPECT_TRUE(stamped(bytes, PAGE, 0));
 	EXPECT_EQ((long long)size, smaps_bytes(bytes, "Rss:"));
-	EXPECT_EQ((long long)size, pinned_bytes());
+	/* That would use up what "ulimit -l" allows RDMA. */
+	EXPECT_EQ(0, number_after(read_text("/proc/self/status"), "VmPin:"));
 	EXPECT_EQ(size, RISE(total_bytes));
 	EXPECT_EQ(PINBUF_STATE_PIN, info_of(fd).state);
 	EXPECT_EQ(size, info_of(fd).size);
@@ -28,7 +24,6 @@ TEST_F(pinbuf, a_pin_faults_its_range_in_and_is_charged_until_closed)
 
 	close(fd);
 	EXPECT_EQ(0, RISE(total_bytes));
-	EXPECT_EQ(0, pinned_bytes());
 }
 
 TEST_F(pinbuf, overlapping_pins_are_charged_and_released_apart)
@@ -163,7 +158,6 @@ TEST_F(pinbuf, a_range_that_fails_midway_leaves_nothing_pinned)
 	EXPECT_EQ(-EFAULT, pin(self->device, bytes, size));
 	ASSERT_EQ(0, munmap(last, PAGE));
 	EXPECT_EQ(-EFAULT, pin(self->device, bytes, size));
-	EXPECT_EQ(0, pinned_bytes());
 	EXPECT_TRUE(same_holdings(self->before, counters(self->device)));
 }
 

@@ -151,12 +151,14 @@ static void step_garble(uint64_t *state)
 
 static void view_split(uint64_t *state, struct view *view)
 {
-	const int advice[] = { MADV_DONTNEED, MADV_COLD, MADV_PAGEOUT, MADV_POPULATE_READ };
+	const int advice[] = { MADV_DONTNEED, MADV_POPULATE_READ, MADV_COLD, MADV_PAGEOUT };
+	/* The last two trip an assertion of the core's under lockdep; see device.md. */
+	size_t choices = ARRAY_SIZE(advice) - (on_debug_kernel() ? 2 : 0);
 	uint64_t first = RANDOM(view->size / PAGE), count = 1 + RANDOM(view->size / PAGE - first);
 	unsigned char *part = view->bytes + first * PAGE;
 
 	check_bytes(part, PAGE, view->first + first);
-	madvise(part, count * PAGE, advice[RANDOM(ARRAY_SIZE(advice))]);
+	madvise(part, count * PAGE, advice[RANDOM(choices)]);
 	mprotect(part, count * PAGE, PROT_NONE);
 	mprotect(part, count * PAGE, PROT_READ);
 	CHECK(mmap(part, PAGE, PROT_READ, MAP_SHARED | MAP_FIXED, view->fd, first * PAGE) == part);

@@ -137,7 +137,7 @@ struct pinbuf_ioc_create {
  * pin's descriptor. Pins may overlap; each is charged. To pin part of a large page keeps all of it
  * in memory, so all of it is charged.
  *
- * A mapping of the descriptor (PROT_NONE, MAP_SHARED, one page is enough) holds the pin too. It
+ * A mapping of the descriptor (PROT_NONE; one page is enough) holds the pin too. It
  * never becomes accessible, and a forked child does not get it.
  *
  * Errors: EINVAL (size 0, misaligned, the end overflows, no NUL in the name), EFAULT (not mapped,
