@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0
 
-test-subjects: $(DEMO) $(O)/examples/stream
+test-subjects: $(DEMO) $(O)/examples/stream $(O)/examples/pool
 
 NEIGHBOUR := $(O)/selftests/tools/libneighbour.so
 

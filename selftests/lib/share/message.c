@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The message's format, and messages and descriptors that are not what they should be. */
 #include <fcntl.h>
+#include <pthread.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 
@@ -178,6 +179,31 @@ TEST_F(message, a_full_descriptor_table_is_named)
 	EXPECT_EQ(NULL, deliver(self->ends, &good, sizeof(good), self->memfd, 1));
 	EXPECT_TRUE(failed_with(EMFILE, "ulimit -n"));
 	ASSERT_EQ(0, setrlimit(RLIMIT_NOFILE, &before));
+}
+
+/* Regions of one size take each other's addresses, while other threads look for them. */
+static void *import_again_and_again(void *fds)
+{
+	for (int turn = 0; turn < (test_is_slow() ? 40 : 1000); turn++) {
+		struct pinbuf *buf = pinbuf_from_fd(((int *)fds)[turn % 2], 0, 1, NULL);
+
+		CHECK(buf && *(char *)pinbuf_data(buf) == turn % 2);
+		pinbuf_unref(buf);
+	}
+	return NULL;
+}
+
+TEST_F(message, threads_never_get_another_region_s_mapping)
+{
+	int fds[] = { self->memfd, new_memfd(SIZE, SIZE_SEALS) };
+	pthread_t threads[3];
+
+	ASSERT_EQ(1, pwrite(fds[1], "\1", 1, 0));
+	for (size_t i = 0; i < ARRAY_SIZE(threads); i++)
+		ASSERT_EQ(0, pthread_create(&threads[i], NULL, import_again_and_again, fds));
+	for (size_t i = 0; i < ARRAY_SIZE(threads); i++)
+		pthread_join(threads[i], NULL);
+	close(fds[1]);
 }
 
 TEST_HARNESS_MAIN

@@ -126,7 +126,11 @@ TEST_F(read_only, cannot_be_exported)
 {
 	struct pinbuf_ioc_export export = { .struct_size = sizeof(export), .size = SIZE };
 
-	NEED_DEVICE_BACKEND();
+	EXPECT_GT(0, pinbuf_dmabuf_export(self->view));
+	if (!test_uses_device())
+		return;
+	EXPECT_TRUE(failed_with(EACCES, "read-only"));
+	EXPECT_LE(0, pinbuf_dmabuf_export(self->original));
 	EXPECT_EQ(-1, ioctl(self->fd, PINBUF_IOC_EXPORT, &export));
 	EXPECT_EQ(EACCES, errno);
 }
@@ -135,11 +139,9 @@ TEST_F(read_only, only_the_fallback_is_sealed_against_later_writers)
 {
 	int fd = pinbuf_share_fd(self->original, 0, NULL);
 
-	if (test_uses_device()) {
-		EXPECT_NE(MAP_FAILED, mmap(NULL, SIZE, PROT_WRITE, MAP_SHARED, fd, 0));
-	} else {
-		EXPECT_TRUE(fd == -EPERM && failed_with(EPERM, "PINBUF_SHARE_READ_ONLY"));
-	}
+	EXPECT_TRUE(test_uses_device() ?
+			    mmap(NULL, SIZE, PROT_WRITE, MAP_SHARED, fd, 0) != MAP_FAILED :
+			    fd == -EPERM && failed_with(EPERM, "PINBUF_SHARE_READ_ONLY"));
 	EXPECT_LE(0, pinbuf_share_fd(self->original, PINBUF_SHARE_READ_ONLY, NULL));
 }
 

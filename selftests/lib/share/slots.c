@@ -1,9 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Slot pools among the living, and their format. */
 #include <fcntl.h>
+#include <linux/futex.h>
 #include <pthread.h>
+#include <stdatomic.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <time.h>
 
 #include "common/test.h"
@@ -227,6 +230,37 @@ TEST(a_stranger_waits_fills_hands_over_and_leaves)
 	EXPECT_EQ(0, pinbuf_slots_recover(pool));
 	ASSERT_EQ(0, pinbuf_slots_claim(pool, ticket));
 	EXPECT_EQ(1000, test_matching(pinbuf_slots_data(pool, 0), 1000, 3));
+	pinbuf_slots_close(pool);
+}
+
+/* As a waiter of the library's does, but without looking again by itself. */
+static void sleep_on_bell(int socket, void *bell)
+{
+	struct timespec patience = { .tv_sec = 60 };
+
+	send_number(socket, 0);
+	CHECK(!syscall(SYS_futex, bell, FUTEX_WAIT, 1, &patience, NULL, 0) || errno == EAGAIN);
+}
+
+TEST(a_release_wakes_those_who_wait)
+{
+	struct pinbuf_slots *pool = pinbuf_slots_new(1, 1, NULL);
+	struct pinbuf_region_info region = { .struct_size = sizeof(region) };
+	struct peer sleeper;
+	atomic_uint *bell;
+
+	ASSERT_EQ(0, pinbuf_region_of(pinbuf_slots_data(pool, 0), &region));
+	bell = (atomic_uint *)((char *)region.base + region.size - 64);
+	ASSERT_EQ(0, pinbuf_slots_acquire(pool, 0));
+	while (!*bell)
+		ASSERT_EQ(-ETIMEDOUT, pinbuf_slots_acquire(pool, MILLISECONDS(1)));
+
+	sleeper = peer_start(sleep_on_bell, bell);
+	ASSERT_EQ(0, receive_number(sleeper.socket));
+	wait_until_asleep(sleeper.pid);
+	ASSERT_EQ(0, pinbuf_slots_release(pool, 0));
+	EXPECT_EQ(2, atomic_load(bell));
+	EXPECT_EQ(0, peer_finish(sleeper));
 	pinbuf_slots_close(pool);
 }
 
