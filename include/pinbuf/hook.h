@@ -27,7 +27,8 @@ enum pinbuf_hook_flags {
  * @flags: of enum pinbuf_hook_flags
  *
  * No lock of the library is held during a callback, and several may run at once. They may use the
- * library, but cannot make their own heap grow, nor add or remove hooks: that is EDEADLK.
+ * library, but cannot make their own heap grow, nor add or remove hooks: that is EDEADLK. A child
+ * that is forked inside one must exec or exit without returning from it.
  */
 struct pinbuf_hook_ops {
 	size_t struct_size;

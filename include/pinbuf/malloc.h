@@ -66,7 +66,7 @@ int pinbuf_free(void *ptr);
  * That is the size asked for, so lookups, copies and debuggers agree with it. This is quick for
  * foreign pointers too, and sets no error.
  *
- * Return: the size; 0 if @ptr is not the start of a block from this family.
+ * Return: the size; 0 if @ptr is not the start of a heap, scratch or plugged-in block.
  */
 size_t pinbuf_usable_size(const void *ptr);
 

@@ -92,6 +92,7 @@ int pinbuf_huge_bytes(const void *ptr, size_t size, size_t *bytes);
  * The module takes writable anonymous and shmem memory, and counts it against its caps; the
  * fallback uses mlock(). Ranges may overlap or repeat: a page stays pinned until the last range
  * over it is unpinned. Unpin memory before unmapping or freeing it. A forked child has no pins.
+ * On the fallback, unpinning also undoes the caller's own mlock() of those pages.
  *
  * Return: 0; -EFAULT for memory that cannot be pinned; -ENOMEM at a limit; -ENODEV if the
  * required guarantee needs the module; -EINVAL.

@@ -95,7 +95,7 @@ int pinbuf_walk(pinbuf_block_fn visit, void *context);
  * @context: for @report
  *
  * Without a change to the program, PINBUF_LEAKS=FILE appends a line for each to FILE, which may
- * be /dev/stderr.
+ * be /dev/stderr. A forked child that calls exit() reports the blocks that it inherited too.
  */
 void pinbuf_set_leak_report(pinbuf_block_fn report, void *context);
 
