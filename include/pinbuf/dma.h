@@ -30,7 +30,7 @@ struct pinbuf_extent {
  *
  * Return: 0; -ENOSPC if there are more than @capacity, with @extents full and @count set; -EFAULT
  * for memory that the module does not pin; -EPERM without CAP_SYS_ADMIN; -EINVAL; or an error of
- * pinbuf_device_info().
+ * pinbuf_get_device_info().
  */
 int pinbuf_extents(const void *ptr, size_t size, struct pinbuf_extent *extents, size_t capacity,
 		   size_t *count);
@@ -57,7 +57,7 @@ int pinbuf_extents_of(struct pinbuf *buf, struct pinbuf_extent *extents, size_t 
  *
  * Return: a descriptor for the caller to close; -EOPNOTSUPP for a heap's buffer, private memory or
  * the fallback back end; -EACCES for a read-only buffer; -EINVAL if @buf is empty or misaligned;
- * -EMFILE; -ENOMEM; or an error of pinbuf_device_info().
+ * -EMFILE; -ENOMEM; or an error of pinbuf_get_device_info().
  */
 int pinbuf_dmabuf_export(struct pinbuf *buf);
 

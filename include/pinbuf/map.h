@@ -32,13 +32,13 @@ struct pinbuf_map_info {
 };
 
 /**
- * pinbuf_map_info() - describe the pages behind a mapped buffer
+ * pinbuf_get_map_info() - describe the pages behind a mapped buffer
  * @buf: the buffer
  * @info: receives the description
  *
  * Return: 0, or -EINVAL if @buf is not mapped.
  */
-int pinbuf_map_info(const struct pinbuf *buf, struct pinbuf_map_info *info);
+int pinbuf_get_map_info(const struct pinbuf *buf, struct pinbuf_map_info *info);
 
 /**
  * pinbuf_map_resize() - grow or shrink a map, which keeps its address

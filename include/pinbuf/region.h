@@ -125,12 +125,12 @@ struct pinbuf_device_info {
 };
 
 /**
- * pinbuf_device_info() - ask the module for its caps, whichever back end is chosen
+ * pinbuf_get_device_info() - ask the module for its caps, whichever back end is chosen
  * @info: receives them
  *
  * Return: 0; -ENODEV if the module is not loaded; -EACCES if this user may not open it.
  */
-int pinbuf_device_info(struct pinbuf_device_info *info);
+int pinbuf_get_device_info(struct pinbuf_device_info *info);
 
 PINBUF_END_DECLS
 

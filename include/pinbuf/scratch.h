@@ -59,12 +59,12 @@ struct pinbuf_scratch_stats {
 };
 
 /**
- * pinbuf_scratch_stats() - read the statistics of the scratch pools
+ * pinbuf_get_scratch_stats() - read the statistics of the scratch pools
  * @stats: receives them
  *
  * Return: 0, or -EINVAL.
  */
-int pinbuf_scratch_stats(struct pinbuf_scratch_stats *stats);
+int pinbuf_get_scratch_stats(struct pinbuf_scratch_stats *stats);
 
 PINBUF_END_DECLS
 

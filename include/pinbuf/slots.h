@@ -168,13 +168,13 @@ struct pinbuf_slots_info {
 };
 
 /**
- * pinbuf_slots_info() - describe a pool
+ * pinbuf_get_slots_info() - describe a pool
  * @pool: the pool
  * @info: receives the description
  *
  * Return: 0; -EINVAL; -EFAULT in a child that did not inherit the region.
  */
-int pinbuf_slots_info(struct pinbuf_slots *pool, struct pinbuf_slots_info *info);
+int pinbuf_get_slots_info(struct pinbuf_slots *pool, struct pinbuf_slots_info *info);
 
 PINBUF_END_DECLS
 

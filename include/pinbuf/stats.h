@@ -38,13 +38,13 @@ struct pinbuf_stats {
 };
 
 /**
- * pinbuf_stats() - read statistics
+ * pinbuf_get_stats() - read statistics
  * @heap: one heap, or NULL for the whole process
  * @stats: receives them
  *
  * Return: 0, or -EINVAL.
  */
-int pinbuf_stats(struct pinbuf_heap *heap, struct pinbuf_stats *stats);
+int pinbuf_get_stats(struct pinbuf_heap *heap, struct pinbuf_stats *stats);
 
 /**
  * pinbuf_stats_json() - statistics as one JSON object

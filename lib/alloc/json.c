@@ -88,7 +88,7 @@ char *pinbuf_stats_json(struct pinbuf_heap *heap)
 	char *text;
 
 	pinbuf_default_heap(PINBUF_MEMORY_DEFAULT);
-	pinbuf_scratch_stats(&scratch);
+	pinbuf_get_scratch_stats(&scratch);
 	pb_pause_threads();
 	text = pb_zalloc((heap ? 1 : (size_t)pb_heap_count + 1) * OBJECT_ROOM);
 	if (text && heap)

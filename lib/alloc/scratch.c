@@ -348,7 +348,7 @@ static void count_scratch(struct pinbuf_scratch_stats *stats, const struct pb_sc
 	count_pool(stats, scratch->pool);
 }
 
-int pinbuf_scratch_stats(struct pinbuf_scratch_stats *stats)
+int pinbuf_get_scratch_stats(struct pinbuf_scratch_stats *stats)
 {
 	struct pinbuf_scratch_stats ours = { 0 };
 	struct pb_thread *thread;

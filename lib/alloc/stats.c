@@ -82,7 +82,7 @@ void pb_stats_read(struct pinbuf_heap *heap, struct pinbuf_stats *stats)
 		stats->peak_live_bytes = stats->peak_held_bytes;
 }
 
-int pinbuf_stats(struct pinbuf_heap *heap, struct pinbuf_stats *stats)
+int pinbuf_get_stats(struct pinbuf_heap *heap, struct pinbuf_stats *stats)
 {
 	struct pinbuf_stats ours;
 

@@ -61,7 +61,7 @@ static struct pinbuf_map_info describe(const struct pb_mapping *mapping, const s
 	};
 }
 
-int pinbuf_map_info(const struct pinbuf *buf, struct pinbuf_map_info *info)
+int pinbuf_get_map_info(const struct pinbuf *buf, struct pinbuf_map_info *info)
 {
 	const struct pb_mapping *mapping = mapping_behind(buf);
 	struct pinbuf_map_info ours;

@@ -181,7 +181,7 @@ const struct pb_backend pb_device_backend = {
 	.pin = device_pin,
 };
 
-int pinbuf_device_info(struct pinbuf_device_info *info)
+int pinbuf_get_device_info(struct pinbuf_device_info *info)
 {
 	struct pinbuf_device_info ours = { 0 };
 	struct pinbuf_ioc_device_info raw;

@@ -149,7 +149,7 @@ struct pinbuf *pinbuf_slots_buffer(struct pinbuf_slots *pool)
 	return pb_slots_check(pool) ? NULL : pool->buf;
 }
 
-int pinbuf_slots_info(struct pinbuf_slots *pool, struct pinbuf_slots_info *info)
+int pinbuf_get_slots_info(struct pinbuf_slots *pool, struct pinbuf_slots_info *info)
 {
 	struct pinbuf_slots_info ours;
 	uint32_t self;

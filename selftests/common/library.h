@@ -87,7 +87,7 @@ static inline struct pinbuf_stats stats_of(struct pinbuf_heap *heap)
 {
 	struct pinbuf_stats stats = { .struct_size = sizeof(stats) };
 
-	CHECK(!pinbuf_stats(heap, &stats));
+	CHECK(!pinbuf_get_stats(heap, &stats));
 	return stats;
 }
 
@@ -113,7 +113,7 @@ static inline uint64_t kernel_bytes(void)
 	FILE *status;
 
 	if (test_uses_device()) {
-		CHECK(!pinbuf_device_info(&device));
+		CHECK(!pinbuf_get_device_info(&device));
 		return device.user_bytes;
 	}
 	status = fopen("/proc/self/status", "re");

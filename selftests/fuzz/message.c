@@ -73,6 +73,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		require(!((volatile char *)pinbuf_data(buf))[pinbuf_size(buf) - 1]);
 	pinbuf_unref(buf);
 	close(ends[1]);
-	require(!pinbuf_stats(NULL, &stats) && !stats.held_bytes);
+	require(!pinbuf_get_stats(NULL, &stats) && !stats.held_bytes);
 	return 0;
 }

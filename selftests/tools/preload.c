@@ -217,7 +217,7 @@ TEST_F(preload, full_heap_is_not_asked_for_every_block)
 	pinbuf_set_limit(1);
 	for (int i = 0; i < 2000; i++)
 		free(malloc(LOW));
-	ASSERT_EQ(0, pinbuf_stats(NULL, &stats));
+	ASSERT_EQ(0, pinbuf_get_stats(NULL, &stats));
 	EXPECT_LE(1, stats.failures);
 	EXPECT_GT(500, stats.failures);
 }

@@ -93,7 +93,7 @@ static struct pinbuf_stats read_stats(void)
 {
 	struct pinbuf_stats stats = { .struct_size = sizeof(stats) };
 
-	pinbuf_stats(NULL, &stats);
+	pinbuf_get_stats(NULL, &stats);
 	return stats;
 }
 

@@ -34,7 +34,7 @@ static size_t books(void)
 	struct pinbuf_stats stats = { .struct_size = sizeof(stats) };
 	struct mallinfo2 system = mallinfo2();
 
-	pinbuf_stats(NULL, &stats);
+	pinbuf_get_stats(NULL, &stats);
 	return system.uordblks + system.hblkhd + stats.metadata_bytes;
 }
 

@@ -57,7 +57,7 @@ static void gather(struct facts *facts)
 	facts->settings_err = pinbuf_get_settings(&facts->settings);
 	snprintf(facts->settings_error, sizeof(facts->settings_error), "%s", pinbuf_last_error());
 	facts->device.struct_size = sizeof(facts->device);
-	facts->device_err = pinbuf_device_info(&facts->device);
+	facts->device_err = pinbuf_get_device_info(&facts->device);
 	facts->memlock = lockable_bytes();
 	facts->cgroup = cgroup_memory_limit();
 	facts->memory = (uint64_t)sysconf(_SC_PHYS_PAGES) * getpagesize();

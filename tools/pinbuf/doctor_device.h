@@ -5,7 +5,7 @@
 
 #include "finding.h"
 
-/* @err is that of pinbuf_device_info(). */
+/* @err is that of pinbuf_get_device_info(). */
 void diagnose_device(struct finding *finding, int err);
 
 #endif

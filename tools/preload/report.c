@@ -132,7 +132,7 @@ __attribute__((destructor)) static void finish(void)
 
 	if (summary_fd >= 0 && !is_summary_file(summary_fd))
 		summary_fd = STDERR_FILENO;
-	if (summary_fd < 0 || !is_summary_file(summary_fd) || pinbuf_stats(NULL, &stats))
+	if (summary_fd < 0 || !is_summary_file(summary_fd) || pinbuf_get_stats(NULL, &stats))
 		return;
 	summarise("blocks=%" PRIu64 " bytes=%" PRIu64 " guarantee=%s peak_held_bytes=%" PRIu64
 		  " missed_blocks=%" PRIu64 " missed_bytes=%" PRIu64,

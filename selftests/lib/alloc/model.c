@@ -191,7 +191,7 @@ TEST(random_calls_agree_with_the_model)
 
 	pinbuf_trim();
 	EXPECT_EQ(NULL, broken_invariant());
-	ASSERT_EQ(0, pinbuf_stats(NULL, &stats));
+	ASSERT_EQ(0, pinbuf_get_stats(NULL, &stats));
 	EXPECT_EQ(0, stats.live_bytes);
 	EXPECT_EQ(0, stats.live_blocks);
 	EXPECT_EQ(0, stats.held_bytes);

@@ -10,7 +10,7 @@ static struct pinbuf_scratch_stats scratch(void)
 {
 	struct pinbuf_scratch_stats stats = { .struct_size = sizeof(stats) };
 
-	CHECK(!pinbuf_scratch_stats(&stats));
+	CHECK(!pinbuf_get_scratch_stats(&stats));
 	return stats;
 }
 

@@ -30,7 +30,7 @@ TEST(a_heaps_figures_are_exact_on_one_thread)
 	pinbuf_trim();
 	EXPECT_EQ(0, stats_of(heap).held_bytes);
 	EXPECT_EQ(MiB(1), stats_of(heap).peak_held_bytes);
-	EXPECT_EQ(-EINVAL, pinbuf_stats(heap, NULL));
+	EXPECT_EQ(-EINVAL, pinbuf_get_stats(heap, NULL));
 }
 
 TEST(the_process_sums_its_heaps_and_remembers_those_that_are_gone)

@@ -52,7 +52,7 @@ static uint64_t held_after_trim(struct pinbuf_heap *heap)
 	struct pinbuf_stats stats = { .struct_size = sizeof(stats) };
 
 	pinbuf_heap_trim(heap);
-	pinbuf_stats(heap, &stats);
+	pinbuf_get_stats(heap, &stats);
 	return stats.held_bytes;
 }
 

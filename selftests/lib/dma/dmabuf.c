@@ -42,7 +42,7 @@ static uint64_t charged_bytes(void)
 {
 	struct pinbuf_device_info info = { .struct_size = sizeof(info) };
 
-	pinbuf_device_info(&info);
+	pinbuf_get_device_info(&info);
 	return info.user_bytes;
 }
 

@@ -286,7 +286,7 @@ static bool comes_clean(int descriptors)
 
 	for (int tries = 0; tries < 1000; tries++, usleep(5000)) {
 		pinbuf_trim();
-		pinbuf_stats(NULL, &stats);
+		pinbuf_get_stats(NULL, &stats);
 		if (!stats.held_bytes && !pinbuf_walk(stop, NULL) &&
 		    count_descriptors() == descriptors)
 			return !lost_memory();

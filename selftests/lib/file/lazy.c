@@ -11,7 +11,7 @@ static size_t live_bytes(void)
 {
 	struct pinbuf_stats stats = { .struct_size = sizeof(stats) };
 
-	pinbuf_stats(NULL, &stats);
+	pinbuf_get_stats(NULL, &stats);
 	return stats.live_bytes;
 }
 

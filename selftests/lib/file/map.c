@@ -35,7 +35,7 @@ TEST(map_tells_its_offset_and_pages)
 	uint64_t offset;
 
 	EXPECT_EQ(PINBUF_KIND_MAP, pinbuf_kind_of(map));
-	ASSERT_EQ(0, pinbuf_map_info(map, &info));
+	ASSERT_EQ(0, pinbuf_get_map_info(map, &info));
 	EXPECT_EQ((char *)pinbuf_data(map) - 8, info.base);
 	EXPECT_EQ(3 * PAGE, info.size);
 	EXPECT_EQ(PAGE, info.file_offset);
@@ -47,13 +47,13 @@ TEST(map_tells_its_offset_and_pages)
 	EXPECT_TRUE(pinbuf_is_mapped(slice));
 	ASSERT_EQ(0, pinbuf_file_offset(slice, &offset));
 	EXPECT_EQ(2 * PAGE + 8, offset);
-	ASSERT_EQ(0, pinbuf_map_info(slice, &info));
+	ASSERT_EQ(0, pinbuf_get_map_info(slice, &info));
 	EXPECT_EQ(PAGE, info.size);
 	EXPECT_TRUE(consume_pattern(slice, offset, 16));
 	EXPECT_TRUE(is_free(info.base));
 
 	EXPECT_FALSE(pinbuf_is_mapped(heap));
-	EXPECT_EQ(-EINVAL, pinbuf_map_info(heap, &info));
+	EXPECT_EQ(-EINVAL, pinbuf_get_map_info(heap, &info));
 	EXPECT_EQ(-EINVAL, pinbuf_file_offset(heap, &offset));
 	EXPECT_EQ(-EINVAL, pinbuf_map_lock(heap));
 	EXPECT_EQ(-EINVAL, pinbuf_map_resize(heap, 1));

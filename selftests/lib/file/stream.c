@@ -205,7 +205,7 @@ TEST(default_buffers_take_32_mib_or_what_a_limit_allows)
 		pinbuf_set_limit(limits[i]);
 		stream = pinbuf_stream_open(path, &whole, 1, NULL);
 		ASSERT_NE(NULL, stream);
-		ASSERT_EQ(0, pinbuf_stats(NULL, &stats));
+		ASSERT_EQ(0, pinbuf_get_stats(NULL, &stats));
 		EXPECT_EQ(i ? MiB(32) : MiB(4), stats.live_bytes);
 		pinbuf_stream_close(stream);
 	}

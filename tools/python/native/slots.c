@@ -27,7 +27,7 @@ static PyObject *adopt(PyTypeObject *type, struct pinbuf_slots *pool)
 		return NULL;
 	slots->fd = -1;
 	slots->info.struct_size = sizeof(slots->info);
-	err = pinbuf_slots_info(pool, &slots->info);
+	err = pinbuf_get_slots_info(pool, &slots->info);
 	if (err) {
 		raise_error(err);
 		Py_CLEAR(self);
@@ -172,7 +172,7 @@ static PyObject *get_free(PyObject *self, void *unused)
 
 	if (!pool)
 		return NULL;
-	return number_or_error(pinbuf_slots_info(pool, &info) ?: (int64_t)info.free);
+	return number_or_error(pinbuf_get_slots_info(pool, &info) ?: (int64_t)info.free);
 }
 
 static PyObject *get_buffer(PyObject *self, void *unused)

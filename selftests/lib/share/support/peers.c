@@ -121,7 +121,7 @@ struct pinbuf_slots_info info_of(struct pinbuf_slots *pool)
 {
 	struct pinbuf_slots_info info = { .struct_size = sizeof(info) };
 
-	CHECK(!pinbuf_slots_info(pool, &info));
+	CHECK(!pinbuf_get_slots_info(pool, &info));
 	return info;
 }
 
