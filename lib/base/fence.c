@@ -8,6 +8,7 @@
 #include <sys/syscall.h>
 #include <time.h>
 
+#include "base/clock.h"
 #include "base/error.h"
 #include "base/fence.h"
 #include "base/fork.h"
@@ -15,7 +16,6 @@
 #include "base/ref.h"
 
 #define MAX_ERRNO 4095
-#define NS_PER_SECOND 1000000000
 /* So large that no number of reads from the eventfd, a semaphore, makes it unreadable. */
 #define READY_COUNT (UINT64_MAX - 1)
 
@@ -227,14 +227,6 @@ int pinbuf_fence_poll(struct pinbuf_fence *fence)
 	return 0;
 }
 
-static int64_t now_ns(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return (int64_t)now.tv_sec * NS_PER_SECOND + now.tv_nsec;
-}
-
 /* May return early. */
 static void sleep_on(struct pinbuf_fence *fence, int64_t ns)
 {
@@ -253,10 +245,9 @@ int pinbuf_fence_wait(struct pinbuf_fence *fence, int64_t timeout_ns)
 
 	if (!fence)
 		return fail_no_fence();
-	if (timeout_ns < 0 || pb_add_overflows(now_ns(), timeout_ns, &deadline))
-		deadline = INT64_MAX;
+	deadline = pb_deadline_ns(timeout_ns);
 	while (pb_fence_is_pending(fence)) {
-		int64_t left = deadline - now_ns();
+		int64_t left = deadline - pb_now_ns();
 
 		if (left <= 0)
 			return pb_fail_quickly(

@@ -11,6 +11,7 @@
 #include <pinbuf/stream.h>
 #include <pinbuf/threads.h>
 
+#include "base/clock.h"
 #include "base/fence.h"
 #include "base/sized.h"
 #include "base/workers.h"
@@ -20,7 +21,6 @@
 
 #define DEFAULT_BUFFERS 4
 #define DEFAULT_BUFFER_SIZE (8 * PB_MIB)
-#define NS_PER_SECOND 1000000000
 
 struct slot {
 	struct pb_list link; /* in the free or the ready list */

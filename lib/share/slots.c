@@ -8,10 +8,10 @@
 #include <sys/syscall.h>
 #include <time.h>
 
+#include "base/clock.h"
 #include "base/error.h"
 #include "share/slots.h"
 
-#define NS_PER_SECOND 1000000000
 /* A death rings no bell, so a waiter looks for the dead this often. */
 #define PATROL_NS 50000000
 /* How many members' fates one search for the dead remembers. */
@@ -122,14 +122,6 @@ int pinbuf_slots_recover(struct pinbuf_slots *pool)
 	return self ? recover(pool, self) : pb_errno();
 }
 
-static int64_t now_ns(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return (int64_t)now.tv_sec * NS_PER_SECOND + now.tv_nsec;
-}
-
 /* Sleeps for under a second, unless it finds a slot, which it returns; else -1. */
 static int take_or_sleep(struct pinbuf_slots *pool, uint32_t self, int64_t ns)
 {
@@ -144,12 +136,10 @@ static int take_or_sleep(struct pinbuf_slots *pool, uint32_t self, int64_t ns)
 
 static pb_noinline int wait_for_slot(struct pinbuf_slots *pool, uint32_t self, int64_t timeout_ns)
 {
-	int64_t now = now_ns(), patrol = now, deadline;
+	int64_t now = pb_now_ns(), patrol = now, deadline = pb_deadline_ns(timeout_ns);
 	int slot = -1;
 
-	if (timeout_ns < 0 || pb_add_overflows(now, timeout_ns, &deadline))
-		deadline = INT64_MAX;
-	for (; slot < 0; now = now_ns()) {
+	for (; slot < 0; now = pb_now_ns()) {
 		if (now >= patrol || now >= deadline) {
 			int err = recover(pool, self);
 
