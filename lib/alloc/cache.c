@@ -10,7 +10,7 @@
 #define BATCH (PB_STACK_DEPTH / 2)
 
 /* Together, the caches may hold this share of what the heap has in use. */
-#define BUDGET_SHARE 24
+#define BUDGET_SHARE 20
 #define LEAST_BUDGET (PB_MIB / PB_PAGE)
 #define MOST_BUDGET (64 * PB_MIB / PB_PAGE)
 
