@@ -5,7 +5,7 @@ from html import escape
 
 from .row import Row
 
-WIDTH, LEFT, RIGHT, TOP, PITCH, BAR = 920, 300, 250, 74, 22, 14
+WIDTH, LEFT, RIGHT, TOP, PITCH, BAR = 920, 190, 340, 74, 22, 14
 INK, FAINT, GRID, MET, MISSED = "#1f2328", "#59636e", "#d1d9e0", "#2a78b8", "#d1701a"
 
 
