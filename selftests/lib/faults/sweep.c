@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Fails the first, second, ... allocation or system call of each job, until there are no more. */
-/* selftest: where=host,asan,6.12,debug */
+/* selftest: where=host,asan,debug */
 #include <dirent.h>
 #include <sys/socket.h>
 
