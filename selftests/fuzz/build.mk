@@ -6,6 +6,8 @@ FUZZ_FLAGS ?= -seed=1 -runs=20000 -max_len=1024 -len_control=0
 
 .PHONY: fuzz
 
+everything: $(call objects,$(wildcard selftests/fuzz/*.c))
+
 $(O)/obj/selftests/fuzz/heap.o: LOCAL_CFLAGS += -Ilib
 $(O)/fuzzers/%: LDFLAGS += -fsanitize=fuzzer
 $(O)/fuzzers/%: $(O)/obj/selftests/fuzz/%.o $(LIB_A)

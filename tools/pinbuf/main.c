@@ -9,12 +9,7 @@
 #include "commands.h"
 
 static const struct command *const commands[] = {
-	&load_command,
-	&doctor_command,
-	&verify_command,
-	&list_command,
-	&run_command,
-	NULL,
+	&load_command, &doctor_command, &verify_command, &list_command, &run_command, NULL,
 };
 
 static void print_usage(FILE *out)
