@@ -177,10 +177,17 @@ TEST_F(pinbuf, without_a_free_huge_page_a_large_region_takes_single_ones)
 		if (physical_address(halves[i]) % HUGE_PAGE)
 			close(halves[i]);
 	take_all_huge_pages(self->device, 16 * HUGE_PAGE);
-	EXPECT_EQ(PINBUF_REFUSED_PLACEMENT, take_all_huge_pages(self->device, HUGE_PAGE).limit);
 
-	fd = create(self->device, size);
-	ASSERT_GE(fd, 0);
+	/* A refusal is not final: compaction may yet make huge pages, which must be taken too. */
+	for (int round = 1;; round++) {
+		EXPECT_EQ(PINBUF_REFUSED_PLACEMENT,
+			  take_all_huge_pages(self->device, HUGE_PAGE).limit);
+		fd = create(self->device, size);
+		ASSERT_GE(fd, 0);
+		if (info_of(fd).huge_bytes < size / 2 || round == 20)
+			break;
+		close(fd);
+	}
 	EXPECT_LT(info_of(fd).huge_bytes, size / 2);
 	stamp(map(fd, size), size, 0);
 	EXPECT_TRUE(stamped(map(fd, size), size, 0));
