@@ -193,6 +193,7 @@ struct pinbuf_stats {
 	atomic_long_t exports;
 	atomic_long_t refusals;
 	atomic_long_t huge_pages;
+	atomic_long_t pinned_pages;
 	atomic_long_t lingering_pages;
 };
 

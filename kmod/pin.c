@@ -25,11 +25,17 @@ static bool may_pin(const struct vm_area_struct *vma)
 	return S_ISREG(inode->i_mode) && inode->i_sb->s_magic == TMPFS_MAGIC;
 }
 
-/* Pins a batch from one mapping, which the lock keeps from being replaced after the check. */
+/*
+ * Pins a batch from one mapping, which the lock keeps from being replaced after the check.
+ *
+ * A wait for a file, swap or userfaultfd must be killable and must let go of the lock. So it is
+ * done apart from the pinning, and ends with 0 pages, for the caller to try again.
+ */
 static long pin_batch(unsigned long address, unsigned long nr_pages, struct page **pages)
 {
 	struct mm_struct *mm = current->mm;
 	struct vm_area_struct *vma;
+	bool relocked;
 	long ret;
 
 	if (mmap_read_lock_killable(mm))
@@ -42,10 +48,13 @@ static long pin_batch(unsigned long address, unsigned long nr_pages, struct page
 		ret = -EOPNOTSUPP;
 	} else {
 		nr_pages = min3(nr_pages, BATCH, PFN_DOWN(vma->vm_end - address));
-		ret = pin_user_pages(address, nr_pages, FOLL_WRITE | FOLL_LONGTERM, pages);
+		ret = pin_user_pages(address, nr_pages, FOLL_WRITE | FOLL_LONGTERM | FOLL_NOWAIT,
+				     pages);
+		if (!ret)
+			ret = fixup_user_fault(mm, address, FAULT_FLAG_WRITE, &relocked);
 	}
 	mmap_read_unlock(mm);
-	return ret ?: -EFAULT;
+	return ret;
 }
 
 /* The size of the folios that begin at entry @first or later, in pages. */
@@ -79,6 +88,7 @@ static int pin_range(struct pinbuf_region *region, struct pinbuf_ioc_pin *pin)
 		if (nr < 0)
 			return nr;
 		region->nr_pages += nr;
+		atomic_long_add(nr, &pinbuf_stats.pinned_pages);
 
 		/* One pinned page keeps its whole folio. Pay before the next batch can block. */
 		nr_kept += folios_from(region, done);
@@ -101,6 +111,7 @@ static void unpin_range(struct pinbuf_region *region)
 					    true);
 		cond_resched();
 	}
+	atomic_long_sub(region->nr_pages, &pinbuf_stats.pinned_pages);
 }
 
 /* Shared pages may be another cgroup's already; private ones must all fit the caller's. */

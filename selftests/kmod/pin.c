@@ -1,5 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Pinning memory where it is. That pinned pages stay put is shown in immobile.c. */
+#include <linux/userfaultfd.h>
+#include <poll.h>
+#include <pthread.h>
+
 #include "fixture.h"
 
 TEST_F(pinbuf, a_pin_faults_its_range_in_and_is_charged_until_closed)
@@ -159,6 +163,106 @@ TEST_F(pinbuf, a_range_that_fails_midway_leaves_nothing_pinned)
 	ASSERT_EQ(0, munmap(last, PAGE));
 	EXPECT_EQ(-EFAULT, pin(self->device, bytes, size));
 	EXPECT_TRUE(same_holdings(self->before, counters(self->device)));
+}
+
+/* A pin on a thread of its own, of three pages of which the second comes only when it is sent. */
+struct stalled_pin {
+	int device, faults, result;
+	unsigned char *bytes;
+	pthread_t thread;
+};
+
+static void *pin_three_pages(void *context)
+{
+	struct stalled_pin *stalled = context;
+
+	stalled->result = pin(stalled->device, stalled->bytes, 3 * PAGE);
+	return NULL;
+}
+
+/* Tells whether the pin has begun to wait. */
+static bool stall(struct stalled_pin *stalled, int device)
+{
+	struct uffdio_register watch = { .range.len = PAGE, .mode = UFFDIO_REGISTER_MODE_MISSING };
+	struct pollfd fault = { (int)syscall(SYS_userfaultfd, O_NONBLOCK), POLLIN, 0 };
+
+	*stalled = (struct stalled_pin){ .device = device,
+					 .faults = fault.fd,
+					 .bytes = map_anonymous(3 * PAGE, MADV_NOHUGEPAGE) };
+	watch.range.start = (uintptr_t)stalled->bytes + PAGE;
+	return !request(fault.fd, UFFDIO_API, &(struct uffdio_api){ .api = UFFD_API }) &&
+	       !request(fault.fd, UFFDIO_REGISTER, &watch) &&
+	       !pthread_create(&stalled->thread, NULL, pin_three_pages, stalled) &&
+	       poll(&fault, 1, 20000) == 1;
+}
+
+TEST_F(pinbuf, a_pin_waits_for_a_slow_page_and_lets_other_threads_map_meanwhile)
+{
+	struct uffdio_copy copy = { .len = PAGE };
+	struct stalled_pin stalled;
+	unsigned char *page;
+
+	NEED_SYSTEM();
+	ASSERT_TRUE(stall(&stalled, self->device));
+	page = map_anonymous(PAGE, MADV_NOHUGEPAGE);
+	stamp(page, PAGE, 5);
+	copy.src = (uintptr_t)page;
+	copy.dst = (uintptr_t)stalled.bytes + PAGE;
+	ASSERT_EQ(0, request(stalled.faults, UFFDIO_COPY, &copy));
+	ASSERT_EQ(0, pthread_join(stalled.thread, NULL));
+	EXPECT_EQ(3 * PAGE, info_of(stalled.result).size);
+	EXPECT_TRUE(stamped(stalled.bytes + PAGE, PAGE, 5));
+}
+
+TEST_F(pinbuf, a_mapping_that_is_replaced_while_a_pin_waits_is_checked_anew)
+{
+	struct stalled_pin stalled;
+
+	NEED_SYSTEM();
+	ASSERT_TRUE(stall(&stalled, self->device));
+	ASSERT_NE(MAP_FAILED, mmap(stalled.bytes + PAGE, PAGE, PROT_READ | PROT_WRITE,
+				   MAP_SHARED | MAP_FIXED, self->device, 0));
+	close(stalled.faults);
+	ASSERT_EQ(0, pthread_join(stalled.thread, NULL));
+	EXPECT_EQ(-EOPNOTSUPP, stalled.result);
+}
+
+TEST_F(pinbuf, a_pin_that_waits_can_be_killed)
+{
+	struct stalled_pin stalled;
+	pid_t child;
+
+	NEED_SYSTEM();
+	child = fork();
+	if (!child)
+		_exit(stall(&stalled, self->device) ? kill(getpid(), SIGKILL) : 1);
+	EXPECT_EQ(128 + SIGKILL, test_wait(child));
+}
+
+TEST_F(pinbuf, a_pin_brings_pages_back_from_swap_and_from_a_file)
+{
+	const char *folder = getenv("PINBUF_TEST_DIR");
+	uint64_t size = 256 * PAGE;
+	unsigned char *own = map_anonymous(size, MADV_NOHUGEPAGE), *filed;
+	int file, fd;
+
+	NEED_SYSTEM();
+	NEED_DISK_DIR();
+	stamp(own, size, 0);
+	file = open(folder, O_TMPFILE | O_RDWR | O_DIRECT, 0600);
+	ASSERT_EQ((ssize_t)size, write(file, own, size));
+	filed = map_as(file, 0, size, PROT_READ | PROT_WRITE, MAP_PRIVATE);
+	EXPECT_GE(pin(self->device, filed, size), 0);
+	EXPECT_TRUE(stamped(filed, size, 0));
+
+	ASSERT_EQ(0, start_swap());
+	EXPECT_TRUE(EVENTUALLY(!madvise(own, size, MADV_PAGEOUT) && smaps_bytes(own, "Swap:") > 0));
+	fd = pin(self->device, own, size);
+	EXPECT_GE(fd, 0);
+	EXPECT_EQ(0, smaps_bytes(own, "Swap:"));
+	EXPECT_TRUE(stamped(own, size, 0));
+	close(fd);
+	EXPECT_EQ(0, stop_swap());
 }
 
 TEST_F(pinbuf, pin_checks_its_range)

@@ -135,7 +135,8 @@ struct pinbuf_ioc_create {
  *
  * On the device, opened for writing. Faults the range in for writing, pins it and returns the
  * pin's descriptor. Pins may overlap; each is charged. To pin part of a large page keeps all of it
- * in memory, so all of it is charged.
+ * in memory, so all of it is charged. A pin holds pages, not addresses: once the range is unmapped
+ * or discarded, or the file behind it truncated, the pages stay pinned but the caller has others.
  *
  * A mapping of the descriptor (PROT_NONE; one page is enough) holds the pin too. It
  * never becomes accessible, and a forked child does not get it.
