@@ -7,6 +7,7 @@
 #include <linux/module.h>
 #include <linux/version.h>
 
+/* Without it, the core takes each split of a huge folio for done, and MADV_COLD would spin. */
 #ifndef CONFIG_TRANSPARENT_HUGEPAGE
 #error "pinbuf needs a kernel built with CONFIG_TRANSPARENT_HUGEPAGE"
 #endif

@@ -55,10 +55,42 @@ static int refuse_cgroup(struct pinbuf_ioc_refusal *refusal, const struct cgroup
 			     bytes_without(room->used, nr_taken));
 }
 
+/* A sum over ZONE_MOVABLE, which neither we nor the kernel's own allocations can use. */
+static long movable_pages(enum zone_stat_item item)
+{
+	long nr_pages = 0;
+	int node;
+
+	for_each_node_state(node, N_MEMORY) nr_pages +=
+		zone_page_state(&NODE_DATA(node)->node_zones[ZONE_MOVABLE], item);
+	return nr_pages;
+}
+
+/* Free or in a cache, and of use to us. */
+static long available_pages(void)
+{
+	long nr_useless = movable_pages(NR_FREE_PAGES) + movable_pages(NR_ZONE_ACTIVE_FILE) +
+			  movable_pages(NR_ZONE_INACTIVE_FILE) +
+			  global_zone_page_state(NR_FREE_CMA_PAGES);
+
+	return max(si_mem_available() - nr_useless, 0L);
+}
+
+/* What swapping could add to that. Pinned pages stay on the lists, but never leave. */
+static long swappable_pages(void)
+{
+	long nr_pages = global_node_page_state(NR_ACTIVE_ANON) +
+			global_node_page_state(NR_INACTIVE_ANON) -
+			movable_pages(NR_ZONE_ACTIVE_ANON) - movable_pages(NR_ZONE_INACTIVE_ANON) -
+			atomic_long_read(&pinbuf_stats.pinned_pages);
+
+	return min(max(nr_pages, 0L), get_nr_swap_pages());
+}
+
 static int refuse_machine(struct pinbuf_ioc_refusal *refusal, unsigned long nr_taken)
 {
 	return pinbuf_refuse(refusal, PINBUF_REFUSED_MEMORY, pinbuf_bytes(totalram_pages()),
-			     bytes_without(totalram_pages(), si_mem_available() + nr_taken));
+			     bytes_without(totalram_pages(), available_pages() + nr_taken));
 }
 
 /*
@@ -68,11 +100,9 @@ static int refuse_machine(struct pinbuf_ioc_refusal *refusal, unsigned long nr_t
  */
 bool pinbuf_machine_has(unsigned long nr_pages)
 {
-	long nr_anon =
-		global_node_page_state(NR_ACTIVE_ANON) + global_node_page_state(NR_INACTIVE_ANON);
 	long margin = clamp_t(long, totalram_pages() / 32, PFN_DOWN(SZ_32M), PFN_DOWN(SZ_256M));
 
-	return si_mem_available() + min(get_nr_swap_pages(), nr_anon) >= (long)nr_pages + margin;
+	return available_pages() + swappable_pages() >= (long)nr_pages + margin;
 }
 
 /* Refuses at once what no amount of reclaim could make room for. */

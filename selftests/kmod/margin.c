@@ -1,0 +1,78 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * A create leaves the machine a margin, and counts towards it only what the kernel could really use.
+ * The guest is fresh, so that some of its memory can be taken offline.
+ *
+ * selftest: where=6.1,6.12 vm="--memory 768M --hardware none"
+ */
+#include <sys/sysinfo.h>
+
+#include "fixture.h"
+
+/* Half of the least margin: the kernel's figures lag. */
+#define ENOUGH (16 * (long long)MIB)
+
+/* Makes regions until one is refused, and returns the limit that it met. */
+static unsigned int fill_machine(int device)
+{
+	struct pinbuf_ioc_create args = ARGS(create, .size = 8 * MIB);
+
+	write_number(MAX_TOTAL, 2 * get_phys_pages() * PAGE);
+	while (request(device, PINBUF_IOC_CREATE, &args) >= 0)
+		;
+	return args.refusal.limit;
+}
+
+static long long meminfo(const char *key)
+{
+	return number_after(read_text("/proc/meminfo"), key) * 1024;
+}
+
+static long long movable_zone(const char *key)
+{
+	return number_after(strstr(read_text("/proc/zoneinfo"), "Movable"), key) * (long long)PAGE;
+}
+
+TEST_F(pinbuf, pinned_pages_are_not_counted_on_to_go_to_swap)
+{
+	long long size = 96 * MIB, left;
+	unsigned char *bytes = map_anonymous(size, MADV_HUGEPAGE);
+
+	NEED_SYSTEM();
+	NEED_DISK_DIR();
+	ASSERT_GE(pin(self->device, bytes, size), 0);
+	ASSERT_EQ(0, start_swap());
+
+	EXPECT_EQ(PINBUF_REFUSED_MEMORY, fill_machine(self->device));
+	left = meminfo("MemAvailable:") + meminfo("Active(anon):") + meminfo("Inactive(anon):") -
+	       size;
+	EXPECT_GE(left, ENOUGH);
+	closefrom(self->device + 1);
+	EXPECT_EQ(0, stop_swap());
+}
+
+/* Returns whether that worked: a block that holds any of the kernel's own pages stays as it is. */
+static bool online_block_as(int block, const char *state)
+{
+	char path[64];
+
+	snprintf(path, sizeof(path), "/sys/devices/system/memory/memory%d/state", block);
+	return !write_text(path, "offline") && !write_text(path, "%s", state);
+}
+
+TEST_F(pinbuf, the_movable_zone_is_no_part_of_the_margin)
+{
+	int block = 1;
+
+	NEED_SYSTEM();
+	while (!online_block_as(block, "online_movable"))
+		ASSERT_LT(++block, 6);
+
+	EXPECT_EQ(PINBUF_REFUSED_MEMORY, fill_machine(self->device));
+	EXPECT_GE(movable_zone("nr_free_pages"), 2 * ENOUGH);
+	EXPECT_GE(meminfo("MemAvailable:") - movable_zone("nr_free_pages"), ENOUGH);
+	closefrom(self->device + 1);
+	EXPECT_TRUE(online_block_as(block, "online_kernel"));
+}
+
+TEST_HARNESS_MAIN
