@@ -25,10 +25,18 @@ struct device_mapping {
 	struct list_head link;
 };
 
+/* The DMA API splits no segment that is too long for the device, or for a bounce buffer. */
+static unsigned int longest_segment(struct device *device)
+{
+	size_t size = min_t(size_t, dma_get_max_seg_size(device), dma_max_mapping_size(device));
+
+	return max_t(size_t, size, PAGE_SIZE);
+}
+
 static struct sg_table *export_map(struct dma_buf_attachment *attachment,
 				   enum dma_data_direction direction)
 {
-	size_t max_segment = min_t(size_t, dma_max_mapping_size(attachment->dev), UINT_MAX);
+	unsigned int max_segment = longest_segment(attachment->dev);
 	struct exported *export = attachment->dmabuf->priv;
 	struct device_mapping *mapping;
 	int err;

@@ -135,6 +135,7 @@ static int open_importer(int dmabuf)
 	return importer < 0 || ioctl(importer, IMPORTER_ATTACH, dmabuf) ? -errno : importer;
 }
 
+/* The importer fails at a segment that is longer than its device takes, which is 64 KiB. */
 TEST_F(pinbuf, an_importer_finds_the_bytes_through_the_scatter_list)
 {
 	unsigned char *copy = map_anonymous(SIZE, MADV_NOHUGEPAGE);

@@ -86,6 +86,8 @@ static ssize_t transfer(struct kiocb *iocb, struct iov_iter *iter)
 	if (!import->table)
 		return -EINVAL;
 	for_each_sgtable_dma_sg(import->table, segment, i) {
+		if (sg_dma_len(segment) > dma_get_max_seg_size(importer.this_device))
+			return -EMSGSIZE;
 		if (offset < sg_dma_len(segment)) {
 			dma_addr_t bus = sg_dma_address(segment) + offset;
 			void *bytes = phys_to_virt(dma_to_phys(importer.this_device, bus));
