@@ -13,6 +13,9 @@ int pb_region_bind(const struct pb_region *region);
 /* Moves to a strict region's node the pages that were faulted in elsewhere, or fails. */
 int pb_region_confine(const struct pb_region *region);
 
+/* Fails if the machine, the cgroup or a strict region's node has no room for it. */
+int pb_region_check_room(const struct pb_region *region);
+
 /* Faults in a region that is not the module's, on 2 MiB pages where the kernel gives them. */
 int pb_region_populate(const struct pb_region *region);
 

@@ -1,9 +1,5 @@
 // SPDX-License-Identifier: MIT
 /* Faulting in anonymous and memfd regions, 2 MiB at a time and on several threads. */
-#include <fcntl.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/mman.h>
 
 #include "base/error.h"
@@ -67,43 +63,6 @@ static void populate_piece(void *context, size_t index)
 		pb_write(&job->error, err);
 }
 
-/* The bytes in some fields of a meminfo file; UINT64_MAX if one is missing. NULL ends @keys. */
-static uint64_t sum_meminfo(const char *path, const char *const *keys)
-{
-	int fd = open(path, O_RDONLY | O_CLOEXEC);
-	char text[2048] = "";
-	uint64_t sum = 0;
-	ssize_t length;
-
-	if (fd < 0)
-		return UINT64_MAX;
-	length = read(fd, text, sizeof(text) - 1);
-	close(fd);
-	for (; *keys; keys++) {
-		const char *line = length > 0 ? strstr(text, *keys) : NULL;
-
-		if (!line)
-			return UINT64_MAX;
-		sum += strtoull(line + strlen(*keys), NULL, 10) * PB_KIB;
-	}
-	return sum;
-}
-
-static uint64_t available_bytes(void)
-{
-	return sum_meminfo("/proc/meminfo", (const char *[]){ "MemAvailable:", NULL });
-}
-
-static uint64_t available_on_node(unsigned int node)
-{
-	static const char *const keys[] = { "MemFree:", "Active(file):", "Inactive(file):",
-					    "SReclaimable:", NULL };
-	char path[64];
-
-	snprintf(path, sizeof(path), "/sys/devices/system/node/node%u/meminfo", node);
-	return sum_meminfo(path, keys);
-}
-
 static int enforce_node(struct job *job)
 {
 	const struct pb_region *region = job->region;
@@ -127,16 +86,10 @@ int pb_region_populate(const struct pb_region *region)
 		for (size_t i = 0; i < pieces; i++)
 			populate_piece(&job, i);
 	} else {
-		uint64_t available = available_bytes();
+		int err = pb_region_check_room(region);
 
-		/* A fault that finds no memory does not fail: it wakes the OOM killer. */
-		if (region->size > available)
-			return pb_fail(
-				ENOMEM,
-				"%zu bytes are more than the %ju that the machine has available; ask for less",
-				region->size, (uintmax_t)available);
-		if (strict && region->size > available_on_node(region->style.node))
-			return pb_node_full(region);
+		if (err)
+			return err;
 		pb_parallel(pieces, populate_piece, &job);
 	}
 
