@@ -5,6 +5,8 @@
  *
  * selftest: where=debug timeout=1800
  */
+#include <sys/utsname.h>
+
 #include "fixture.h"
 #include "modules/importer.h"
 
@@ -22,7 +24,7 @@ static int widen_injection(void)
 
 /* What a step works on; all of it is made before any fault is armed. */
 static struct {
-	int device, region, dmabuf;
+	int device, region, dmabuf, pin;
 	unsigned char *mapped, *own;
 } given;
 
@@ -35,9 +37,17 @@ static int closed(int fd)
 	return fd < 0 ? fd : close(fd);
 }
 
-static int unmapped(void *start)
+/* A system call does the touching, as only its page faults can fail without the OOM killer. */
+static int map_and_touch(int fd, uint64_t size)
 {
-	return start ? munmap(start, SIZE) : -errno;
+	unsigned char *start = map(fd, size);
+	int result;
+
+	if (!start)
+		return -errno;
+	result = (int)checked(uname((void *)start) ?: uname((void *)(start + size - PAGE)));
+	munmap(start, size);
+	return result;
 }
 
 static int step_create(void)
@@ -57,11 +67,13 @@ static int step_create_contiguous(void)
 
 static int step_map_device(void)
 {
-	return unmapped(map(given.device, SIZE));
+	return map_and_touch(given.device, SIZE);
 }
 
+/* The last pages are absent, so that the pin can fail midway. */
 static int step_pin(void)
 {
+	madvise(given.own + HUGE_PAGE, SIZE - HUGE_PAGE, MADV_DONTNEED);
 	return closed(pin(given.device, given.own, SIZE));
 }
 
@@ -72,7 +84,19 @@ static int step_device_info(void)
 
 static int step_map_region(void)
 {
-	return unmapped(map(given.region, SIZE));
+	return map_and_touch(given.region, SIZE);
+}
+
+static int step_map_export(void)
+{
+	return map_and_touch(given.dmabuf, 2 * PAGE);
+}
+
+static int step_map_pin(void)
+{
+	void *start = map_as(given.pin, 0, PAGE, PROT_NONE, MAP_SHARED);
+
+	return start ? munmap(start, PAGE) : -errno;
 }
 
 static int step_find(void)
@@ -185,9 +209,12 @@ TEST_F(pinbuf, requests_on_a_region_survive_each_failure)
 	given.region = create(self->device, SIZE);
 	given.mapped = map(given.region, SIZE);
 	given.dmabuf = export_part(given.region, HUGE_PAGE, 2 * PAGE);
+	given.pin = pin(self->device, map_anonymous(PAGE, MADV_NOHUGEPAGE), PAGE);
 	load_module("pinbuf_importer", "");
 
 	SWEEP(map_region);
+	SWEEP(map_export);
+	SWEEP(map_pin);
 	SWEEP(find);
 	SWEEP(info);
 	SWEEP(extents);

@@ -162,7 +162,7 @@ static struct pinbuf_ioc_refusal take_all_huge_pages(int device, uint64_t step)
 
 TEST_F(pinbuf, without_a_free_huge_page_a_large_region_takes_single_ones)
 {
-	uint64_t size = 16 * HUGE_PAGE;
+	uint64_t size = 8 * HUGE_PAGE;
 	int halves[200], fd;
 
 	NEED_SYSTEM();
@@ -178,13 +178,13 @@ TEST_F(pinbuf, without_a_free_huge_page_a_large_region_takes_single_ones)
 			close(halves[i]);
 	take_all_huge_pages(self->device, 16 * HUGE_PAGE);
 
-	/* A refusal is not final: compaction may yet make huge pages, which must be taken too. */
+	/* Compaction may yet make huge pages. Each round keeps those of the last, so this ends. */
 	for (int round = 1;; round++) {
 		EXPECT_EQ(PINBUF_REFUSED_PLACEMENT,
 			  take_all_huge_pages(self->device, HUGE_PAGE).limit);
 		fd = create(self->device, size);
 		ASSERT_GE(fd, 0);
-		if (info_of(fd).huge_bytes < size / 2 || round == 20)
+		if (info_of(fd).huge_bytes < size / 2 || round == 50)
 			break;
 		close(fd);
 	}

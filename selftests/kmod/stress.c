@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * Threads and processes create, map, split, fork, pin, export, pass, close and get killed at
- * random, among malformed requests, while memory is reclaimed, swapped and compacted.
+ * random, among malformed requests, while memory is short, swapped and compacted.
  *
  * PINBUF_TEST_SEED picks the sequence, though not the timing; PINBUF_TEST_SECONDS the length.
  *
@@ -20,14 +20,42 @@
 /* Each worker has its shared descriptors at these numbers. */
 #define FIRST_SLOT 100
 
+#define ARENA_SIZE (2 * HUGE_PAGE)
+
+/* Most steps may fail, so a run lasts until each of these has happened at least once. */
+enum event {
+	CREATED,
+	REFUSED,
+	PINNED,
+	RACED,
+	SPLIT,
+	FORKED,
+	EXPORTED,
+	PASSED,
+	KILLED,
+	SQUEEZED,
+	SWAPPED,
+	COMPACTED,
+	NR_EVENTS
+};
+
+static const char *const event_names[NR_EVENTS] = {
+	"created",  "refused", "pinned", "raced",    "split",	"forked",
+	"exported", "passed",  "killed", "squeezed", "swapped", "compacted",
+};
+
 /* Shared by all processes. */
 static struct {
 	unsigned long steps;
 	unsigned long pages_checked;
 	unsigned long errors;
+	unsigned long events[NR_EVENTS];
 } * tally;
 
 static int device, mailbox[2];
+
+/* Addresses that a worker's threads remap under each other. */
+static unsigned char *arena;
 
 #define COUNT(field, amount) __atomic_add_fetch(&tally->field, amount, __ATOMIC_RELAXED)
 #define RANDOM(bound) test_random_below(state, bound)
@@ -52,6 +80,11 @@ static void keep(uint64_t *state, int fd)
 		dup2(fd, any_slot(state));
 		close(fd);
 	}
+}
+
+static bool is_refusal(int result)
+{
+	return result == -EDQUOT || result == -ENOMEM;
 }
 
 static uint64_t any_size(uint64_t *state)
@@ -82,14 +115,19 @@ struct view {
 static void step_create(uint64_t *state)
 {
 	uint32_t flags = RANDOM(2) ? 0 : 1U << RANDOM(5);
-	int fd = create_placed(device, any_size(state), flags, 0);
+	uint64_t size = any_size(state);
+	unsigned char *bytes = RANDOM(4) ? NULL : map(device, size);
+	int fd = bytes ? find(device, bytes) : create_placed(device, size, flags, 0);
 	struct pinbuf_ioc_info info = info_of(fd);
-	unsigned char *bytes = map(fd, info.size);
 
-	if (!bytes) {
-		close(fd);
+	if (fd < 0) {
+		CHECK(is_refusal(fd) || (fd == -EFBIG && flags == PINBUF_CREATE_CONTIGUOUS));
+		COUNT(events[REFUSED], 1);
 		return;
 	}
+	if (!bytes)
+		bytes = map(fd, info.size);
+	COUNT(events[CREATED], 1);
 	CHECK(all_bytes_are(bytes + info.size - PAGE, PAGE, 0));
 	stamp(bytes, info.size, first_stamp(info.id));
 	munmap(bytes, info.size);
@@ -101,6 +139,21 @@ static void step_close(uint64_t *state)
 	dup2(device, any_slot(state));
 }
 
+/* The child may be killed at any point of its check. */
+static void check_in_child(uint64_t *state, unsigned char *bytes, uint64_t size, uint32_t first)
+{
+	pid_t child = fork();
+
+	if (!child) {
+		check_bytes(bytes, size, first);
+		COUNT(events[FORKED], 1);
+		_exit(0);
+	}
+	if (child > 0 && RANDOM(2))
+		kill(child, SIGKILL);
+	waitpid(child, NULL, 0);
+}
+
 static void step_pin(uint64_t *state)
 {
 	uint64_t size = any_size(state);
@@ -108,11 +161,56 @@ static void step_pin(uint64_t *state)
 	int fd;
 
 	stamp(bytes, size, 7);
+	if (RANDOM(4) == 0)
+		madvise(bytes, size, MADV_PAGEOUT);
 	fd = pin(device, bytes, (1 + RANDOM(size / PAGE)) * PAGE);
+	CHECK(fd >= 0 || is_refusal(fd));
+	COUNT(events[PINNED], fd >= 0);
+	if (RANDOM(4) == 0)
+		check_in_child(state, bytes, size, 7);
 	madvise(bytes, size, MADV_PAGEOUT);
 	check_bytes(bytes, size, 7);
 	munmap(bytes, size);
 	keep(state, fd);
+}
+
+/* Moved into place, since a MAP_FIXED that fails may leave a hole for others to use. */
+static void put_slot_in_arena(uint64_t *state)
+{
+	int fd = dup(any_slot(state));
+	uint64_t size = info_of(fd).size;
+	void *start = map_as(fd, 0, size, RANDOM(2) ? PROT_READ : PROT_NONE, MAP_SHARED);
+
+	CHECK(!start || mremap(start, size, size, MREMAP_MAYMOVE | MREMAP_FIXED, arena) == arena);
+	close(fd);
+}
+
+/* Nobody touches the arena's bytes, as anything may be there by then. */
+static void step_race(uint64_t *state)
+{
+	uint64_t size = any_size(state);
+	unsigned char *start = arena + RANDOM((ARENA_SIZE - size) / PAGE) * PAGE;
+	int flags = MAP_FIXED | MAP_ANONYMOUS | (RANDOM(2) ? MAP_SHARED : MAP_PRIVATE), fd;
+
+	switch (RANDOM(6)) {
+	case 0:
+		CHECK(mmap(start, size, PROT_READ | PROT_WRITE, flags, -1, 0) == start);
+		break;
+	case 1:
+		put_slot_in_arena(state);
+		break;
+	case 2:
+		madvise(start, size, RANDOM(2) ? MADV_DONTNEED : MADV_POPULATE_READ);
+		break;
+	case 3:
+		keep(state, find(device, start));
+		break;
+	default:
+		fd = pin(device, start, size);
+		CHECK(fd >= 0 || is_refusal(fd) || fd == -EOPNOTSUPP || fd == -EFAULT);
+		COUNT(events[RACED], fd >= 0);
+		keep(state, fd);
+	}
 }
 
 /* Sends a slot's descriptor to whoever comes by, and takes one. */
@@ -126,10 +224,12 @@ static void step_pass(uint64_t *state)
 	int *fd = &control.words[CMSG_LEN(0) / sizeof(int)];
 
 	*fd = any_slot(state);
-	if (RANDOM(3) == 0)
+	if (RANDOM(3) == 0) {
 		sendmsg(mailbox[0], &message, MSG_DONTWAIT);
-	else if (!recvmsg(mailbox[1], &message, MSG_DONTWAIT) && message.msg_controllen)
+	} else if (!recvmsg(mailbox[1], &message, MSG_DONTWAIT) && message.msg_controllen) {
+		COUNT(events[PASSED], 1);
 		keep(state, *fd);
+	}
 }
 
 /* Mostly well formed, so that the request gets past the first check. */
@@ -162,19 +262,12 @@ static void view_split(uint64_t *state, struct view *view)
 	mprotect(part, count * PAGE, PROT_NONE);
 	mprotect(part, count * PAGE, PROT_READ);
 	CHECK(mmap(part, PAGE, PROT_READ, MAP_SHARED | MAP_FIXED, view->fd, first * PAGE) == part);
+	COUNT(events[SPLIT], 1);
 }
 
 static void view_fork(uint64_t *state, struct view *view)
 {
-	pid_t child = fork();
-
-	if (!child) {
-		check_bytes(view->bytes, view->size, view->first);
-		_exit(0);
-	}
-	if (child > 0 && RANDOM(2))
-		kill(child, SIGKILL);
-	waitpid(child, NULL, 0);
+	check_in_child(state, view->bytes, view->size, view->first);
 }
 
 static void view_export(uint64_t *state, struct view *view)
@@ -186,6 +279,7 @@ static void view_export(uint64_t *state, struct view *view)
 	keep(state, dmabuf);
 	if (part) {
 		check_bytes(part, size, view->first + first);
+		COUNT(events[EXPORTED], 1);
 		munmap(part, size);
 	}
 }
@@ -231,8 +325,8 @@ static void step_view(uint64_t *state)
 static void *work(void *seed)
 {
 	static void (*const steps[])(uint64_t *) = {
-		step_create, step_create, step_view, step_view,	 step_view,
-		step_view,   step_pin,	  step_pass, step_close, step_garble,
+		step_create, step_create, step_view,  step_view,   step_view, step_view,
+		step_pin,    step_pass,	  step_close, step_garble, step_race, step_race,
 	};
 	uint64_t *state = seed;
 
@@ -256,6 +350,7 @@ static pid_t start_worker(uint64_t *state)
 		return child;
 
 	CHECK(!join_cgroup(GIB) && !charge_to(ALICE + seeds[0] % 2));
+	arena = map_anonymous(ARENA_SIZE, MADV_HUGEPAGE);
 	for (int i = 0; i < SLOTS; i++)
 		dup2(device, FIRST_SLOT + i);
 	for (int i = 1; i < THREADS; i++)
@@ -266,17 +361,37 @@ static pid_t start_worker(uint64_t *state)
 
 static void disturb(uint64_t *state)
 {
+	long long squeezed;
+
 	if (RANDOM(8) == 0)
-		write_number("/proc/sys/vm/compact_memory", 1);
+		COUNT(events[COMPACTED], !write_number("/proc/sys/vm/compact_memory", 1));
 	write_number(CGROUP "/memory.reclaim", MIB);
+	/* Above this, each allocation reclaims and then waits. memory.max would kill instead. */
+	write_number(CGROUP "/memory.high",
+		     RANDOM(4) ? GIB : read_number(CGROUP "/memory.current"));
 	write_number(MAX_USER, RANDOM(4) ? GIB : 4 * HUGE_PAGE);
 	usleep(RANDOM(200000));
+
+	squeezed = number_after(read_text(CGROUP "/memory.events"), "high ");
+	tally->events[SQUEEZED] = squeezed < 0 ? 0 : squeezed;
+	COUNT(events[SWAPPED], read_number(CGROUP "/memory.swap.current") > 0);
 }
 
 static void kill_worker(pid_t worker)
 {
 	kill(worker, SIGKILL);
 	CHECK(test_wait(worker) == 128 + SIGKILL);
+	COUNT(events[KILLED], 1);
+}
+
+static bool is_over(time_t end)
+{
+	if (tally->errors)
+		return true;
+	for (int i = 0; i < NR_EVENTS; i++)
+		if (!tally->events[i])
+			return false;
+	return time(NULL) >= end;
 }
 
 TEST_F_TIMEOUT(pinbuf, random_use_keeps_every_byte_and_leaks_nothing, 2400)
@@ -295,21 +410,22 @@ TEST_F_TIMEOUT(pinbuf, random_use_keeps_every_byte_and_leaks_nothing, 2400)
 
 	for (int i = 0; i < WORKERS; i++)
 		workers[i] = start_worker(state);
-	while (!tally->errors && (time(NULL) < end || !tally->pages_checked)) {
+	while (!is_over(end)) {
 		pid_t *victim = &workers[RANDOM(WORKERS)];
 		unsigned long until = tally->steps + RANDOM(200);
 
 		do
 			disturb(state);
-		while (tally->steps < until && time(NULL) < end);
+		while (tally->steps < until && !is_over(end));
 		kill_worker(*victim);
 		*victim = start_worker(state);
 	}
 	for (int i = 0; i < WORKERS; i++)
 		kill_worker(workers[i]);
 
-	TH_LOG("%lu steps, %lu pages checked, %llu refusals", tally->steps, tally->pages_checked,
-	       (unsigned long long)RISE(refusals));
+	TH_LOG("%lu steps, %lu pages checked", tally->steps, tally->pages_checked);
+	for (int i = 0; i < NR_EVENTS; i++)
+		TH_LOG("%s: %lu", event_names[i], tally->events[i]);
 	EXPECT_EQ(0, tally->errors);
 	EXPECT_EQ(0, stop_swap());
 }

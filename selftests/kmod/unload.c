@@ -92,13 +92,11 @@ TEST_F(pinbuf, the_caps_are_set_at_load_or_have_their_defaults)
 	EXPECT_EQ(0660, status.st_mode & 0777);
 }
 
-TEST_F(pinbuf, each_of_many_loads_serves_a_region)
+TEST_F(pinbuf, each_of_100_loads_serves_a_region)
 {
-	int loads = on_debug_kernel() ? 100 : 5;
-
 	NEED_SYSTEM();
 	NEED_MODULE_FILE();
-	for (int i = 0; i < loads; i++) {
+	for (int i = 0; i < 100; i++) {
 		int fd = i % 20 ? hold_by_export(self->device) : hold_by_pipe(self->device);
 
 		ASSERT_GE(fd, 0);
