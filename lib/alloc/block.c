@@ -28,6 +28,16 @@ size_t pb_pick_alignment(size_t alignment, size_t size)
 	return pb_max(alignment, PB_MIN_ALIGNMENT);
 }
 
+int pb_check_block_size(size_t size, size_t alignment)
+{
+	if (size <= PB_MAX_BLOCK && alignment <= PB_MAX_BLOCK)
+		return 0;
+	return pb_fail(
+		ENOMEM,
+		"%zu bytes aligned to %zu exceed the largest block or region, of %zu; ask for less",
+		size, alignment, PB_MAX_BLOCK);
+}
+
 static bool is_small(size_t size, size_t alignment)
 {
 	return size <= PB_SMALL_MAX && alignment <= PB_SMALL_MAX;
@@ -118,12 +128,33 @@ static void *take_or_grow(struct pinbuf_heap *heap, size_t alignment, size_t siz
 	}
 }
 
+static void *take_or_fill(struct pinbuf_heap *heap, size_t alignment,
+			  const struct pb_filler *filler, bool *filled)
+{
+	void *ptr = take(heap, alignment, filler->size, false);
+	struct pb_span *span = ptr ? NULL : pb_heap_grow_filled(heap, alignment, filler);
+	struct visit visit;
+
+	if (!span)
+		return ptr;
+	begin_visit(&visit, heap);
+	pb_extent_resize(span->base, pb_pages_for(filler->size));
+	pb_count_alloc(visit.counts, filler->size);
+	ptr = pb_block_begin(span->base, &pb_page_at(span->base)->state, filler->size, alignment);
+	end_visit(&visit);
+	*filled = span->region->filled;
+	if (*filled)
+		pb_debug_allow(ptr, filler->size);
+	return ptr;
+}
+
 void *pb_block_try_pages(struct pinbuf_heap *heap, size_t size)
 {
 	return size <= heap->max_region ? take_or_grow(heap, PB_PAGE, size, false) : NULL;
 }
 
-void *pb_block_alloc(struct pinbuf_heap *heap, size_t alignment, size_t size)
+static pb_inline void *alloc(struct pinbuf_heap *heap, size_t alignment, size_t size,
+			     const struct pb_filler *filler, bool *filled)
 {
 	void *ptr = NULL;
 
@@ -132,7 +163,8 @@ void *pb_block_alloc(struct pinbuf_heap *heap, size_t alignment, size_t size)
 		return NULL;
 
 	if (likely(size <= heap->max_region && alignment <= PB_MAX_BLOCK)) {
-		ptr = take_or_grow(heap, alignment, size, false);
+		ptr = filler ? take_or_fill(heap, alignment, filler, filled) :
+			       take_or_grow(heap, alignment, size, false);
 		if (unlikely(!ptr) && errno == ENOMEM) {
 			pb_trim_for(heap, size);
 			ptr = take_or_grow(heap, alignment, size, true);
@@ -149,6 +181,17 @@ void *pb_block_alloc(struct pinbuf_heap *heap, size_t alignment, size_t size)
 	if (unlikely(!ptr))
 		heap->tally.failures++;
 	return ptr;
+}
+
+void *pb_block_alloc(struct pinbuf_heap *heap, size_t alignment, size_t size)
+{
+	return alloc(heap, alignment, size, NULL, NULL);
+}
+
+void *pb_block_alloc_filled(struct pinbuf_heap *heap, size_t alignment,
+			    const struct pb_filler *filler, bool *filled)
+{
+	return alloc(heap, alignment, filler->size, filler, filled);
 }
 
 void pb_block_recycle(void *base, uint64_t word)

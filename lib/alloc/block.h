@@ -9,6 +9,9 @@
 /* The alignment that a request gets, or 0 with EINVAL set. */
 size_t pb_pick_alignment(size_t alignment, size_t size);
 
+/* Refuses with -ENOMEM a size or an alignment past PB_MAX_BLOCK. */
+int pb_check_block_size(size_t size, size_t alignment);
+
 /* Set once it is known that the system's page is PB_PAGE. It spares the inline paths a call. */
 extern atomic_bool pb_pages_match_system;
 
@@ -71,6 +74,10 @@ miss:
 
 /* The whole way: checks, refills, growth, and a trim before failing. */
 void *pb_block_alloc(struct pinbuf_heap *heap, size_t alignment, size_t size);
+
+/* The same for a large block of filler->size. Sets *@filled if it is fresh and has its bytes. */
+void *pb_block_alloc_filled(struct pinbuf_heap *heap, size_t alignment,
+			    const struct pb_filler *filler, bool *filled);
 
 /* Whole pages, if the heap has them or can simply grow. A miss is not counted as a failure. */
 void *pb_block_try_pages(struct pinbuf_heap *heap, size_t size);

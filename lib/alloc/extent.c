@@ -133,11 +133,19 @@ static void count_taken(struct pb_span *span, size_t pages)
 	pb_write(&span->heap->used_pages, pb_read(&span->heap->used_pages) + pages);
 }
 
+static pb_inline void mark_taken(struct pb_span *span, char *extent, size_t pages)
+{
+	struct pb_page *page = pb_page_at(extent);
+
+	pb_write(&page->length, (uint32_t)pages);
+	pb_write(&page->cache, (uint16_t)span->heap->id);
+	flip_start(span, extent);
+	count_taken(span, pages);
+}
+
 char *pb_extent_take(struct pinbuf_heap *heap, size_t pages, size_t alignment)
 {
 	size_t before, length;
-	struct pb_span *span;
-	struct pb_page *page;
 	char *extent;
 
 	pb_lock(&heap->lock);
@@ -154,13 +162,7 @@ char *pb_extent_take(struct pinbuf_heap *heap, size_t pages, size_t alignment)
 	extent += before * PB_PAGE;
 	if (length > before + pages)
 		bin_insert(heap, extent + pages * PB_PAGE, length - before - pages);
-
-	page = pb_page_at(extent);
-	pb_write(&page->length, (uint32_t)pages);
-	pb_write(&page->cache, (uint16_t)heap->id);
-	span = pb_span_at(extent);
-	flip_start(span, extent);
-	count_taken(span, pages);
+	mark_taken(pb_span_at(extent), extent, pages);
 unlock:
 	pb_unlock(&heap->lock);
 	return extent;
@@ -259,14 +261,18 @@ bool pb_extent_resize(char *extent, size_t pages)
 	return resized;
 }
 
-void pb_extent_open_span(struct pb_span *span)
+void pb_extent_open_span(struct pb_span *span, bool taken)
 {
+	size_t pages = pb_span_size(span) >> PB_PAGE_SHIFT;
 	struct pinbuf_heap *heap = span->heap;
 
 	pb_lock(&heap->lock);
-	bin_insert(heap, span->base, pb_span_size(span) >> PB_PAGE_SHIFT);
 	heap->open_bytes += pb_span_size(span);
 	list_as_idle(span);
+	if (taken)
+		mark_taken(span, span->base, pages);
+	else
+		bin_insert(heap, span->base, pages);
 	pb_unlock(&heap->lock);
 }
 

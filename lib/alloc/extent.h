@@ -15,8 +15,8 @@ void pb_extent_give_chain(struct pinbuf_heap *heap, char *first);
 /* Changes the length without moving. Shrinking always works. */
 bool pb_extent_resize(char *extent, size_t pages);
 
-/* Puts a new span's pages into the bins. */
-void pb_extent_open_span(struct pb_span *span);
+/* Puts a new span's pages into the bins, or if @taken makes them one extent in use. */
+void pb_extent_open_span(struct pb_span *span, bool taken);
 /* Makes a reserved span an ordinary one. */
 void pb_extent_unreserve_span(struct pb_span *span);
 

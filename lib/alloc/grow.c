@@ -76,3 +76,19 @@ int pb_heap_grow(struct pinbuf_heap *heap, size_t bytes, size_t alignment, bool 
 		pb_publish(&heap->growing, false);
 	return err;
 }
+
+struct pb_span *pb_heap_grow_filled(struct pinbuf_heap *heap, size_t alignment,
+				    const struct pb_filler *filler)
+{
+	struct pb_region_request request = {
+		.style = &heap->style,
+		.alignment = alignment,
+		.filler = filler,
+	};
+
+	if (pb_hooks_forbid_growth(heap))
+		return NULL;
+	pb_release_spans(heap, PB_RELEASE_IDLE);
+	request.size = step_for(heap, pb_region_round(&heap->style, filler->size));
+	return pb_span_create(heap, request, PB_SPAN_TAKEN);
+}

@@ -79,11 +79,8 @@ void *pb_plugged_new(const struct pinbuf_allocator *allocator, size_t alignment,
 	size_t padded;
 	char *base;
 
-	if (size > PB_MAX_BLOCK || alignment > PB_MAX_BLOCK)
-		return pb_fail_null(
-			ENOMEM,
-			"%zu bytes aligned to %zu exceed the largest block, of %zu; ask for less",
-			size, alignment, PB_MAX_BLOCK);
+	if (pb_check_block_size(size, alignment))
+		return NULL;
 	plugged = pb_zalloc(sizeof(*plugged));
 	if (!plugged)
 		return NULL;

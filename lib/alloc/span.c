@@ -147,7 +147,7 @@ static struct pb_span *join(struct pinbuf_heap *heap, struct pb_region *region,
 	pb_list_add_tail(&span->link, &heap->spans);
 	if (!span->dedicated) {
 		pb_debug_forbid(span->base, pb_span_size(span));
-		pb_extent_open_span(span);
+		pb_extent_open_span(span, kind == PB_SPAN_TAKEN);
 	}
 	pb_alloc_unlock();
 	return span;

@@ -10,10 +10,14 @@
  * look in the bins again. If @frugal, a smaller step than usual will do.
  */
 int pb_heap_grow(struct pinbuf_heap *heap, size_t bytes, size_t alignment, bool frugal);
+/* Grows by a span that passes through @filler, and that is all one extent of the caller's. */
+struct pb_span *pb_heap_grow_filled(struct pinbuf_heap *heap, size_t alignment,
+				    const struct pb_filler *filler);
 
 enum pb_span_kind {
 	PB_SPAN_OPEN, /* others may empty and release it at once */
 	PB_SPAN_RESERVED, /* has its maker as a visitor */
+	PB_SPAN_TAKEN, /* is one extent, which its maker has */
 	PB_SPAN_DEDICATED,
 };
 

@@ -7,7 +7,9 @@
 
 #include "base/ref.h"
 
+struct pb_filler;
 struct pb_loose;
+struct pb_span;
 
 struct pb_buffer_ops {
 	enum pinbuf_kind kind;
@@ -49,7 +51,9 @@ static inline int pb_buffer_register(struct pinbuf *buf, void *data, size_t size
 /* The ordinary slice operation: it shares the bytes of @buf, which it loads if need be. */
 struct pinbuf *pb_slice_loaded(struct pinbuf *buf, size_t offset, size_t size);
 
-struct pb_span;
+/* pinbuf_new() of filler->size bytes. They have been written if *@filled, which needs fresh memory. */
+struct pinbuf *pb_buffer_new_filled(const struct pinbuf_opts *opts, const struct pb_filler *filler,
+				    bool *filled);
 
 /* A buffer of the first @size bytes of a dedicated span, which it takes over even on failure. */
 struct pinbuf *pb_buffer_of_span(struct pb_span *span, size_t size);

@@ -51,11 +51,8 @@ static int check(size_t size, const struct pinbuf_region_opts *opts)
 		return pb_fail(EINVAL, "a region cannot be empty; ask for at least a byte");
 	if (!pb_pick_alignment(opts->alignment, size))
 		return -EINVAL;
-	if (size > PB_MAX_BLOCK || opts->alignment > PB_MAX_BLOCK)
-		return pb_fail(
-			ENOMEM,
-			"%zu bytes aligned to %zu exceed the largest region, of %zu; ask for less",
-			size, opts->alignment, PB_MAX_BLOCK);
+	if (pb_check_block_size(size, opts->alignment))
+		return -ENOMEM;
 	if ((opts->flags & PINBUF_REGION_CONTIGUOUS) && size > PB_HUGE_SIZE)
 		return pb_fail(EINVAL,
 			       "%zu bytes exceed the largest contiguous region, of %zu; split them",

@@ -38,70 +38,87 @@ static const struct pb_buffer_ops pageable_ops = {
 	.destroy = destroy_pageable,
 };
 
-static int fill_from_heap(struct pinbuf *buf, size_t size, const struct pinbuf_opts *opts)
+static struct pinbuf_heap *heap_of(const struct pinbuf_opts *opts)
 {
-	struct pinbuf_heap *heap =
-		opts->heap ? opts->heap : pinbuf_default_heap(PINBUF_MEMORY_SHARED);
-	void *data = pinbuf_heap_alloc(heap, opts->alignment, size);
-	int err;
-
-	if (!data)
-		return pb_errno();
-	pb_buffer_init(buf, &heap_ops, data, size);
-	err = pb_block_own(pb_block_state(data), &buf->ref);
-	if (err)
-		pinbuf_free(data);
-	return err;
+	return opts->heap ? opts->heap : pinbuf_default_heap(PINBUF_MEMORY_SHARED);
 }
 
-static int fill_pageable(struct pinbuf *buf, size_t size, const struct pinbuf_opts *opts)
+/* Takes over @block, even on failure. Accepts NULL. */
+static struct pinbuf *buffer_of_block(void *block, size_t size)
+{
+	struct pinbuf *buf;
+
+	if (!block)
+		return NULL;
+	buf = pb_zalloc(sizeof(*buf));
+	if (buf) {
+		pb_buffer_init(buf, &heap_ops, block, size);
+		if (!pb_block_own(pb_block_state(block), &buf->ref))
+			return buf;
+	}
+	free(buf);
+	pinbuf_free(block);
+	(void)pb_fail_books();
+	return NULL;
+}
+
+static struct pinbuf *new_pageable(size_t size, const struct pinbuf_opts *opts)
 {
 	size_t alignment = pb_pick_alignment(opts->alignment, size);
+	struct pinbuf *buf;
 	void *data;
-	int err;
 
 	if (!alignment)
-		return -EINVAL;
+		return NULL;
 	if (opts->heap)
-		return pb_fail(EINVAL,
-			       "a pageable buffer comes from no heap; set only one of the two");
-	if (size > PB_MAX_BLOCK || alignment > PB_MAX_BLOCK ||
-	    posix_memalign(&data, alignment, pb_max(size, 1)))
-		return pb_fail(ENOMEM,
-			       "no pageable memory for %zu bytes aligned to %zu; ask for less",
-			       size, alignment);
-	pb_buffer_init(buf, &pageable_ops, data, size);
-	err = pb_buffer_register(buf, data, size);
-	if (err)
-		free(data);
-	return err;
+		return pb_fail_null(
+			EINVAL, "a pageable buffer comes from no heap; set only one of the two");
+	if (pb_check_block_size(size, alignment))
+		return NULL;
+	if (posix_memalign(&data, alignment, pb_max(size, 1)))
+		return pb_fail_null(ENOMEM,
+				    "no pageable memory for %zu bytes aligned to %zu; ask for less",
+				    size, alignment);
+	buf = pb_zalloc(sizeof(*buf));
+	if (buf) {
+		pb_buffer_init(buf, &pageable_ops, data, size);
+		if (!pb_buffer_register(buf, data, size))
+			return buf;
+	}
+	free(buf);
+	free(data);
+	return NULL;
 }
 
 struct pinbuf *pinbuf_new(size_t size, const struct pinbuf_opts *opts)
 {
 	struct pinbuf_opts ours;
 	struct pinbuf *buf;
-	int err;
 
 	if (pb_sized_in(&ours, opts, "pinbuf_opts"))
 		return NULL;
 	if (ours.flags & ~KNOWN_FLAGS)
 		return pb_fail_null(EINVAL, "flags %#jx are unknown; use enum pinbuf_flags",
 				    (uintmax_t)(ours.flags & ~KNOWN_FLAGS));
-	buf = pb_zalloc(sizeof(*buf));
-	if (!buf)
-		return NULL;
-
-	err = ours.flags & PINBUF_NEW_PAGEABLE ? fill_pageable(buf, size, &ours) :
-						 fill_from_heap(buf, size, &ours);
-	if (err) {
-		free(buf);
-		errno = -err;
-		return NULL;
-	}
-	if (ours.flags & PINBUF_NEW_ZEROED)
+	if (ours.flags & PINBUF_NEW_PAGEABLE)
+		buf = new_pageable(size, &ours);
+	else
+		buf = buffer_of_block(pinbuf_heap_alloc(heap_of(&ours), ours.alignment, size),
+				      size);
+	if (buf && (ours.flags & PINBUF_NEW_ZEROED))
 		memset(pb_read(&buf->data), 0, size);
 	return buf;
+}
+
+struct pinbuf *pb_buffer_new_filled(const struct pinbuf_opts *opts, const struct pb_filler *filler,
+				    bool *filled)
+{
+	*filled = false;
+	if (opts->flags || filler->size < PB_LARGE_REGION)
+		return pinbuf_new(filler->size, opts);
+	return buffer_of_block(pb_block_alloc_filled(heap_of(opts), opts->alignment, filler,
+						     filled),
+			       filler->size);
 }
 
 struct pinbuf *pinbuf_new_copy(const void *data, size_t size, const struct pinbuf_opts *opts)

@@ -1,27 +1,77 @@
 // SPDX-License-Identifier: MIT
 /* The new memory that a range is read into. */
+#include "buffer/buffer.h"
 #include "file/landing.h"
 #include "file/options.h"
+#include "file/reader.h"
 #include "file/schedule.h"
+#include "region/region.h"
 
-static struct pinbuf *new_padded(struct pinbuf_file_read *read, const struct pinbuf_opts *memory)
+/* Reads a range while its memory is being made, which spares a second pass over it. */
+struct early_read {
+	struct pb_filler filler;
+	const struct pb_landing *landing;
+	uint64_t offset;
+};
+
+/* An error is left to the ordinary read that follows, which meets it again and reports it. */
+static bool read_piece(const struct pb_filler *filler, size_t offset, size_t size, void *data)
 {
-	size_t lead = read->offset % pb_page_size();
-	size_t padded = pb_align_up(lead + read->size, pb_page_size());
-	struct pinbuf *block = pinbuf_new(padded, memory);
+	const struct early_read *early = container_of(filler, struct early_read, filler);
+	struct pinbuf_file_read read = { early->offset + offset, size, data };
+
+	return !pb_read_ranges(early->landing->source, &read, 1, early->landing->tally);
+}
+
+/*
+ * Direct reads gain more from being many in flight. A progress callback has to run on the caller's
+ * thread, and outside the heap.
+ */
+static bool should_read_early(const struct pb_landing *landing)
+{
+	const struct pb_file *source = landing->source;
+
+	return source->sized && !atomic_load(&source->descriptor->direct) &&
+	       !(landing->tally && landing->tally->progress);
+}
+
+static struct pinbuf *new_exact(const struct pb_landing *landing, struct pinbuf_file_read *read,
+				const struct pinbuf_opts *memory)
+{
+	struct early_read early = { { read->size, read_piece }, landing, read->offset };
+	bool filled = false;
 	struct pinbuf *buf;
 
+	if (should_read_early(landing))
+		buf = pb_buffer_new_filled(memory, &early.filler, &filled);
+	else
+		buf = pinbuf_new(read->size, memory);
+	if (buf)
+		read->data = pinbuf_data(buf);
+	if (filled)
+		read->size = 0;
+	return buf;
+}
+
+static struct pinbuf *new_padded(const struct pb_landing *landing, struct pinbuf_file_read *read,
+				 const struct pinbuf_opts *memory)
+{
+	size_t lead = read->offset % pb_page_size(), size = read->size;
+	struct pinbuf *block, *buf;
+
+	read->offset -= lead;
+	read->size = pb_align_up(lead + size, pb_page_size());
+	block = new_exact(landing, read, memory);
 	if (!block)
 		return NULL;
-	buf = pinbuf_slice(block, lead, read->size);
-	*read = (struct pinbuf_file_read){ read->offset - lead, padded, pinbuf_data(block) };
+	buf = pinbuf_slice(block, lead, size);
 	pinbuf_unref(block);
 	return buf;
 }
 
-struct pinbuf *pb_landing_new(struct pinbuf_file_read *read, const struct pinbuf_load_opts *opts,
-			      bool in_list)
+struct pinbuf *pb_landing_new(const struct pb_landing *landing, struct pinbuf_file_read *read)
 {
+	const struct pinbuf_load_opts *opts = landing->opts;
 	struct pinbuf_opts memory = {
 		.struct_size = sizeof(memory),
 		.alignment = opts->alignment,
@@ -29,18 +79,14 @@ struct pinbuf *pb_landing_new(struct pinbuf_file_read *read, const struct pinbuf
 		.flags = opts->flags & PINBUF_FILE_PAGEABLE ? PINBUF_NEW_PAGEABLE : 0,
 	};
 	size_t page = pb_page_size(), lead = read->offset % page;
-	struct pinbuf *buf;
 
 	if (pb_final_mode(opts) == PINBUF_FILE_DIRECT &&
-	    read->size >= (in_list ? PB_SMALL_TRANSFER : 1)) {
+	    read->size >= (landing->is_list ? PB_SMALL_TRANSFER : 1)) {
 		bool alignment_allows = !opts->alignment || lead % opts->alignment == 0;
 
 		memory.alignment = pb_max(memory.alignment, page);
 		if (lead && alignment_allows)
-			return new_padded(read, &memory);
+			return new_padded(landing, read, &memory);
 	}
-	buf = pinbuf_new(read->size, &memory);
-	if (buf)
-		read->data = pinbuf_data(buf);
-	return buf;
+	return new_exact(landing, read, &memory);
 }

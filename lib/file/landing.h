@@ -3,13 +3,20 @@
 #ifndef PB_FILE_LANDING_H
 #define PB_FILE_LANDING_H
 
-#include <pinbuf/file.h>
+#include "file/source.h"
+#include "file/tally.h"
+
+struct pb_landing {
+	struct pb_file *source;
+	const struct pinbuf_load_opts *opts;
+	struct pb_tally *tally; /* may be NULL */
+	bool is_list; /* small ranges then do without padding */
+};
 
 /*
- * Makes the buffer for @read, and points @read at it. For a direct read, @read may grow to whole
- * pages, which lie around the buffer. @in_list allows a small range to do without that padding.
+ * Makes the buffer for @read, and turns @read into what is still to be read into it: nothing, if
+ * that was done as fresh memory arrived; for a direct read, perhaps the whole pages around it.
  */
-struct pinbuf *pb_landing_new(struct pinbuf_file_read *read, const struct pinbuf_load_opts *opts,
-			      bool in_list);
+struct pinbuf *pb_landing_new(const struct pb_landing *landing, struct pinbuf_file_read *read);
 
 #endif

@@ -47,13 +47,15 @@ static const struct lazy *loaded_kin(const struct lazy *lazy)
 
 static struct pinbuf *read_contents(const struct lazy *lazy)
 {
+	const struct family *family = lazy->family;
+	struct pb_landing landing = { family->source, &family->opts, NULL, family->is_list };
 	struct pinbuf_file_read read = { lazy->offset, pinbuf_size(&lazy->buf), NULL };
-	struct pinbuf *contents = pb_landing_new(&read, &lazy->family->opts, lazy->family->is_list);
+	struct pinbuf *contents = pb_landing_new(&landing, &read);
 	int err;
 
 	if (!contents)
 		return NULL;
-	err = pb_read_ranges(lazy->family->source, &read, 1, NULL);
+	err = pb_read_ranges(family->source, &read, 1, NULL);
 	if (err) {
 		pinbuf_unref(contents);
 		errno = -err;

@@ -99,12 +99,14 @@ static int transfer(struct load *load)
 
 static int make_buffers(struct load *load, struct pinbuf **bufs)
 {
+	struct pb_landing landing = { load->source, &load->opts, &load->tally, load->count > 1 };
+
 	if (load->opts.mode == PINBUF_FILE_MAP)
 		return pb_map_ranges(load->source, load->reads, load->count, &load->opts, bufs);
 	if (load->opts.mode == PINBUF_FILE_LAZY)
 		return pb_lazy_ranges(load->source, load->reads, load->count, &load->opts, bufs);
 	for (size_t i = 0; i < load->count; i++) {
-		bufs[i] = pb_landing_new(&load->reads[i], &load->opts, load->count > 1);
+		bufs[i] = pb_landing_new(&landing, &load->reads[i]);
 		if (!bufs[i])
 			return pb_errno();
 	}

@@ -106,15 +106,16 @@ static bool fits_caps(int device, size_t size)
 					info.user_bytes + size <= info.max_user_bytes);
 }
 
-static int create_private(int device, size_t alignment, struct pb_region *region)
+static int create_private(int device, const struct pb_region_request *request,
+			  struct pb_region *region)
 {
-	int err = pb_region_map(region, -1, alignment, PROT_READ | PROT_WRITE);
+	int err = pb_region_map(region, -1, request->alignment, PROT_READ | PROT_WRITE);
 
 	if (!err)
 		err = pb_region_bind(region);
 	/* Pinned pages cannot be collapsed later. Over a cap, go straight to the refusal. */
 	if (!err && fits_caps(device, region->size))
-		err = pb_region_populate(region);
+		err = pb_region_populate(region, request->filler);
 	if (err)
 		return err;
 	return pin_pages(device, (uintptr_t)region->base, region->size, region->style.name,
@@ -161,7 +162,7 @@ static int device_create(const struct pb_source *source, const struct pb_region_
 	region->own_guarantee = PINBUF_PINNED;
 	if (region->style.memory == PINBUF_MEMORY_SHARED)
 		return create_shared(source->device, request->alignment, region);
-	return create_private(source->device, request->alignment, region);
+	return create_private(source->device, request, region);
 }
 
 static int device_pin(const struct pb_source *source, struct pb_pin *pin)

@@ -65,7 +65,7 @@ static int fallback_create(const struct pb_source *source, const struct pb_regio
 
 	if (source->least > PINBUF_PAGEABLE && is_over_lock_limit(region))
 		return pb_mlock_fail(region->size);
-	err = pb_region_populate(region);
+	err = pb_region_populate(region, request->filler);
 	if (err)
 		return err;
 

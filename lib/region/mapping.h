@@ -17,7 +17,7 @@ int pb_region_confine(const struct pb_region *region);
 int pb_region_check_room(const struct pb_region *region);
 
 /* Faults in a region that is not the module's, on 2 MiB pages where the kernel gives them. */
-int pb_region_populate(const struct pb_region *region);
+int pb_region_populate(struct pb_region *region, const struct pb_filler *filler);
 
 /* Faults in a range for writing, or returns -errno with no text set. Overwrites nothing. */
 int pb_fault_in(char *start, size_t size);

@@ -13,12 +13,11 @@
 #define MADV_COLLAPSE 25
 #endif
 
-/* Below this, neither threads nor a look at the free memory are worth their cost. */
-#define LARGE_REGION (16 * PB_MIB)
 #define COLLAPSE_TRIES 3
 
 struct job {
 	const struct pb_region *region;
+	_Atomic(const struct pb_filler *) filler; /* NULL once it has given up */
 	atomic_int error;
 	atomic_bool small_pages;
 };
@@ -47,6 +46,16 @@ static bool collapse(char *start)
 	return false;
 }
 
+static void fill_piece(struct job *job, size_t offset)
+{
+	const struct pb_filler *filler = pb_read(&job->filler);
+
+	if (filler && offset < filler->size &&
+	    !filler->fill(filler, offset, pb_min(PB_HUGE_SIZE, filler->size - offset),
+			  job->region->base + offset))
+		pb_write(&job->filler, NULL);
+}
+
 static void populate_piece(void *context, size_t index)
 {
 	struct job *job = context;
@@ -61,6 +70,8 @@ static void populate_piece(void *context, size_t index)
 	err = pb_fault_in(start, size);
 	if (err)
 		pb_write(&job->error, err);
+	else
+		fill_piece(job, index * PB_HUGE_SIZE);
 }
 
 static int enforce_node(struct job *job)
@@ -76,13 +87,14 @@ static int enforce_node(struct job *job)
 	return 0;
 }
 
-int pb_region_populate(const struct pb_region *region)
+int pb_region_populate(struct pb_region *region, const struct pb_filler *filler)
 {
 	size_t pieces = (region->size + PB_HUGE_SIZE - 1) / PB_HUGE_SIZE;
 	bool strict = region->style.flags & PINBUF_REGION_NODE_STRICT;
-	struct job job = { .region = region };
+	struct job job = { .region = region, .filler = filler };
 
-	if (region->size < LARGE_REGION) {
+	/* For a small one, neither threads nor a look at the free memory are worth their cost. */
+	if (region->size < PB_LARGE_REGION) {
 		for (size_t i = 0; i < pieces; i++)
 			populate_piece(&job, i);
 	} else {
@@ -103,5 +115,6 @@ int pb_region_populate(const struct pb_region *region)
 			ENOMEM,
 			"the kernel gave no 2 MiB pages for %zu bytes; run \"pinbuf doctor\", or drop PINBUF_REGION_HUGE",
 			region->size);
+	region->filled = job.filler;
 	return 0;
 }

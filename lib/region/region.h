@@ -19,11 +19,25 @@ struct pb_region_style {
 	char name[PB_NAME_SIZE];
 };
 
+/* From this size on, several threads fault a region in. */
+#define PB_LARGE_REGION (16 * PB_MIB)
+
+/*
+ * Writes the first bytes of a large region, each 2 MiB as soon as the kernel has cleared it and
+ * while it is still in the cache. The module's pages all arrive at once, and are not filled.
+ */
+struct pb_filler {
+	size_t size;
+	/* Runs on any thread. False ends the filling, but the region is still made. */
+	bool (*fill)(const struct pb_filler *filler, size_t offset, size_t size, void *data);
+};
+
 struct pb_region_request {
 	const struct pb_region_style *style;
 	size_t size; /* whole pages, as from pb_region_round() */
 	size_t alignment; /* a power of two, or 0 */
 	bool hook_pins; /* a hook will pin it, which meets any requirement */
+	const struct pb_filler *filler; /* may be NULL */
 };
 
 struct pb_region {
@@ -36,6 +50,7 @@ struct pb_region {
 	int fd; /* -1 unless it is shareable */
 	_Atomic(uint64_t) identity; /* among its back end's regions; 0 until it is shared */
 	void *keeper; /* for private memory: the mapping that holds the module's pin, or a label */
+	bool filled; /* its filler wrote all its bytes */
 	bool absent; /* in a child that did not inherit it: only the addresses are held */
 	_Atomic(void *) user; /* publishes the heap's record of it */
 };

@@ -115,6 +115,24 @@ TEST(error_on_any_thread_reaches_the_caller)
 	EXPECT_EQ(0, live_blocks());
 }
 
+TEST(large_load_into_fresh_memory_meets_errors_and_retries_too)
+{
+	const char *path = test_file(MiB(17), 0);
+
+	faults.bad_offset = MiB(14);
+	faults.bad_errno = ESTALE;
+	EXPECT_NULL_WITH(ESTALE, pinbuf_load(path, 0, PINBUF_TO_END, NULL));
+	EXPECT_ERROR_SAYS(path);
+	EXPECT_EQ(0, live_blocks());
+
+	pinbuf_trim();
+	faults.bad_offset = 0;
+	faults.choppy = true;
+	faults.no_direct_flag = true;
+	EXPECT_TRUE(consume_pattern(pinbuf_load(path, 9, MiB(16), LOAD(.mode = PINBUF_FILE_DIRECT)),
+				    9, MiB(16)));
+}
+
 TEST(refused_direct_load_goes_on_buffered_unless_the_caller_insists)
 {
 	struct pinbuf_file_report report = { .struct_size = sizeof(report) };
