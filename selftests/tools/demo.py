@@ -21,9 +21,10 @@ class Demo(tap.TestCase):
             self.assertIn(f"guarantee  {tap.GUARANTEE}", output)
 
     def test_works_with_no_lockable_memory(self):
-        done = run(*tap.with_memlock(0), DEMO, self.file(1 << 20),
-                   env={"PINBUF_BACKEND": "fallback"})
-        self.assertIn("guarantee  pageable", done.stdout)
+        for variables in {}, {"PINBUF_REQUIRE": ""}:
+            done = run(*tap.with_memlock(0), DEMO, self.file(1 << 20),
+                       env={"PINBUF_BACKEND": "fallback"} | variables)
+            self.assertIn("guarantee  pageable", done.stdout)
 
     def test_missing_file_is_named(self):
         self.assertIn("absent", run(DEMO, self.dir / "absent", status=1).stderr)

@@ -91,6 +91,7 @@ int main(int argc, char **argv)
 		[PINBUF_LOCKED] = "never swapped; with the module it would never move either",
 		[PINBUF_PINNED] = "never swapped, never moved",
 	};
+	const char *required = getenv("PINBUF_REQUIRE");
 	enum pinbuf_guarantee weakest;
 	struct iovec blocks[BLOCKS];
 	struct pinbuf *half, *copy;
@@ -99,7 +100,7 @@ int main(int argc, char **argv)
 	if (argc != 2)
 		errx(2, "usage: demo FILE");
 	/* Take the best there is, rather than fail under a low "ulimit -l". */
-	if (!getenv("PINBUF_REQUIRE"))
+	if (!required || !*required)
 		pinbuf_set_require(PINBUF_PAGEABLE);
 
 	half = load_half(argv[1], &offset);
