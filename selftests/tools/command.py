@@ -36,9 +36,17 @@ class Command(tap.TestCase):
             self.assertEqual(done.stdout, "")
             self.assertIn("--help", done.stderr)
 
+    def test_unknown_option_is_the_one_that_is_named(self):
+        for word in "-watch", "-w", "--wait", "--json=yes":
+            for arguments in [word], ["--json", word], [word, "--json"], ["--json", "x", word]:
+                done = run(PINBUF, "list", *arguments, status=2)
+                self.assertIn(f"unknown option '{word}'", done.stderr)
+
     def test_output_that_cannot_be_written_is_a_failure(self):
         with open("/dev/full", "w") as full:
-            self.assertIn("No space", run(PINBUF, "doctor", stdout=full, status=1).stderr)
+            for arguments in ["--help"], ["doctor"], ["list"], ["load", "--help"]:
+                done = run(PINBUF, *arguments, stdout=full, status=1)
+                self.assertEqual(done.stderr.count("No space"), 1, arguments)
 
     def test_controls_never_reach_the_terminal(self):
         text = run(PINBUF, b"\x1b[2J\n\xff\xc2\x9b\xe2\x80\xae\xc3\xa9", status=2).stderr

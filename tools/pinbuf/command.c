@@ -4,6 +4,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include <pinbuf/settings.h>
+
 #include "command.h"
 #include "text.h"
 
@@ -63,34 +65,53 @@ int usage_error(const char *format, ...)
 	return EXIT_USAGE;
 }
 
+int flush_output(void)
+{
+	if (fflush(stdout) || ferror(stdout))
+		return failure("cannot write the output: %m");
+	return EXIT_SUCCESS;
+}
+
+/* getopt_long() has passed the word at fault, unless it has stopped inside one such as "-watch". */
+static const char *unknown_option(char **argv)
+{
+	const char *next = argv[optind];
+
+	return optopt && next && next[0] == '-' && next[1] == optopt ? next : argv[optind - 1];
+}
+
 int next_option(int argc, char **argv, const struct option *options)
 {
 	const struct command *command = current_command;
 	int option = getopt_long(argc, argv, command->wraps_command ? "+:h" : ":h", options, NULL);
-	const char *argument = argv[optind - 1];
 
-	if (option == 'h' || (option == '?' && !strcmp(argument, "--help"))) {
+	if (option == 'h' || (option == '?' && !strcmp(unknown_option(argv), "--help"))) {
 		printf("usage: pinbuf %s %s\n\n%s", command->name, command->arguments,
 		       command->help);
-		exit(fflush(stdout) ? EXIT_FAILURE : EXIT_SUCCESS);
+		exit(flush_output());
 	}
 	if (option == ':')
-		exit(usage_error("%s needs a value", argument));
-	if (option == '?' && optopt && strncmp(argument, "--", 2))
-		exit(usage_error("unknown option '-%c'", optopt));
+		exit(usage_error("%s needs a value", argv[optind - 1]));
 	if (option == '?')
-		exit(usage_error("unknown option '%s'", argument));
+		exit(usage_error("unknown option '%s'", unknown_option(argv)));
 	return option;
 }
 
-bool parse_json_option(int argc, char **argv)
+void refuse_operands(int argc, char **argv)
 {
-	static const struct option options[] = { { "json", no_argument, NULL, 'j' }, {} };
-	bool json = false;
-
-	while (next_option(argc, argv, options) != -1)
-		json = true;
 	if (optind < argc)
 		exit(usage_error("unexpected argument '%s'", argv[optind]));
-	return json;
+}
+
+bool guarantee_is_required(void)
+{
+	const char *required = getenv("PINBUF_REQUIRE");
+
+	return required && *required;
+}
+
+void accept_any_memory(void)
+{
+	if (!guarantee_is_required())
+		pinbuf_set_require(PINBUF_PAGEABLE);
 }

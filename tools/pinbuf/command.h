@@ -7,8 +7,6 @@
 #include <stdbool.h>
 #include <stdlib.h>
 
-#include <pinbuf/settings.h>
-
 #define EXIT_USAGE 2
 
 #define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
@@ -28,21 +26,21 @@ extern const struct command *current_command;
 /* getopt_long() for long options. It answers --help and bad options itself, and then exits. */
 int next_option(int argc, char **argv, const struct option *options);
 
-/* For commands whose only option is --json: whether it was given. Exits as next_option() does. */
-bool parse_json_option(int argc, char **argv);
+/* For commands that take only options, after the last: exits if other arguments are left. */
+void refuse_operands(int argc, char **argv);
 
 /* Each prints one escaped line on stderr, after the command's name. */
 __attribute__((format(printf, 1, 2))) void warning(const char *format, ...);
 __attribute__((format(printf, 1, 2))) int failure(const char *format, ...); /* EXIT_FAILURE */
 __attribute__((format(printf, 1, 2))) int usage_error(const char *format, ...); /* EXIT_USAGE */
 
-/* Takes pageable memory where there is no better, unless PINBUF_REQUIRE is set. */
-static inline void accept_any_memory(void)
-{
-	const char *required = getenv("PINBUF_REQUIRE");
+/* Returns the exit status: a failure, with its message, if some output could not be written. */
+int flush_output(void);
 
-	if (!required || !*required)
-		pinbuf_set_require(PINBUF_PAGEABLE);
-}
+/* Whether PINBUF_REQUIRE is set. */
+bool guarantee_is_required(void);
+
+/* Takes pageable memory where there is no better, unless a guarantee is required. */
+void accept_any_memory(void);
 
 #endif

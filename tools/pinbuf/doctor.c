@@ -282,11 +282,16 @@ static void print_json(const struct facts *facts, const struct finding *findings
 
 static int doctor(int argc, char **argv)
 {
-	const bool json = parse_json_option(argc, argv);
+	static const struct option options[] = { { "json", no_argument, NULL, 'j' }, {} };
 	struct finding findings[ARRAY_SIZE(checks)];
 	int status = EXIT_SUCCESS;
 	struct facts facts = {};
+	bool json = false;
 	size_t count = 0;
+
+	while (next_option(argc, argv, options) != -1)
+		json = true;
+	refuse_operands(argc, argv);
 
 	gather(&facts);
 	for (size_t i = 0; i < ARRAY_SIZE(checks); i++) {

@@ -237,9 +237,7 @@ static int report(bool json, const char *heading)
 	(json ? print_json : print_text)(&census, &totals);
 	free(totals.users);
 	free_census(&census);
-	if (fflush(stdout) || ferror(stdout))
-		return failure("cannot write the output: %s", strerror(errno));
-	return EXIT_SUCCESS;
+	return flush_output();
 }
 
 static int run_list(int argc, char **argv)
@@ -255,8 +253,7 @@ static int run_list(int argc, char **argv)
 
 	while ((option = next_option(argc, argv, options)) != -1)
 		*(option == 'j' ? &json : &watch) = true;
-	if (optind < argc)
-		return usage_error("unexpected argument '%s'", argv[optind]);
+	refuse_operands(argc, argv);
 	if (!watch)
 		return report(json, heading);
 

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: MIT
 /* The pinbuf command: picks a subcommand and runs it. */
-#include <errno.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -44,14 +43,9 @@ static int dispatch(int argc, char **argv)
 
 int main(int argc, char **argv)
 {
-	int status;
-
 	if (argc < 2) {
 		print_usage(stderr);
 		return EXIT_USAGE;
 	}
-	status = dispatch(argc - 1, argv + 1);
-	if ((fflush(stdout) || ferror(stdout)) && status == EXIT_SUCCESS)
-		return failure("cannot write the output: %s", strerror(errno));
-	return status;
+	return dispatch(argc - 1, argv + 1) ?: flush_output();
 }

@@ -85,7 +85,7 @@ static int check_settings(void)
 		return failure(RANGE_VARIABLE "=%s: %s", text, fault);
 	if (pinbuf_get_settings(&settings))
 		return failure("%s", pinbuf_last_error());
-	if (!*(getenv("PINBUF_REQUIRE") ?: ""))
+	if (!guarantee_is_required())
 		return EXIT_SUCCESS;
 
 	probe = pinbuf_malloc(1);

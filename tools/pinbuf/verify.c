@@ -309,8 +309,7 @@ static int verify(int argc, char **argv)
 		else
 			return failure("cannot write to %s: %m", optarg);
 	}
-	if (optind < argc)
-		return usage_error("unexpected argument '%s'", argv[optind]);
+	refuse_operands(argc, argv);
 
 	accept_any_memory();
 	status = prepare(&subject) ?: run_experiments(&subject, json);
