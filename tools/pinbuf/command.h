@@ -9,8 +9,6 @@
 
 #define EXIT_USAGE 2
 
-#define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
-
 struct command {
 	const char *name;
 	const char *arguments; /* what follows the name in the usage line */

@@ -1,89 +1,17 @@
 // SPDX-License-Identifier: MIT
 /* pinbuf doctor: what memory this user gets on this machine, and how to get better. */
 #include <inttypes.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/resource.h>
-#include <unistd.h>
 
-#include <pinbuf/pinbuf.h>
-
+#include "array.h"
 #include "commands.h"
 #include "doctor_device.h"
-#include "finding.h"
-#include "host.h"
-#include "json.h"
+#include "doctor_report.h"
+#include "procfs.h"
 #include "text.h"
 
-#define HUGE_PAGE (2 << 20)
 #define THP "/sys/kernel/mm/transparent_hugepage/"
-#define PARAMETERS "/sys/module/pinbuf/parameters/"
-
-/* What one trial allocation got. */
-struct trial {
-	bool worked, huge;
-	struct pinbuf_region_info region;
-};
-
-struct facts {
-	struct pinbuf_settings settings;
-	struct pinbuf_device_info device;
-	int settings_err, device_err;
-	struct trial shared, private;
-	char settings_error[512], trial_error[512];
-	uint64_t memlock, cgroup;
-	uint64_t memory;
-};
-
-static bool try_region(struct trial *trial, enum pinbuf_memory memory, size_t size)
-{
-	const struct pinbuf_region_opts opts = { .struct_size = sizeof(opts), .memory = memory };
-	struct pinbuf *buf = pinbuf_new_region(size, &opts);
-	size_t huge_bytes;
-
-	if (!buf)
-		return false;
-	memset(pinbuf_data(buf), 1, size);
-	trial->region.struct_size = sizeof(trial->region);
-	trial->worked = !pinbuf_region_of(pinbuf_data(buf), &trial->region);
-	trial->huge = !pinbuf_huge_bytes(pinbuf_data(buf), size, &huge_bytes) && huge_bytes == size;
-	pinbuf_unref(buf);
-	return trial->worked;
-}
-
-static void gather(struct facts *facts)
-{
-	facts->settings.struct_size = sizeof(facts->settings);
-	facts->settings_err = pinbuf_get_settings(&facts->settings);
-	snprintf(facts->settings_error, sizeof(facts->settings_error), "%s", pinbuf_last_error());
-	facts->device.struct_size = sizeof(facts->device);
-	facts->device_err = pinbuf_get_device_info(&facts->device);
-	facts->memlock = lockable_bytes();
-	facts->cgroup = cgroup_memory_limit();
-	facts->memory = (uint64_t)sysconf(_SC_PHYS_PAGES) * getpagesize();
-
-	accept_any_memory();
-	if (!try_region(&facts->shared, PINBUF_MEMORY_SHARED, HUGE_PAGE) ||
-	    !try_region(&facts->private, PINBUF_MEMORY_PRIVATE, HUGE_PAGE))
-		snprintf(facts->trial_error, sizeof(facts->trial_error), "%s", pinbuf_last_error());
-}
-
-static bool allocates(const struct facts *facts)
-{
-	return facts->shared.worked && facts->private.worked;
-}
-
-static enum pinbuf_guarantee guarantee(const struct facts *facts)
-{
-	enum pinbuf_guarantee shared = facts->shared.region.guarantee;
-
-	return shared < facts->private.region.guarantee ? shared : facts->private.region.guarantee;
-}
-
-static bool uses_device(const struct facts *facts)
-{
-	return !facts->device_err && facts->settings.backend != PINBUF_BACKEND_FALLBACK;
-}
 
 static void check_settings(struct finding *finding, const struct facts *facts)
 {
@@ -141,7 +69,8 @@ static void check_cap(struct finding *finding, const struct facts *facts, const 
 	conclude(finding, tight ? SEVERITY_WARNING : SEVERITY_OK, "%s of %s in use",
 		 format_size(used).text, format_size(limit).text);
 	if (tight && more > limit)
-		prescribe(finding, "echo %" PRIu64 " | sudo tee " PARAMETERS "%s", more, parameter);
+		prescribe(finding, "echo %" PRIu64 " | sudo tee " MODULE_PARAMETERS "%s", more,
+			  parameter);
 }
 
 static void check_total_cap(struct finding *finding, const struct facts *facts)
@@ -219,67 +148,6 @@ static const struct {
 	{ "cgroup", check_cgroup },	{ "huge-pages", check_huge_pages },
 };
 
-static const char *const severity_names[] = { "ok", "warning", "error" };
-
-static void print_findings(const struct finding *findings, size_t count)
-{
-	for (const struct finding *finding = findings; finding < findings + count; finding++) {
-		printf("%-7s  %-10s  ", severity_names[finding->severity], finding->topic);
-		print_escaped(stdout, finding->detail);
-		putchar('\n');
-		if (*finding->remedy)
-			printf("%21s$ %s\n", "", finding->remedy);
-	}
-}
-
-static void print_limits(struct json *json, const struct facts *facts)
-{
-	json_begin_object(json, "limits");
-	json_limit(json, "memlock", facts->memlock);
-	json_limit(json, "cgroup", facts->cgroup);
-	json_limit(json, "process", facts->settings_err ? PINBUF_UNLIMITED : facts->settings.limit);
-	json_end_object(json);
-	if (facts->device_err) {
-		json_null(json, "device");
-		return;
-	}
-	json_begin_object(json, "device");
-	json_limit(json, "total_limit", facts->device.total_limit);
-	json_uint(json, "total_bytes", facts->device.total_bytes);
-	json_limit(json, "user_limit", facts->device.user_limit);
-	json_uint(json, "user_bytes", facts->device.user_bytes);
-	json_end_object(json);
-}
-
-static void print_json(const struct facts *facts, const struct finding *findings, size_t count)
-{
-	const char *backend = uses_device(facts) ? "device" : "fallback";
-	struct json json = { .out = stdout };
-
-	json_begin_object(&json, NULL);
-	json_string(&json, "version", pinbuf_version());
-	json_string(&json, "backend", allocates(facts) ? backend : NULL);
-	json_string(&json, "guarantee",
-		    allocates(facts) ? pinbuf_guarantee_name(guarantee(facts)) : NULL);
-	print_limits(&json, facts);
-	json_begin_object(&json, "huge_pages");
-	json_bool(&json, "shared", facts->shared.huge);
-	json_bool(&json, "private", facts->private.huge);
-	json_end_object(&json);
-
-	json_begin_array(&json, "findings");
-	for (const struct finding *finding = findings; finding < findings + count; finding++) {
-		json_begin_object(&json, NULL);
-		json_string(&json, "topic", finding->topic);
-		json_string(&json, "severity", severity_names[finding->severity]);
-		json_string(&json, "detail", finding->detail);
-		json_string(&json, "remedy", *finding->remedy ? finding->remedy : NULL);
-		json_end_object(&json);
-	}
-	json_end_array(&json);
-	json_end_object(&json);
-}
-
 static int doctor(int argc, char **argv)
 {
 	static const struct option options[] = { { "json", no_argument, NULL, 'j' }, {} };
@@ -293,7 +161,7 @@ static int doctor(int argc, char **argv)
 		json = true;
 	refuse_operands(argc, argv);
 
-	gather(&facts);
+	gather_facts(&facts);
 	for (size_t i = 0; i < ARRAY_SIZE(checks); i++) {
 		struct finding finding = { .topic = checks[i].topic };
 
@@ -304,7 +172,7 @@ static int doctor(int argc, char **argv)
 			status = EXIT_FAILURE;
 	}
 	if (json)
-		print_json(&facts, findings, count);
+		print_findings_json(&facts, findings, count);
 	else
 		print_findings(findings, count);
 	return status;

@@ -11,7 +11,7 @@
 #include <unistd.h>
 
 #include "doctor_device.h"
-#include "host.h"
+#include "procfs.h"
 
 #define NODE "/dev/pinbuf"
 #define GROUP_ACCESS (S_IRGRP | S_IWGRP)

@@ -3,7 +3,6 @@
 #ifndef TOOLS_PINBUF_LIST_H
 #define TOOLS_PINBUF_LIST_H
 
-#include <stdio.h>
 #include <sys/types.h>
 
 #include <linux/pinbuf.h>
@@ -49,9 +48,25 @@ struct census {
 	struct holdings distinct; /* each region once, however many hold it */
 };
 
+struct user {
+	uid_t uid;
+	uint64_t bytes;
+};
+
+struct totals {
+	bool has_module;
+	uint64_t total, total_limit, user_limit; /* the module's own figures */
+	uint64_t unlisted; /* the part of its total that no process shows */
+	uint64_t bytes, fallback_bytes;
+	struct user *users;
+	size_t user_count;
+};
+
 /* Returns 0, or -errno if /proc cannot be read. Processes that it hides are left out. */
 int take_census(struct census *census);
 void free_census(struct census *census);
+
+void add_holding(struct holdings *holdings, const struct holding *holding);
 
 /* Each adds to @holdings from the /proc/PID directory @process. A region may come up repeatedly. */
 void find_mapped(int process, struct holdings *holdings);
@@ -60,10 +75,10 @@ void find_open(int process, struct holdings *holdings);
 /* Fills in the 2 MiB pages, node and guarantee of the fallback's memory. */
 void measure_fallback(int process, struct holdings *holdings);
 
-/* fopen() for reading, in a directory. */
-FILE *open_in(int directory, const char *name);
+/* The caller frees totals->users. */
+void add_up(const struct holdings *distinct, struct totals *totals);
 
-/* Makes room for one more item in an array of @count that only this has grown. Exits if it cannot. */
-void *grow_array(void *array, size_t count, size_t item_size);
+void print_list(const struct census *census, const struct totals *totals);
+void print_list_json(const struct census *census, const struct totals *totals);
 
 #endif

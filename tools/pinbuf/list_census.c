@@ -7,7 +7,9 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "array.h"
 #include "list.h"
+#include "procfs.h"
 
 static int compare(uint64_t a, uint64_t b)
 {
@@ -56,32 +58,10 @@ static void merge_repeats(struct holdings *holdings)
 	qsort(items, holdings->count, sizeof(*items), by_size);
 }
 
-/* The number after @key at the start of a line; PINBUF_UNLIMITED if a word stands there. */
-static uint64_t read_number(int directory, const char *name, const char *key)
-{
-	FILE *file = open_in(directory, name);
-	size_t capacity = 0;
-	uint64_t number = 0;
-	char *line = NULL, *end;
-
-	if (!file)
-		return 0;
-	while (getline(&line, &capacity, file) > 0) {
-		if (strncmp(line, key, strlen(key)))
-			continue;
-		number = strtoull(line + strlen(key), &end, 10);
-		if (end == line + strlen(key))
-			number = PINBUF_UNLIMITED;
-		break;
-	}
-	free(line);
-	fclose(file);
-	return number;
-}
-
 static void describe(int directory, struct process *process)
 {
 	FILE *comm = open_in(directory, "comm");
+	uint64_t uid = 0, locked_kib = 0;
 
 	if (comm) {
 		size_t length = fread(process->command, 1, sizeof(process->command), comm);
@@ -89,15 +69,16 @@ static void describe(int directory, struct process *process)
 		process->command[length ? length - 1 : 0] = '\0';
 		fclose(comm);
 	}
-	process->uid = (uid_t)read_number(directory, "status", "Uid:");
-	process->locked = read_number(directory, "status", "VmLck:") << 10;
-	process->lock_limit = read_number(directory, "limits", "Max locked memory");
+	read_number(directory, "status", "Uid:", &uid);
+	read_number(directory, "status", "VmLck:", &locked_kib);
+	read_number(directory, "limits", "Max locked memory", &process->lock_limit);
+	process->uid = (uid_t)uid;
+	process->locked = locked_kib << 10;
 }
 
 static void visit(struct census *census, int directory, pid_t pid)
 {
 	struct process process = { .pid = pid };
-	struct holdings *distinct = &census->distinct;
 
 	find_mapped(directory, &process.holdings);
 	find_open(directory, &process.holdings);
@@ -114,9 +95,7 @@ static void visit(struct census *census, int directory, pid_t pid)
 
 	for (size_t i = 0; i < process.holdings.count; i++) {
 		process.bytes += process.holdings.items[i].size;
-		distinct->items =
-			grow_array(distinct->items, distinct->count, sizeof(*distinct->items));
-		distinct->items[distinct->count++] = process.holdings.items[i];
+		add_holding(&census->distinct, &process.holdings.items[i]);
 	}
 	census->processes = grow_array(census->processes, census->count, sizeof(process));
 	census->processes[census->count++] = process;

@@ -4,36 +4,18 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "command.h"
+#include "array.h"
 #include "list.h"
+#include "procfs.h"
 
 #define DELETED " (deleted)"
 
-FILE *open_in(int directory, const char *name)
-{
-	int fd = openat(directory, name, O_RDONLY | O_CLOEXEC);
-	FILE *file = fd < 0 ? NULL : fdopen(fd, "r");
-
-	if (fd >= 0 && !file)
-		close(fd);
-	return file;
-}
-
-void *grow_array(void *array, size_t count, size_t item_size)
-{
-	if (count & (count - 1))
-		return array;
-	array = reallocarray(array, count ? 2 * count : 1, item_size);
-	if (!array)
-		exit(failure("out of memory"));
-	return array;
-}
-
-static void add(struct holdings *holdings, const struct holding *holding)
+void add_holding(struct holdings *holdings, const struct holding *holding)
 {
 	holdings->items = grow_array(holdings->items, holdings->count, sizeof(*holding));
 	holdings->items[holdings->count++] = *holding;
@@ -160,7 +142,7 @@ void find_mapped(int process, struct holdings *holdings)
 	while (getline(&line, &capacity, maps) > 0) {
 		line[strcspn(line, "\n")] = '\0';
 		if (strstr(line, "pinbuf") && parse_mapping(line, &holding))
-			add(holdings, &holding);
+			add_holding(holdings, &holding);
 	}
 	free(line);
 	fclose(maps);
@@ -196,6 +178,6 @@ void find_open(int process, struct holdings *holdings)
 	}
 	while ((entry = readdir(directory)))
 		if (parse_descriptor(fd, entry->d_name, &holding))
-			add(holdings, &holding);
+			add_holding(holdings, &holding);
 	closedir(directory);
 }

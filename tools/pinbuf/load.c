@@ -9,6 +9,7 @@
 #include <pinbuf/file.h>
 #include <pinbuf/save.h>
 
+#include "array.h"
 #include "commands.h"
 #include "load_report.h"
 #include "progress.h"

@@ -12,6 +12,7 @@
 #include <pinbuf/pinbuf.h>
 
 #include "../preload/range.h"
+#include "array.h"
 #include "commands.h"
 
 /* As in a shell. */

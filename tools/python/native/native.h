@@ -26,9 +26,10 @@
 /* Each file adds its names to the module. */
 int add_buffer(PyObject *module);
 int add_copies(PyObject *module);
-int add_files(PyObject *module);
+int add_load(PyObject *module);
 int add_numpy(PyObject *module);
 int add_process(PyObject *module);
+int add_save(PyObject *module);
 int add_slots(PyObject *module);
 int add_stream(PyObject *module);
 
@@ -66,6 +67,15 @@ void *buffer_data(struct pinbuf *buf);
 /* dlpack.c */
 PyObject *dlpack_export(PyObject *self, PyObject *args, PyObject *kwargs);
 PyObject *dlpack_device(PyObject *self, PyObject *unused);
+
+/* progress.c: on_progress() is a pinbuf_progress_fn, whose context is a struct progress. */
+struct progress {
+	PyObject *callback; /* or None */
+	int64_t next_check;
+};
+
+struct progress no_progress(void);
+int on_progress(uint64_t done, uint64_t total, void *context);
 
 /* handle.c: an object of the library's, which one thread may close while others wait on it. */
 struct handle {

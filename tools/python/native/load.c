@@ -1,43 +1,6 @@
 // SPDX-License-Identifier: MIT
-/* Loading and saving. */
+/* Loading files, into new buffers or into the caller's arrays. */
 #include "native.h"
-
-struct progress {
-	PyObject *callback;
-	int64_t next_check;
-};
-
-/* Runs without the GIL, on the thread that made the call, where its exception then waits. */
-static int on_progress(uint64_t done, uint64_t total, void *context)
-{
-	struct progress *progress = context;
-	PyGILState_STATE gil;
-	int failed;
-
-	/* Taking the GIL can cost milliseconds, so signals alone seldom get it. */
-	if (progress->callback == Py_None && now_ns() < progress->next_check)
-		return 0;
-	gil = PyGILState_Ensure();
-	failed = PyErr_Occurred() || PyErr_CheckSignals();
-	if (!failed && progress->callback != Py_None) {
-		PyObject *result =
-			PyObject_CallFunction(progress->callback, "KN", (unsigned long long)done,
-					      total == PINBUF_UNLIMITED ?
-						      Py_NewRef(Py_None) :
-						      PyLong_FromUnsignedLongLong(total));
-
-		failed = !result;
-		Py_XDECREF(result);
-	}
-	PyGILState_Release(gil);
-	progress->next_check = now_ns() + SIGNAL_CHECK_NS;
-	return failed;
-}
-
-static struct progress no_progress(void)
-{
-	return (struct progress){ Py_None, now_ns() + SIGNAL_CHECK_NS };
-}
 
 /* The keywords that load() and load_ranges() share. */
 struct loading {
@@ -168,82 +131,6 @@ static PyObject *read_into(PyObject *module, PyObject *args, PyObject *kwargs)
 	return result;
 }
 
-/* A Buffer goes as it is, so that a lazy one stays unloaded; anything else is wrapped. */
-static struct pinbuf *part_from(PyObject *object, Py_buffer *view)
-{
-	struct pinbuf *buf = pinbuf_ref(buffer_of(object));
-
-	if (buf || get_view(object, view, PyBUF_C_CONTIGUOUS))
-		return buf;
-	buf = pinbuf_wrap(view->buf, view->len, NULL, NULL);
-	if (!buf)
-		raise_error(errno);
-	return buf;
-}
-
-static PyObject *save_parts(const struct file *file, PyObject *const *parts, size_t count,
-			    const struct pinbuf_save_opts *opts)
-{
-	struct pinbuf **bufs = PyMem_Calloc(count, sizeof(*bufs));
-	Py_buffer *views = PyMem_Calloc(count, sizeof(*views));
-	PyObject *result = NULL;
-	size_t made;
-	int err;
-
-	if (!bufs || !views)
-		PyErr_NoMemory();
-	for (made = 0; bufs && views && made < count && !PyErr_Occurred(); made++)
-		bufs[made] = part_from(parts[made], &views[made]);
-	if (!PyErr_Occurred()) {
-		without_gil(err = file->path ? pinbuf_save(file->path, bufs, count, opts) :
-					       pinbuf_save_fd(file->fd, PINBUF_AT_POSITION, bufs,
-							      count, opts));
-		result = none_or_error(err);
-	}
-	while (made--) {
-		pinbuf_unref(bufs[made]);
-		PyBuffer_Release(&views[made]);
-	}
-	PyMem_Free(views);
-	PyMem_Free(bufs);
-	return result;
-}
-
-/* What a file object has buffered must come before our bytes. */
-static int flush(PyObject *target)
-{
-	PyObject *result;
-
-	if (!PyObject_HasAttrString(target, "flush"))
-		return 0;
-	result = PyObject_CallMethod(target, "flush", NULL);
-	Py_XDECREF(result);
-	return result ? 0 : -1;
-}
-
-static PyObject *save(PyObject *module, PyObject *args, PyObject *kwargs)
-{
-	static const char *const names[] = { "", "direct", "progress", NULL };
-	struct progress progress = no_progress();
-	struct pinbuf_save_opts opts = { .struct_size = sizeof(opts),
-					 .progress = on_progress,
-					 .context = &progress };
-	PyObject *first = PyTuple_GetSlice(args, 0, 1), *target, *result;
-	int direct = false, parsed;
-	struct file file;
-
-	parsed = first &&
-		 parse(first, kwargs, "O|$pO:save", names, &target, &direct, &progress.callback);
-	Py_XDECREF(first);
-	if (!parsed || flush(target) || file_from(target, &file))
-		return NULL;
-	opts.mode = direct ? PINBUF_FILE_DIRECT : PINBUF_FILE_BUFFERED;
-	result = save_parts(&file, PySequence_Fast_ITEMS(args) + 1, PyTuple_GET_SIZE(args) - 1,
-			    &opts);
-	file_clear(&file);
-	return result;
-}
-
 static PyMethodDef functions[] = {
 	{ "load", WITH_KEYWORDS(load), KEYWORDS,
 	  "load(file, offset=0, size=None, " LOAD_SIGNATURE ")\n--\n\n"
@@ -254,13 +141,10 @@ static PyMethodDef functions[] = {
 	{ "read_into", WITH_KEYWORDS(read_into), KEYWORDS,
 	  "read_into(file, dst, offset=0, *, mode='read', progress=None)\n--\n\n"
 	  "Fill an array or a buffer from a file." },
-	{ "save", WITH_KEYWORDS(save), KEYWORDS,
-	  "save(file, /, *parts, direct=False, progress=None)\n--\n\n"
-	  "Replace a path atomically with some bytes, or write them to an open file." },
 	{},
 };
 
-int add_files(PyObject *module)
+int add_load(PyObject *module)
 {
 	return PyModule_AddFunctions(module, functions);
 }

@@ -1,0 +1,35 @@
+/* SPDX-License-Identifier: MIT */
+/* What "pinbuf doctor" learns of the machine, before it draws any conclusion. */
+#ifndef TOOLS_PINBUF_DOCTOR_FACTS_H
+#define TOOLS_PINBUF_DOCTOR_FACTS_H
+
+#include <pinbuf/pinbuf.h>
+
+#define HUGE_PAGE (2 << 20)
+
+/* What one trial allocation got. */
+struct trial {
+	bool worked, huge;
+	struct pinbuf_region_info region;
+};
+
+struct facts {
+	struct pinbuf_settings settings;
+	struct pinbuf_device_info device;
+	int settings_err, device_err;
+	struct trial shared, private;
+	char settings_error[512], trial_error[512];
+	uint64_t memlock, cgroup; /* the limits, or PINBUF_UNLIMITED */
+	uint64_t memory; /* the machine's */
+};
+
+/* @facts is zeroed. */
+void gather_facts(struct facts *facts);
+
+/* Whether both trials worked, and if so the weaker of their guarantees. */
+bool allocates(const struct facts *facts);
+enum pinbuf_guarantee guarantee(const struct facts *facts);
+
+bool uses_device(const struct facts *facts);
+
+#endif
