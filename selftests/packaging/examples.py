@@ -2,7 +2,6 @@
 # SPDX-License-Identifier: GPL-2.0
 """Every example in the README and the manual is compiled and run, and every link works."""
 import functools
-import os
 import re
 import shlex
 import tempfile
@@ -16,6 +15,15 @@ COMPILERS = {"c": ["cc", "-std=gnu11"], "cpp": ["c++", "-std=c++17"]}
 NOT_CODE = {"text", "json"}
 EXAMPLES = [example for document in DOCUMENTS for example in examples_in(document)]
 SCRATCH = tempfile.TemporaryDirectory()
+
+
+def prose_of(document):
+    return re.sub(r"(?s)```.*?```", "", document.read_text())
+
+
+def anchors_in(document):
+    return [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-")
+            for heading in re.findall(r"(?m)^#+ (.*)", prose_of(document))]
 
 
 def prepare(example):
@@ -59,11 +67,13 @@ class Examples(tap.TestCase):
     def test_readme_has_an_example_in_c(self):
         self.assertIn("c", [example.language for example in examples_in(TOP / "README.md")])
 
-    def test_links_lead_to_files(self):
+    def test_links_lead_to_files_and_headings(self):
         for document in DOCUMENTS:
-            prose = re.sub(r"(?s)```.*?```", "", document.read_text())
-            for target in re.findall(r"\]\((?!\w+:)([^)#]+)", prose):
-                self.assertTrue(os.path.exists(document.parent / target), f"{document}: {target}")
+            for name, anchor in re.findall(r"\]\((?!\w+:)([^)#]*)#?([^)]*)\)", prose_of(document)):
+                target = document.parent / (name or document.name)
+                self.assertTrue(target.exists(), f"{document}: {name}")
+                if anchor:
+                    self.assertIn(anchor, anchors_in(target), f"{document}: {name}")
 
 
 for index, each in enumerate(EXAMPLES):
