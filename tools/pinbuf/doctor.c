@@ -184,7 +184,7 @@ const struct command doctor_command = {
 	.summary = "show what memory you get here, and how to get better",
 	.help = "Allocates a little memory, and reports its back end, guarantee and page size, the limits\n"
 		"that apply, and the command that mends each problem. It changes nothing. It fails only\n"
-		"if a setting is bad, or no memory can be had that meets PINBUF_REQUIRE.\n"
+		"if a setting is bad, or a limit or PINBUF_REQUIRE refuses the allocation.\n"
 		"\n"
 		"  --json  print one JSON object\n",
 	.run = doctor,
