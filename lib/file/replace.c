@@ -138,40 +138,59 @@ int pb_replacement_begin(struct pb_replacement *replacement, const char *path, c
 	return open_draft(replacement, replacement->exists ? 0600 : permissions);
 }
 
-/* Security labels and capabilities describe the old contents, so they are not carried over. */
-static void copy_attributes(const struct pb_replacement *replacement)
+/* Whether a call failed for want of room or a sound disk, not of support or permission. */
+static bool is_fault(ssize_t result)
+{
+	return result < 0 &&
+	       (errno == ENOMEM || errno == ENOSPC || errno == EDQUOT || errno == EIO);
+}
+
+/*
+ * Security labels and capabilities describe the old contents, so they are not carried over.
+ * False, with errno, after a fault.
+ */
+static bool copy_attributes(const struct pb_replacement *replacement)
 {
 	char *names = malloc(XATTR_LIST_MAX + XATTR_SIZE_MAX);
-	ssize_t length = names ? listxattr(replacement->path, names, XATTR_LIST_MAX) : 0;
+	ssize_t length = names ? listxattr(replacement->path, names, XATTR_LIST_MAX) : -1;
+	/* The directory may have passed an ACL on to the draft. */
+	bool failed = is_fault(length) || is_fault(fremovexattr(replacement->fd, ACL_ATTRIBUTE));
 
-	/* One that the directory passed on to the draft. */
-	fremovexattr(replacement->fd, ACL_ATTRIBUTE);
-	for (ssize_t at = 0; at < length; at += (ssize_t)strlen(names + at) + 1) {
+	for (ssize_t at = 0; !failed && at < length; at += (ssize_t)strlen(names + at) + 1) {
 		char *name = names + at, *value = names + XATTR_LIST_MAX;
-		ssize_t size;
+		ssize_t result;
 
 		if (strncmp(name, "user.", strlen("user.")) != 0 &&
 		    strcmp(name, ACL_ATTRIBUTE) != 0)
 			continue;
-		size = getxattr(replacement->path, name, value, XATTR_SIZE_MAX);
-		if (size >= 0)
-			fsetxattr(replacement->fd, name, value, (size_t)size, 0);
+		result = getxattr(replacement->path, name, value, XATTR_SIZE_MAX);
+		if (result >= 0)
+			result = fsetxattr(replacement->fd, name, value, (size_t)result, 0);
+		failed = is_fault(result);
 	}
 	free(names);
+	return !failed;
 }
 
 /* Some filesystems have no owners or modes. The draft then stays as private as it was made. */
-static void inherit_access(const struct pb_replacement *replacement)
+static int inherit_access(const struct pb_replacement *replacement)
 {
 	const struct stat *old = &replacement->old;
 	mode_t mode = old->st_mode & ACCESSPERMS;
+	int result;
 
-	copy_attributes(replacement);
+	/* Without its ACL, the mode would give the group all that the ACL's mask allowed anyone. */
+	if (!copy_attributes(replacement))
+		return pb_fail_file(errno, "keep the attributes of", replacement->name);
+	result = fchown(replacement->fd, old->st_uid, old->st_gid);
+	if (result && !is_fault(result))
+		result = fchown(replacement->fd, (uid_t)-1, old->st_gid);
 	/* What the old group was allowed must not go to another one. */
-	if (fchown(replacement->fd, old->st_uid, old->st_gid) &&
-	    fchown(replacement->fd, (uid_t)-1, old->st_gid))
+	if (result)
 		mode = (mode & ~S_IRWXG) | (mode & S_IRWXO) << 3;
-	fchmod(replacement->fd, mode);
+	if (is_fault(result) || is_fault(fchmod(replacement->fd, mode)))
+		return pb_fail_file(errno, "keep the owner and mode of", replacement->name);
+	return 0;
 }
 
 /* Pipes and some filesystems have nothing to sync. */
@@ -197,11 +216,10 @@ static int sync_directory(const struct pb_replacement *replacement)
 
 int pb_replacement_commit(struct pb_replacement *replacement)
 {
-	int err;
+	int err = replacement->exists && !replacement->in_place ? inherit_access(replacement) : 0;
 
-	if (replacement->exists && !replacement->in_place)
-		inherit_access(replacement);
-	err = sync_file(replacement, replacement->fd, "write");
+	if (!err)
+		err = sync_file(replacement, replacement->fd, "write");
 	if (err || replacement->in_place)
 		return err;
 	if ((!replacement->draft[0] && !name_draft(replacement, 0)) ||
