@@ -7,6 +7,7 @@
 #include "alloc/span.h"
 #include "base/error.h"
 #include "base/fence.h"
+#include "base/settings.h"
 #include "base/workers.h"
 
 static int prepare(struct pinbuf_heap *heap, size_t size)
@@ -29,14 +30,29 @@ static int prepare(struct pinbuf_heap *heap, size_t size)
 	return 0;
 }
 
+/* A reserve may take many regions: what can never fit is refused before the first is made. */
+static int check_process_limit(size_t size)
+{
+	struct pinbuf_settings settings;
+	int err = pb_settings(&settings);
+
+	if (err || size <= settings.limit)
+		return err;
+	return pb_fail(ENOMEM, "a reserve of %zu bytes exceeds PINBUF_LIMIT, %ju; ask for less",
+		       size, (uintmax_t)settings.limit);
+}
+
 static int reserve(struct pinbuf_heap *heap, size_t size)
 {
 	struct pb_region_request request = { .style = &heap->style };
 	size_t left = pb_region_round(&heap->style, size);
-	struct pb_span **spans = pb_zalloc((left / heap->max_region + 1) * sizeof(void *));
+	struct pb_span **spans;
 	size_t count = 0;
-	int err = 0;
+	int err = check_process_limit(left);
 
+	if (err)
+		return err;
+	spans = pb_zalloc((left / heap->max_region + 1) * sizeof(void *));
 	if (!spans)
 		return -ENOMEM;
 	for (; left && !err; left -= request.size) {
