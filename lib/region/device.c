@@ -21,6 +21,12 @@ int pb_device_open(void)
 	return fd < 0 ? pb_errno() : fd;
 }
 
+static const char *remedy_for(int code)
+{
+	return code == EMFILE ? "close some descriptors, or raise \"ulimit -n\"" :
+				"run \"pinbuf doctor\"";
+}
+
 int pb_device_fail(int err, const char *need)
 {
 	if (err == -ENOENT || err == -ENODEV || err == -ENXIO)
@@ -34,7 +40,7 @@ int pb_device_fail(int err, const char *need)
 			"%s needs " PINBUF_DEVICE_PATH
 			", which this user may not open; join its group with \"sudo usermod -aG pinbuf $USER\", then log in again",
 			need);
-	return pb_fail(-err, "%s needs " PINBUF_DEVICE_PATH ": %m; run \"pinbuf doctor\"", need);
+	return pb_fail(-err, "%s needs " PINBUF_DEVICE_PATH ": %m; %s", need, remedy_for(-err));
 }
 
 static int explain_refusal(const struct pinbuf_ioc_refusal *refusal, size_t size)
@@ -55,8 +61,8 @@ static int explain_refusal(const struct pinbuf_ioc_refusal *refusal, size_t size
 	unsigned int limit = refusal->limit;
 
 	if (limit >= ARRAY_SIZE(texts) || !texts[limit].limit)
-		return pb_fail(errno, "the module refused %zu bytes: %m; run \"pinbuf doctor\"",
-			       size);
+		return pb_fail(errno, "the module refused %zu bytes: %m; %s", size,
+			       remedy_for(errno));
 	return pb_fail(ENOMEM, "%zu more bytes exceed %s, %ju bytes with %ju in use; %s", size,
 		       texts[limit].limit, (uintmax_t)refusal->value, (uintmax_t)refusal->used,
 		       texts[limit].remedy);

@@ -38,7 +38,7 @@ static int open_memfd(struct pb_region *region)
 	    fcntl(region->fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW))
 		return pb_fail(
 			errno,
-			"cannot make a memfd of %zu bytes: %m; close some descriptors, or use private memory",
+			"cannot make a memfd of %zu bytes: %m; close some descriptors, raise \"ulimit -n\", or use private memory",
 			region->size);
 	return 0;
 }
