@@ -1,12 +1,22 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* Making one of the program's allocations or system calls fail. */
+/* Making the program's allocations and system calls fail. */
 #ifndef SELFTESTS_FAULTS_INJECT_H
 #define SELFTESTS_FAULTS_INJECT_H
 
-/* The @nth from now fails, counting from 1, on whichever thread. */
-void inject_arm(int nth);
+#include <stdbool.h>
+#include <stddef.h>
 
-/* Ends that, and returns the name of the call that failed; NULL if there were too few. */
-const char *inject_disarm(void);
+/* The @nth from now fails, counting from 1, on whichever thread; if @lasting, so do all after it. */
+void inject_arm(int nth, bool lasting);
+void inject_disarm(void);
+
+/* The name of the first call that failed; NULL if none has. */
+const char *inject_victim(void);
+
+/* While this is set, the calling thread's calls neither count nor fail. */
+extern _Thread_local bool inject_spared;
+
+/* What has been mapped since inject_arm() and not unmapped, but for the library's books. */
+size_t inject_mapped_bytes(void);
 
 #endif
