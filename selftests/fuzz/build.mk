@@ -8,7 +8,12 @@ FUZZ_FLAGS ?= -seed=1 -runs=20000 -max_len=1024 -len_control=0
 
 everything: $(call objects,$(wildcard selftests/fuzz/*.c))
 
-$(O)/obj/selftests/fuzz/heap.o: LOCAL_CFLAGS += -Ilib
+# In place of the harness's flags, which clang does not know.
+$(O)/obj/selftests/fuzz/%.o: LOCAL_CFLAGS = -Ilib -Itools
+
+$(O)/fuzzers/size_range: $(call objects,tools/preload/range.c)
+$(O)/fuzzers/load_command: $(call objects,$(patsubst %,tools/pinbuf/%.c,command load progress text))
+
 $(O)/fuzzers/%: LDFLAGS += -fsanitize=fuzzer
 $(O)/fuzzers/%: $(O)/obj/selftests/fuzz/%.o $(LIB_A)
 	$(link)

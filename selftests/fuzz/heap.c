@@ -8,12 +8,11 @@
 
 #include "alloc/check.h"
 #include "alloc/thread.h"
+#include "fuzz.h"
 
 #define BLOCKS 16
 #define HEAP_BYTES (1 << 20)
 #define MOST_CALLS 64
-
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 struct block {
 	char *ptr;
@@ -22,12 +21,6 @@ struct block {
 };
 
 static struct pinbuf_heap *heap;
-
-static void require(bool condition)
-{
-	if (!condition)
-		abort();
-}
 
 static void set(struct block *block, char *ptr, size_t size)
 {

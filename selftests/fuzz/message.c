@@ -7,19 +7,13 @@
 
 #include <pinbuf/pinbuf.h>
 
-#define ROOM 256
+#include "fuzz.h"
 
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+#define ROOM 256
 
 static uint8_t genuine[ROOM];
 static size_t genuine_size, region_size;
 static _Alignas(struct cmsghdr) char rights[CMSG_SPACE(sizeof(int))];
-
-static void require(bool condition)
-{
-	if (!condition)
-		abort();
-}
 
 static struct msghdr header_for(struct iovec *bytes)
 {

@@ -7,13 +7,7 @@
 
 #include <pinbuf/base.h>
 
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
-
-static void require(bool condition)
-{
-	if (!condition)
-		abort();
-}
+#include "fuzz.h"
 
 /* The input's first bytes, as a number with a unit, against 128-bit arithmetic. */
 static void check_exact(const uint8_t *data)
