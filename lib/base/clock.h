@@ -27,4 +27,13 @@ static inline int64_t pb_deadline_ns(int64_t timeout_ns)
 	return deadline;
 }
 
+/* Cut to 68 years, which fits any time_t. */
+static inline struct timespec pb_timespec(int64_t ns)
+{
+	int64_t seconds = ns / NS_PER_SECOND;
+
+	return (struct timespec){ .tv_sec = seconds < INT32_MAX ? (time_t)seconds : INT32_MAX,
+				  .tv_nsec = (long)(ns % NS_PER_SECOND) };
+}
+
 #endif

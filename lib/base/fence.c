@@ -1,17 +1,15 @@
 // SPDX-License-Identifier: MIT
 /* Fences: a status that is set once, with sleepers, a descriptor and callbacks. */
 #include <fcntl.h>
-#include <limits.h>
-#include <linux/futex.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
 #include <sys/syscall.h>
-#include <time.h>
 
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/fence.h"
 #include "base/fork.h"
+#include "base/futex.h"
 #include "base/lock.h"
 #include "base/ref.h"
 
@@ -44,17 +42,12 @@ bool pb_fence_is_pending(struct pinbuf_fence *fence)
 	return pb_acquire(&fence->state) > 0;
 }
 
-/* The wrappers of these two are cancellation points. */
+/* Not by write(), which is a cancellation point. */
 static void make_readable(int fd)
 {
 	uint64_t count = READY_COUNT;
 
 	syscall(SYS_write, fd, &count, sizeof(count));
-}
-
-static void close_fd(int fd)
-{
-	syscall(SYS_close, fd);
 }
 
 static int open_fd(void)
@@ -103,7 +96,7 @@ static bool finish(struct pinbuf_fence *fence, struct pb_error *error)
 	if (fd >= 0)
 		make_readable(fd);
 	if (before == PENDING_WITH_SLEEPERS)
-		syscall(SYS_futex, &fence->state, FUTEX_WAKE_PRIVATE, INT_MAX);
+		pb_futex_wake_all(&fence->state, PB_FUTEX_PRIVATE);
 	run_callbacks(fence);
 	return true;
 }
@@ -118,7 +111,7 @@ static void release(struct pb_ref *ref)
 	else if (!pb_list_empty(&fence->callbacks))
 		run_callbacks(fence);
 	if (fence->fd >= 0)
-		close_fd(fence->fd);
+		pb_close(fence->fd);
 	pb_error_clear(&fence->error);
 	free(fence);
 }
@@ -230,13 +223,10 @@ int pinbuf_fence_poll(struct pinbuf_fence *fence)
 /* May return early. */
 static void sleep_on(struct pinbuf_fence *fence, int64_t ns)
 {
-	/* The system call takes longs, whatever the size of time_t. */
-	long span[2] = { ns / NS_PER_SECOND > INT_MAX ? INT_MAX : (long)(ns / NS_PER_SECOND),
-			 (long)(ns % NS_PER_SECOND) };
 	int state = PENDING;
 
 	atomic_compare_exchange_strong(&fence->state, &state, PENDING_WITH_SLEEPERS);
-	syscall(SYS_futex, &fence->state, FUTEX_WAIT_PRIVATE, PENDING_WITH_SLEEPERS, span);
+	pb_futex_wait(&fence->state, PENDING_WITH_SLEEPERS, ns, PB_FUTEX_PRIVATE);
 }
 
 int pinbuf_fence_wait(struct pinbuf_fence *fence, int64_t timeout_ns)
@@ -321,11 +311,11 @@ static void renew_fd(struct pinbuf_fence *fence)
 	int fresh = open_fd();
 
 	if (fresh < 0 || dup3(fresh, fence->fd, O_CLOEXEC) < 0) {
-		close_fd(fence->fd);
+		pb_close(fence->fd);
 		fence->fd = -1;
 	}
 	if (fresh >= 0)
-		close_fd(fresh);
+		pb_close(fresh);
 }
 
 static void cancel_in_child(void)

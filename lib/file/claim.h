@@ -3,10 +3,7 @@
 #ifndef PB_FILE_CLAIM_H
 #define PB_FILE_CLAIM_H
 
-#include <errno.h>
-#include <linux/futex.h>
-#include <sys/syscall.h>
-
+#include "base/futex.h"
 #include "base/util.h"
 
 struct pb_claim {
@@ -18,17 +15,14 @@ static inline void pb_claim(struct pb_claim *claim)
 	pid_t self = getpid();
 
 	while (atomic_exchange_explicit(&claim->holder, self, memory_order_acquire) == self)
-		syscall(SYS_futex, &claim->holder, FUTEX_WAIT_PRIVATE, self, NULL);
+		pb_futex_wait(&claim->holder, (uint32_t)self, -1, PB_FUTEX_PRIVATE);
 }
 
 /* Keeps errno. */
 static inline void pb_unclaim(struct pb_claim *claim)
 {
-	int saved = errno;
-
 	pb_publish(&claim->holder, 0);
-	syscall(SYS_futex, &claim->holder, FUTEX_WAKE_PRIVATE, 1);
-	errno = saved;
+	pb_futex_wake_all(&claim->holder, PB_FUTEX_PRIVATE);
 }
 
 #endif

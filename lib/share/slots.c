@@ -3,13 +3,9 @@
  * Slots changing hands. Each change is one compare-and-swap of the slot's word, so a process may
  * die between any two instructions, and there is no lock for it to take along.
  */
-#include <limits.h>
-#include <linux/futex.h>
-#include <sys/syscall.h>
-#include <time.h>
-
 #include "base/clock.h"
 #include "base/error.h"
+#include "base/futex.h"
 #include "share/slots.h"
 
 /* A death rings no bell, so a waiter looks for the dead this often. */
@@ -61,7 +57,7 @@ static void ring(struct pinbuf_slots *pool)
 	unsigned int bell = atomic_load(pool->bell);
 
 	if ((bell & 1) && atomic_compare_exchange_strong(pool->bell, &bell, bell + 1))
-		syscall(SYS_futex, pool->bell, FUTEX_WAKE, INT_MAX, NULL, NULL, 0);
+		pb_futex_wake_all(pool->bell, PB_FUTEX_SHARED);
 }
 
 /* Returns the slot, or -1. */
@@ -122,15 +118,14 @@ int pinbuf_slots_recover(struct pinbuf_slots *pool)
 	return self ? recover(pool, self) : pb_errno();
 }
 
-/* Sleeps for under a second, unless it finds a slot, which it returns; else -1. */
+/* Sleeps for up to @ns, unless it finds a slot, which it returns; else -1. */
 static int take_or_sleep(struct pinbuf_slots *pool, uint32_t self, int64_t ns)
 {
 	unsigned int bell = atomic_fetch_or(pool->bell, 1) | 1;
 	int slot = take_free(pool, self);
 
 	if (slot < 0)
-		syscall(SYS_futex, pool->bell, FUTEX_WAIT, bell,
-			&(struct timespec){ .tv_nsec = (long)ns }, NULL, 0);
+		pb_futex_wait(pool->bell, bell, ns, PB_FUTEX_SHARED);
 	return slot;
 }
 
