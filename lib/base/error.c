@@ -131,6 +131,16 @@ void pb_error_clear(struct pb_error *error)
 	*error = (struct pb_error){ 0 };
 }
 
+int pb_error_restore(struct pb_error *error)
+{
+	int code = error->code;
+
+	set_text(error->text);
+	*error = (struct pb_error){ 0 };
+	errno = code;
+	return -code;
+}
+
 const char *pinbuf_last_error(void)
 {
 	return message ? message : "";

@@ -46,5 +46,7 @@ void pb_error_save(struct pb_error *error);
 /* Makes @error this thread's last, and returns -code. It stays valid. */
 int pb_error_raise(const struct pb_error *error);
 void pb_error_clear(struct pb_error *error);
+/* Raises @error, and clears it. */
+int pb_error_restore(struct pb_error *error);
 
 #endif

@@ -123,8 +123,7 @@ static void drop_buffers(struct pinbuf **bufs, size_t count)
 		pinbuf_unref(bufs[i]);
 		bufs[i] = NULL;
 	}
-	pb_error_raise(&error);
-	pb_error_clear(&error);
+	pb_error_restore(&error);
 }
 
 static int load_ranges(struct pb_origin origin, const struct pinbuf_file_range *ranges,

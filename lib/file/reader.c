@@ -276,8 +276,7 @@ int pb_read_ranges(struct pb_file *source, const struct pinbuf_file_read *reads,
 		pthread_setcancelstate(cancel_state, NULL);
 	}
 	if (pb_read(&reader.failed))
-		err = pb_error_raise(&reader.error);
-	pb_error_clear(&reader.error);
+		err = pb_error_restore(&reader.error);
 	pb_schedule_destroy(&reader.schedule);
 	return err;
 }

@@ -1,55 +1,16 @@
 // SPDX-License-Identifier: MIT
 /*
- * Streams. A slot is one of the buffers; it goes from free to ready to handed out, and is free
- * again when the last chunk in it is. One thread at a time fills slots: a worker that reads ahead,
- * or else the caller, who therefore never waits for a worker that has not started.
+ * Streams at work. One thread at a time fills slots: a worker that reads ahead, or else the caller,
+ * who therefore never waits for a worker that has not started.
  */
-#include <pthread.h>
 #include <stdlib.h>
-#include <time.h>
 
-#include <pinbuf/stream.h>
 #include <pinbuf/threads.h>
 
 #include "base/clock.h"
-#include "base/fence.h"
 #include "base/sized.h"
-#include "base/workers.h"
-#include "file/options.h"
-#include "file/packing.h"
 #include "file/reader.h"
-
-#define DEFAULT_BUFFERS 4
-#define DEFAULT_BUFFER_SIZE (8 * PB_MIB)
-
-struct slot {
-	struct pb_list link; /* in the free or the ready list */
-	struct pinbuf_stream *stream;
-	char *data;
-	size_t users; /* its chunks, and the ready list */
-	size_t next_part;
-	struct pb_pack pack;
-};
-
-struct pinbuf_stream {
-	struct pb_ref ref; /* the caller, the queued work and each chunk */
-	struct pinbuf *memory; /* the caller and each chunk have a reference */
-	struct pb_file *source;
-	struct pb_packing packing;
-	struct pb_tally tally;
-	struct pb_work work;
-	struct slot *slots;
-	pid_t owner; /* in a forked child, the mutex may be held for ever */
-	bool has_workers;
-
-	pthread_mutex_t mutex; /* guards the rest, and the slots but for one that is being filled */
-	pthread_cond_t changed;
-	struct pb_list free, ready;
-	struct pb_cursor cursor;
-	struct pb_error error; /* of the last fill, until the caller hears of it */
-	bool paused; /* from then to the next call, so that no stale error awaits the retry */
-	bool filling, work_queued, closed;
-};
+#include "file/stream.h"
 
 static bool can_fill(const struct pinbuf_stream *stream)
 {
@@ -60,7 +21,7 @@ static bool can_fill(const struct pinbuf_stream *stream)
 /* Called with the mutex, which it drops meanwhile. */
 static void fill(struct pinbuf_stream *stream)
 {
-	struct slot *slot = container_of(stream->free.next, struct slot, link);
+	struct pb_stream_slot *slot = container_of(stream->free.next, struct pb_stream_slot, link);
 	struct pb_cursor cursor = stream->cursor;
 	int err;
 
@@ -111,7 +72,7 @@ static void unlock_and_read_ahead(struct pinbuf_stream *stream)
 		pb_work_submit(&stream->work);
 }
 
-static void leave_slot(struct slot *slot)
+static void leave_slot(struct pb_stream_slot *slot)
 {
 	if (--slot->users)
 		return;
@@ -121,7 +82,7 @@ static void leave_slot(struct slot *slot)
 
 static void release_chunk(void *data, size_t size, void *context)
 {
-	struct slot *slot = context;
+	struct pb_stream_slot *slot = context;
 	struct pinbuf_stream *stream = slot->stream;
 
 	if (stream->owner == getpid()) {
@@ -134,7 +95,7 @@ static void release_chunk(void *data, size_t size, void *context)
 }
 
 /* A wrapper is in the registry, so a copy that is given only its address holds it too. */
-static struct pinbuf *wrap_part(struct slot *slot, const struct pinbuf_file_read *part)
+static struct pinbuf *wrap_part(struct pb_stream_slot *slot, const struct pinbuf_file_read *part)
 {
 	static const struct pinbuf_opts pageable = { .struct_size = sizeof(pageable),
 						     .flags = PINBUF_NEW_PAGEABLE };
@@ -154,7 +115,7 @@ static struct pinbuf *wrap_part(struct slot *slot, const struct pinbuf_file_read
 
 static int hand_out(struct pinbuf_stream *stream, struct pinbuf_chunk *chunk)
 {
-	struct slot *slot = container_of(stream->ready.next, struct slot, link);
+	struct pb_stream_slot *slot = container_of(stream->ready.next, struct pb_stream_slot, link);
 	const struct pinbuf_file_read *part = &slot->pack.parts[slot->next_part];
 	size_t index = slot->pack.first_range + slot->next_part;
 	const struct pinbuf_file_range *range = &stream->packing.ranges[index];
@@ -173,34 +134,30 @@ static int hand_out(struct pinbuf_stream *stream, struct pinbuf_chunk *chunk)
 	return 0;
 }
 
-static struct timespec deadline_after(int64_t timeout_ns)
+/* A thread that was cancelled in here would leave with the mutex. False at the deadline. */
+static bool await_change(struct pinbuf_stream *stream, int64_t deadline)
 {
-	struct timespec time;
+	struct timespec time = pb_timespec(deadline);
+	int cancel_state, code;
 
-	clock_gettime(CLOCK_MONOTONIC, &time);
-	time.tv_nsec += timeout_ns % NS_PER_SECOND;
-	time.tv_sec += timeout_ns / NS_PER_SECOND + time.tv_nsec / NS_PER_SECOND;
-	time.tv_nsec %= NS_PER_SECOND;
-	return time;
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+	code = pthread_cond_timedwait(&stream->changed, &stream->mutex, &time);
+	pthread_setcancelstate(cancel_state, NULL);
+	return !code;
 }
 
 /* Returns 0 with a slot in the ready list, or with none at the end of the stream. */
-static int wait_for_chunk(struct pinbuf_stream *stream, const struct timespec *deadline)
+static int wait_for_chunk(struct pinbuf_stream *stream, int64_t deadline)
 {
 	while (pb_list_empty(&stream->ready) && stream->cursor.range < stream->packing.count) {
 		if (stream->error.code) {
-			int err = pb_error_raise(&stream->error);
-
-			pb_error_clear(&stream->error);
 			stream->paused = true;
-			return err;
+			return pb_error_restore(&stream->error);
 		}
 		stream->paused = false;
 		if (can_fill(stream))
 			fill(stream);
-		else if (stream->filling || !deadline)
-			pthread_cond_wait(&stream->changed, &stream->mutex);
-		else if (pthread_cond_timedwait(&stream->changed, &stream->mutex, deadline))
+		else if (!await_change(stream, stream->filling ? INT64_MAX : deadline))
 			return pb_fail(ETIMEDOUT,
 				       "every buffer of the stream of %s is held; release a chunk",
 				       stream->source->name);
@@ -210,7 +167,6 @@ static int wait_for_chunk(struct pinbuf_stream *stream, const struct timespec *d
 
 int pinbuf_stream_next(struct pinbuf_stream *stream, struct pinbuf_chunk *chunk, int64_t timeout_ns)
 {
-	struct timespec deadline = deadline_after(timeout_ns > 0 ? timeout_ns : 0);
 	struct pinbuf_chunk ours = { 0 };
 	int err = pb_sized_out(chunk, &ours, "pinbuf_chunk");
 
@@ -224,7 +180,7 @@ int pinbuf_stream_next(struct pinbuf_stream *stream, struct pinbuf_chunk *chunk,
 			       "the stream is NULL or was inherited; open one in this process");
 
 	pthread_mutex_lock(&stream->mutex);
-	err = wait_for_chunk(stream, timeout_ns < 0 ? NULL : &deadline);
+	err = wait_for_chunk(stream, pb_deadline_ns(timeout_ns));
 	if (!err && !pb_list_empty(&stream->ready))
 		err = hand_out(stream, &ours);
 	if (err) {
@@ -235,34 +191,13 @@ int pinbuf_stream_next(struct pinbuf_stream *stream, struct pinbuf_chunk *chunk,
 	return pb_sized_out(chunk, &ours, "pinbuf_chunk");
 }
 
-struct deferred_unref {
-	struct pb_fence_callback callback;
-	struct pinbuf *buf;
-};
-
-static void unref_on_signal(struct pb_fence_callback *callback, int status)
-{
-	struct deferred_unref *deferred = container_of(callback, struct deferred_unref, callback);
-
-	pinbuf_unref(deferred->buf);
-	free(deferred);
-}
-
 int pinbuf_stream_release(struct pinbuf *buf, struct pinbuf_fence *fence)
 {
-	struct deferred_unref *deferred;
+	int err = buf && fence ? pinbuf_fence_keep(fence, buf) : 0;
 
-	if (!buf || !fence) {
+	if (!err)
 		pinbuf_unref(buf);
-		return 0;
-	}
-	deferred = pb_zalloc(sizeof(*deferred));
-	if (!deferred)
-		return -ENOMEM;
-	deferred->callback.run = unref_on_signal;
-	deferred->buf = buf;
-	pb_fence_on_signal(fence, &deferred->callback);
-	return 0;
+	return err;
 }
 
 int pinbuf_stream_report(struct pinbuf_stream *stream, struct pinbuf_file_report *report)
@@ -294,7 +229,7 @@ void pinbuf_stream_close(struct pinbuf_stream *stream)
 		pthread_mutex_lock(&stream->mutex);
 		stream->closed = true;
 		while (stream->filling)
-			pthread_cond_wait(&stream->changed, &stream->mutex);
+			await_change(stream, INT64_MAX);
 		pthread_mutex_unlock(&stream->mutex);
 	}
 	if (stream->source)
@@ -303,90 +238,7 @@ void pinbuf_stream_close(struct pinbuf_stream *stream)
 	pb_ref_put(&stream->ref);
 }
 
-static int take_opts(struct pinbuf_stream_opts *ours, const struct pinbuf_stream_opts *theirs)
-{
-	int err = pb_sized_in(ours, theirs, "pinbuf_stream_opts");
-
-	if (!err)
-		err = pb_check_transfer(ours->mode, ours->flags, PB_READ_FLAGS);
-	if (!err)
-		err = pb_check_alignment(ours->alignment);
-	if (!err && ours->buffers > PINBUF_MAX_STREAM_BUFFERS)
-		return pb_fail(
-			EINVAL,
-			"%u buffers are more than PINBUF_MAX_STREAM_BUFFERS (%d); ask for fewer",
-			ours->buffers, PINBUF_MAX_STREAM_BUFFERS);
-	if (!ours->buffers)
-		ours->buffers = DEFAULT_BUFFERS;
-	return err;
-}
-
-static int take_ranges(struct pinbuf_stream *stream, const struct pinbuf_file_range *ranges,
-		       size_t count, const struct pinbuf_stream_opts *opts)
-{
-	struct pb_packing *packing = &stream->packing;
-	int err = 0;
-
-	packing->alignment = pb_max(opts->alignment, PB_CACHE_LINE);
-	packing->in_step = opts->mode == PINBUF_FILE_DIRECT && !opts->alignment;
-	packing->count = count;
-	packing->ranges = pb_zalloc(pb_max(count, 1) * sizeof(*ranges));
-	if (!packing->ranges)
-		return -ENOMEM;
-	for (size_t i = 0; !err && i < count; i++) {
-		packing->ranges[i] = ranges[i];
-		err = pb_file_resolve(stream->source, stream->source->size, ranges[i].offset,
-				      &packing->ranges[i].size);
-	}
-	return err;
-}
-
-static int allocate(struct pinbuf_stream *stream, size_t buffer_size,
-		    const struct pinbuf_stream_opts *opts)
-{
-	struct pinbuf_opts memory = {
-		.struct_size = sizeof(memory),
-		.alignment = pb_max(opts->alignment, pb_page_size()),
-		.heap = opts->heap,
-		.flags = opts->flags & PINBUF_FILE_PAGEABLE ? PINBUF_NEW_PAGEABLE : 0,
-	};
-	size_t total;
-
-	stream->packing.buffer_size = pb_align_up(buffer_size, memory.alignment);
-	if (stream->packing.buffer_size < buffer_size ||
-	    pb_mul_overflows(stream->packing.buffer_size, (size_t)opts->buffers, &total))
-		return pb_fail(ENOMEM, "%u buffers of %zu bytes cannot exist; ask for smaller ones",
-			       opts->buffers, buffer_size);
-	stream->memory = pinbuf_new(total, &memory);
-	return stream->memory ? 0 : pb_errno();
-}
-
-static int make_slots(struct pinbuf_stream *stream, const struct pinbuf_stream_opts *opts)
-{
-	size_t size = opts->buffer_size ? opts->buffer_size :
-					  pb_packed_size(&stream->packing, DEFAULT_BUFFER_SIZE);
-	int err = allocate(stream, size, opts);
-
-	while (err == -ENOMEM && !opts->buffer_size && size > 64 * PB_KIB) {
-		size /= 2;
-		err = allocate(stream, size, opts);
-	}
-	if (err)
-		return err;
-	stream->slots = pb_zalloc(opts->buffers * sizeof(*stream->slots));
-	if (!stream->slots)
-		return -ENOMEM;
-	for (size_t i = 0; i < opts->buffers; i++) {
-		struct slot *slot = &stream->slots[i];
-
-		slot->stream = stream;
-		slot->data = (char *)pinbuf_data(stream->memory) + i * stream->packing.buffer_size;
-		pb_list_add_tail(&slot->link, &stream->free);
-	}
-	return 0;
-}
-
-static struct pinbuf_stream *new_stream(void)
+struct pinbuf_stream *pb_stream_new(void)
 {
 	struct pinbuf_stream *stream = pb_zalloc(sizeof(*stream));
 	pthread_condattr_t monotonic;
@@ -409,41 +261,8 @@ static struct pinbuf_stream *new_stream(void)
 	return stream;
 }
 
-static struct pinbuf_stream *open_stream(struct pb_origin origin,
-					 const struct pinbuf_file_range *ranges, size_t count,
-					 const struct pinbuf_stream_opts *their_opts)
+void pb_stream_start(struct pinbuf_stream *stream)
 {
-	struct pinbuf_stream_opts opts;
-	struct pinbuf_stream *stream;
-	int err;
-
-	if (pb_check_range_list(ranges, count) || take_opts(&opts, their_opts))
-		return NULL;
-	stream = new_stream();
-	if (!stream)
-		return NULL;
-	stream->source = pb_file_open(origin, opts.mode, opts.flags, true);
-	err = stream->source ? take_ranges(stream, ranges, count, &opts) : pb_errno();
-	if (!err)
-		err = make_slots(stream, &opts);
-	if (err) {
-		pinbuf_stream_close(stream);
-		errno = -err;
-		return NULL;
-	}
 	pthread_mutex_lock(&stream->mutex);
 	unlock_and_read_ahead(stream);
-	return stream;
-}
-
-struct pinbuf_stream *pinbuf_stream_open(const char *path, const struct pinbuf_file_range *ranges,
-					 size_t count, const struct pinbuf_stream_opts *opts)
-{
-	return open_stream(PB_BY_PATH(path), ranges, count, opts);
-}
-
-struct pinbuf_stream *pinbuf_stream_open_fd(int fd, const struct pinbuf_file_range *ranges,
-					    size_t count, const struct pinbuf_stream_opts *opts)
-{
-	return open_stream(PB_BY_FD(fd), ranges, count, opts);
 }

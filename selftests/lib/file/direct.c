@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Direct loads: that they really pass the page cache by, and where their bytes land. */
-#include "common/test.h"
+#include "common/library.h"
 #include "lib/file/support/files.h"
 
 #define DIRECT(...) \

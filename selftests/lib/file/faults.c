@@ -6,7 +6,7 @@
 #include <sys/syscall.h>
 #include <sys/uio.h>
 
-#include "common/test.h"
+#include "common/library.h"
 #include "lib/file/support/files.h"
 
 /* Each test has a process of its own, and sets these before it starts a load. */

@@ -2,7 +2,7 @@
 /* Large loads, which read into a new region while it is being faulted in. */
 #include "alloc/check.h"
 #include "alloc/thread.h"
-#include "common/test.h"
+#include "common/library.h"
 #include "lib/file/support/files.h"
 
 #define OFFSET 7
@@ -35,10 +35,7 @@ static const char *broken_invariant(void)
 /* Private memory is faulted in by the library on both back ends. */
 static struct pinbuf_heap *private_heap(void)
 {
-	return pinbuf_heap_create(&(struct pinbuf_heap_opts){
-		.struct_size = sizeof(struct pinbuf_heap_opts),
-		.memory = PINBUF_MEMORY_PRIVATE,
-	});
+	return pinbuf_heap_create(OPTS(pinbuf_heap_opts, .memory = PINBUF_MEMORY_PRIVATE));
 }
 
 TEST(new_region_arrives_with_the_bytes_and_is_reused_like_any_other)

@@ -2,7 +2,7 @@
 /* Lazy buffers: when they read, how much, and from which file. */
 #include <pthread.h>
 
-#include "common/test.h"
+#include "common/library.h"
 #include "lib/file/support/files.h"
 
 #define LAZY(...) LOAD(.mode = PINBUF_FILE_LAZY, __VA_ARGS__)

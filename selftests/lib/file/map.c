@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Maps: their three kinds, resizing, locking and advice. */
-#include "common/test.h"
+#include "common/library.h"
 #include "lib/file/support/files.h"
 
 #define MAP(...) LOAD(.mode = PINBUF_FILE_MAP, __VA_ARGS__)

@@ -2,7 +2,7 @@
 /* What holds in every mode of loading. */
 #include <sys/resource.h>
 
-#include "common/test.h"
+#include "common/library.h"
 #include "lib/file/support/files.h"
 
 FIXTURE(mode)

@@ -2,7 +2,7 @@
 /* Placing a buffer's bytes in the caller's memory, by copying and by mapping. */
 #include <sys/syscall.h>
 
-#include "common/test.h"
+#include "common/library.h"
 #include "lib/file/support/files.h"
 
 #define TARGET_SIZE (8 * PAGE)

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Reading: shared reads, the caller's memory, progress and options. */
-#include "common/test.h"
+#include "common/library.h"
 #include "lib/file/support/files.h"
 
 #define REPORT                                                   \

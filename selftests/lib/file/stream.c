@@ -2,7 +2,7 @@
 /* Streams: the order of chunks, reading ahead, and when a buffer is used again. */
 #include <pthread.h>
 
-#include "common/test.h"
+#include "common/library.h"
 #include "lib/file/support/files.h"
 
 static const struct pinbuf_file_range whole = { 0, PINBUF_TO_END };
@@ -245,6 +245,23 @@ TEST(bad_streams_are_refused)
 	EXPECT_ERROR_SAYS("PINBUF_MAX_STREAM_BUFFERS");
 	EXPECT_NULL_WITH(EINVAL, next(NULL, 0));
 	pinbuf_stream_close(NULL);
+}
+
+static void *wait_while_cancelled(void *stream)
+{
+	pthread_cancel(pthread_self());
+	return next(stream, 1000000);
+}
+
+TEST(cancelling_a_thread_that_waits_leaves_the_stream_usable)
+{
+	struct pinbuf_stream *stream = open_pages(test_file(2 * PAGE, 0), 1);
+	struct pinbuf *held = next(stream, PINBUF_FOREVER);
+
+	ASSERT_EQ(NULL, join_thread(start_thread(wait_while_cancelled, stream)));
+	EXPECT_TRUE(consume_pattern(held, 0, PAGE));
+	EXPECT_TRUE(consume_pattern(next(stream, PINBUF_FOREVER), PAGE, PAGE));
+	pinbuf_stream_close(stream);
 }
 
 TEST_HARNESS_MAIN

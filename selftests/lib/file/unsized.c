@@ -2,7 +2,7 @@
 /* Pipes, and files whose size says nothing about their contents. */
 #include <sys/stat.h>
 
-#include "common/test.h"
+#include "common/library.h"
 #include "lib/file/support/files.h"
 
 static void write_and_exit(int fd, size_t size)

@@ -9,12 +9,9 @@
 
 #include "lib/file/support/files.h"
 
-bool last_error_says(const char *text)
+static size_t page_size(void)
 {
-	if (strstr(pinbuf_last_error(), text))
-		return true;
-	fprintf(stderr, "# the error is: %s\n", pinbuf_last_error());
-	return false;
+	return (size_t)getpagesize();
 }
 
 bool holds_pattern(struct pinbuf *buf, uint64_t start, size_t size)
@@ -77,14 +74,14 @@ bool write_pattern(const char *path, uint64_t offset, size_t size)
 
 bool takes_direct_reads(void)
 {
-	int fd = open(test_file(PAGE, 0), O_RDONLY | O_DIRECT);
+	int fd = open(test_file(page_size(), 0), O_RDONLY | O_DIRECT);
 
 	return fd >= 0 && !close(fd);
 }
 
 bool can_drop_pages(void)
 {
-	const char *path = test_file(PAGE, 0);
+	const char *path = test_file(page_size(), 0);
 
 	drop_from_cache(path);
 	return !cached_pages(path);
@@ -102,7 +99,8 @@ void drop_from_cache(const char *path)
 size_t cached_pages(const char *path)
 {
 	int fd = must_open(path, O_RDONLY);
-	size_t size = (size_t)lseek(fd, 0, SEEK_END), pages = (size + PAGE - 1) / PAGE, cached = 0;
+	size_t size = (size_t)lseek(fd, 0, SEEK_END),
+	       pages = (size + page_size() - 1) / page_size(), cached = 0;
 	void *map = mmap(NULL, size, PROT_READ, MAP_SHARED, fd, 0);
 	unsigned char *states = malloc(pages);
 
@@ -121,8 +119,8 @@ size_t present_pages(const void *start, size_t size)
 	int fd = must_open("/proc/self/pagemap", O_RDONLY);
 	size_t present = 0;
 
-	for (size_t at = 0; at < size; at += PAGE) {
-		off_t index = (off_t)(((uintptr_t)start + at) / PAGE);
+	for (size_t at = 0; at < size; at += page_size()) {
+		off_t index = (off_t)(((uintptr_t)start + at) / page_size());
 		uint64_t entry;
 
 		if (pread(fd, &entry, sizeof(entry), index * (off_t)sizeof(entry)) != sizeof(entry))

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* What the tests of files share. */
+/* What the tests of files share. The macros need common/library.h too. */
 #ifndef SELFTESTS_LIB_FILE_SUPPORT_FILES_H
 #define SELFTESTS_LIB_FILE_SUPPORT_FILES_H
 
@@ -12,18 +12,11 @@
 
 #include "common/data.h"
 
-#define PAGE ((size_t)getpagesize())
+#define LOAD(...) OPTS(pinbuf_load_opts, __VA_ARGS__)
+#define SAVE(...) OPTS(pinbuf_save_opts, __VA_ARGS__)
+#define STREAM(...) OPTS(pinbuf_stream_opts, __VA_ARGS__)
 
-/* A pointer to options with these fields, which lasts to the end of the block. */
-#define LOAD(...) \
-	(&(struct pinbuf_load_opts){ .struct_size = sizeof(struct pinbuf_load_opts), __VA_ARGS__ })
-#define SAVE(...) \
-	(&(struct pinbuf_save_opts){ .struct_size = sizeof(struct pinbuf_save_opts), __VA_ARGS__ })
-#define STREAM(...)                                                                      \
-	(&(struct pinbuf_stream_opts){ .struct_size = sizeof(struct pinbuf_stream_opts), \
-				       __VA_ARGS__ })
-
-#define EXPECT_ERROR_SAYS(text) EXPECT_TRUE(last_error_says(text))
+#define EXPECT_ERROR_SAYS(text) EXPECT_TRUE(error_says(text))
 
 /* For a call that returns a pointer. */
 #define EXPECT_NULL_WITH(code, call)          \
@@ -37,8 +30,6 @@
 
 #define NEED_DIRECT() NEED(takes_direct_reads(), "needs a filesystem with O_DIRECT")
 #define NEED_PAGE_CACHE() NEED(can_drop_pages(), "needs a filesystem on a disk")
-
-bool last_error_says(const char *text);
 
 /* Whether @buf is @size bytes of the pattern from @start on. It says what is wrong if not. */
 bool holds_pattern(struct pinbuf *buf, uint64_t start, size_t size);

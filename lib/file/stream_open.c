@@ -1,0 +1,131 @@
+// SPDX-License-Identifier: MIT
+/* Opening a stream: its options, its ranges and its buffers. */
+#include "base/sized.h"
+#include "file/options.h"
+#include "file/stream.h"
+
+#define DEFAULT_BUFFERS 4
+#define DEFAULT_BUFFER_SIZE (8 * PB_MIB)
+/* How far the default shrinks under a limit on pinned memory. */
+#define LEAST_BUFFER_SIZE (64 * PB_KIB)
+
+static int take_opts(struct pinbuf_stream_opts *ours, const struct pinbuf_stream_opts *theirs)
+{
+	int err = pb_sized_in(ours, theirs, "pinbuf_stream_opts");
+
+	if (!err)
+		err = pb_check_transfer(ours->mode, ours->flags, PB_READ_FLAGS);
+	if (!err)
+		err = pb_check_alignment(ours->alignment);
+	if (!err && ours->buffers > PINBUF_MAX_STREAM_BUFFERS)
+		return pb_fail(
+			EINVAL,
+			"%u buffers are more than PINBUF_MAX_STREAM_BUFFERS (%d); ask for fewer",
+			ours->buffers, PINBUF_MAX_STREAM_BUFFERS);
+	if (!ours->buffers)
+		ours->buffers = DEFAULT_BUFFERS;
+	return err;
+}
+
+static int take_ranges(struct pinbuf_stream *stream, const struct pinbuf_file_range *ranges,
+		       size_t count, const struct pinbuf_stream_opts *opts)
+{
+	struct pb_packing *packing = &stream->packing;
+	int err = 0;
+
+	packing->alignment = pb_max(opts->alignment, PB_CACHE_LINE);
+	packing->in_step = opts->mode == PINBUF_FILE_DIRECT && !opts->alignment;
+	packing->count = count;
+	packing->ranges = pb_zalloc(pb_max(count, 1) * sizeof(*ranges));
+	if (!packing->ranges)
+		return -ENOMEM;
+	for (size_t i = 0; !err && i < count; i++) {
+		packing->ranges[i] = ranges[i];
+		err = pb_file_resolve(stream->source, stream->source->size, ranges[i].offset,
+				      &packing->ranges[i].size);
+	}
+	return err;
+}
+
+static int allocate(struct pinbuf_stream *stream, size_t buffer_size,
+		    const struct pinbuf_stream_opts *opts)
+{
+	struct pinbuf_opts memory = {
+		.struct_size = sizeof(memory),
+		.alignment = pb_max(opts->alignment, pb_page_size()),
+		.heap = opts->heap,
+		.flags = opts->flags & PINBUF_FILE_PAGEABLE ? PINBUF_NEW_PAGEABLE : 0,
+	};
+	size_t total;
+
+	stream->packing.buffer_size = pb_align_up(buffer_size, memory.alignment);
+	if (stream->packing.buffer_size < buffer_size ||
+	    pb_mul_overflows(stream->packing.buffer_size, (size_t)opts->buffers, &total))
+		return pb_fail(ENOMEM, "%u buffers of %zu bytes cannot exist; ask for smaller ones",
+			       opts->buffers, buffer_size);
+	stream->memory = pinbuf_new(total, &memory);
+	return stream->memory ? 0 : pb_errno();
+}
+
+static int make_slots(struct pinbuf_stream *stream, const struct pinbuf_stream_opts *opts)
+{
+	size_t size = opts->buffer_size ? opts->buffer_size :
+					  pb_packed_size(&stream->packing, DEFAULT_BUFFER_SIZE);
+	int err = allocate(stream, size, opts);
+
+	while (err == -ENOMEM && !opts->buffer_size && size > LEAST_BUFFER_SIZE) {
+		size /= 2;
+		err = allocate(stream, size, opts);
+	}
+	if (err)
+		return err;
+	stream->slots = pb_zalloc(opts->buffers * sizeof(*stream->slots));
+	if (!stream->slots)
+		return -ENOMEM;
+	for (size_t i = 0; i < opts->buffers; i++) {
+		struct pb_stream_slot *slot = &stream->slots[i];
+
+		slot->stream = stream;
+		slot->data = (char *)pinbuf_data(stream->memory) + i * stream->packing.buffer_size;
+		pb_list_add_tail(&slot->link, &stream->free);
+	}
+	return 0;
+}
+
+static struct pinbuf_stream *open_stream(struct pb_origin origin,
+					 const struct pinbuf_file_range *ranges, size_t count,
+					 const struct pinbuf_stream_opts *their_opts)
+{
+	struct pinbuf_stream_opts opts;
+	struct pinbuf_stream *stream;
+	int err;
+
+	if (pb_check_range_list(ranges, count) || take_opts(&opts, their_opts))
+		return NULL;
+	stream = pb_stream_new();
+	if (!stream)
+		return NULL;
+	stream->source = pb_file_open(origin, opts.mode, opts.flags, true);
+	err = stream->source ? take_ranges(stream, ranges, count, &opts) : pb_errno();
+	if (!err)
+		err = make_slots(stream, &opts);
+	if (err) {
+		pinbuf_stream_close(stream);
+		errno = -err;
+		return NULL;
+	}
+	pb_stream_start(stream);
+	return stream;
+}
+
+struct pinbuf_stream *pinbuf_stream_open(const char *path, const struct pinbuf_file_range *ranges,
+					 size_t count, const struct pinbuf_stream_opts *opts)
+{
+	return open_stream(PB_BY_PATH(path), ranges, count, opts);
+}
+
+struct pinbuf_stream *pinbuf_stream_open_fd(int fd, const struct pinbuf_file_range *ranges,
+					    size_t count, const struct pinbuf_stream_opts *opts)
+{
+	return open_stream(PB_BY_FD(fd), ranges, count, opts);
+}
