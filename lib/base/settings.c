@@ -3,11 +3,14 @@
 #include <pthread.h>
 #include <stdlib.h>
 
+#include <pinbuf/threads.h>
+
 #include "base/error.h"
 #include "base/settings.h"
 #include "base/sized.h"
 #include "base/text.h"
-#include "base/workers.h"
+
+#define AUTO_THREADS ((uint64_t)PINBUF_THREADS_AUTO)
 
 enum {
 	BACKEND,
@@ -15,6 +18,7 @@ enum {
 	LIMIT,
 	IDLE_LIMIT,
 	SCRATCH_LIMIT,
+	THREADS,
 	SETTINGS
 };
 
@@ -25,7 +29,8 @@ struct word {
 
 struct setting {
 	const char *variable;
-	const struct word *words; /* NULL for a size */
+	int (*parse)(const struct setting *setting, const char *text, uint64_t *value);
+	const struct word *words; /* for parse_word() */
 	_Atomic(uint64_t) value;
 	atomic_bool chosen;
 	struct pb_error error; /* in the variable; it stands until a call chooses a value */
@@ -45,16 +50,6 @@ static const struct word requirements[] = {
 	{ "pageable", PINBUF_PAGEABLE },
 	{ NULL, 0 },
 };
-
-static struct setting table[SETTINGS] = {
-	[BACKEND] = { "PINBUF_BACKEND", backends, .value = PINBUF_BACKEND_AUTO },
-	[REQUIRE] = { "PINBUF_REQUIRE", requirements, .value = PINBUF_LOCKED },
-	[LIMIT] = { "PINBUF_LIMIT", .value = PINBUF_UNLIMITED },
-	[IDLE_LIMIT] = { "PINBUF_IDLE_LIMIT", .value = 256 * PB_MIB },
-	[SCRATCH_LIMIT] = { "PINBUF_SCRATCH_LIMIT", .value = 4ULL << 30 },
-};
-
-static void (*require_listener)(enum pinbuf_guarantee least);
 
 const char *pb_getenv(const char *name)
 {
@@ -80,7 +75,39 @@ static int parse_word(const struct setting *setting, const char *text, uint64_t 
 		       words[0].text, words[1].text, words[2].text);
 }
 
-static void read_environment(void)
+static int parse_size(const struct setting *setting, const char *text, uint64_t *value)
+{
+	return pinbuf_parse_size(text, setting->variable, value);
+}
+
+static int parse_threads(const struct setting *setting, const char *text, uint64_t *value)
+{
+	const char *trimmed = text;
+	size_t length = pb_trim(&trimmed);
+	char *end;
+
+	*value = AUTO_THREADS;
+	if (pb_is_word(trimmed, length, "auto"))
+		return 0;
+	*value = (uint64_t)strtol(trimmed, &end, 10);
+	if (end == trimmed + length && *value <= PINBUF_MAX_THREADS)
+		return 0;
+	return pb_fail(EINVAL, "%s is \"%s\"; set it to auto, or to a number from 0 to %d",
+		       setting->variable, text, PINBUF_MAX_THREADS);
+}
+
+static struct setting table[SETTINGS] = {
+	[BACKEND] = { "PINBUF_BACKEND", parse_word, backends, .value = PINBUF_BACKEND_AUTO },
+	[REQUIRE] = { "PINBUF_REQUIRE", parse_word, requirements, .value = PINBUF_LOCKED },
+	[LIMIT] = { "PINBUF_LIMIT", parse_size, .value = PINBUF_UNLIMITED },
+	[IDLE_LIMIT] = { "PINBUF_IDLE_LIMIT", parse_size, .value = 256 * PB_MIB },
+	[SCRATCH_LIMIT] = { "PINBUF_SCRATCH_LIMIT", parse_size, .value = 4ULL << 30 },
+	[THREADS] = { "PINBUF_THREADS", parse_threads, .value = AUTO_THREADS },
+};
+
+static void (*require_listener)(enum pinbuf_guarantee least);
+
+static void read_variables(void)
 {
 	for (struct setting *setting = table; setting < table + SETTINGS; setting++) {
 		const char *text = pb_getenv(setting->variable);
@@ -88,8 +115,7 @@ static void read_environment(void)
 
 		if (!text)
 			continue;
-		if (setting->words ? parse_word(setting, text, &value) :
-				     pinbuf_parse_size(text, setting->variable, &value)) {
+		if (setting->parse(setting, text, &value)) {
 			pb_error_save(&setting->error);
 			setting->error.code = EINVAL;
 			continue;
@@ -99,23 +125,28 @@ static void read_environment(void)
 	}
 }
 
-static void start(void)
+void pb_read_environment(void)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
 
-	pthread_once(&once, read_environment);
+	pthread_once(&once, read_variables);
 }
 
 static void choose(int which, uint64_t value)
 {
-	start();
+	pb_read_environment();
 	table[which].value = value;
 	table[which].chosen = true;
 }
 
+static bool is_bad(int which)
+{
+	return table[which].error.code && !table[which].chosen;
+}
+
 int pb_settings(struct pinbuf_settings *settings)
 {
-	start();
+	pb_read_environment();
 	*settings = (struct pinbuf_settings){
 		.struct_size = sizeof(*settings),
 		.backend = (enum pinbuf_backend)table[BACKEND].value,
@@ -125,16 +156,33 @@ int pb_settings(struct pinbuf_settings *settings)
 		.scratch_limit = table[SCRATCH_LIMIT].value,
 	};
 	for (int i = 0; i < SETTINGS; i++)
-		if (table[i].error.code && !table[i].chosen)
+		if (is_bad(i))
 			return pb_error_raise(&table[i].error);
-	return pb_check_threads();
+	return 0;
 }
 
 bool pb_idle_limit(uint64_t *bytes)
 {
-	start();
+	pb_read_environment();
 	*bytes = table[IDLE_LIMIT].value;
 	return table[IDLE_LIMIT].chosen;
+}
+
+int pb_thread_setting(void)
+{
+	pb_read_environment();
+	return is_bad(THREADS) ? 0 : (int)table[THREADS].value;
+}
+
+void pb_choose_threads(int count)
+{
+	choose(THREADS, (uint64_t)count);
+}
+
+int pb_check_threads(void)
+{
+	pb_read_environment();
+	return is_bad(THREADS) ? pb_error_raise(&table[THREADS].error) : 0;
 }
 
 void pb_on_require(void (*listener)(enum pinbuf_guarantee least))

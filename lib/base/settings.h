@@ -11,6 +11,15 @@ int pb_settings(struct pinbuf_settings *settings);
 /* Sets *@bytes to the idle limit. False if that is only the default. */
 bool pb_idle_limit(uint64_t *bytes);
 
+/* The chosen number of workers, or PINBUF_THREADS_AUTO. It is 0 while PINBUF_THREADS is bad. */
+int pb_thread_setting(void);
+void pb_choose_threads(int count);
+/* Fails, naming the text, while PINBUF_THREADS is bad. */
+int pb_check_threads(void);
+
+/* The others do this on first need. It may allocate, so call it before taking a lock. */
+void pb_read_environment(void);
+
 /* Lets the heap hear of a new requirement, from the layer above. */
 void pb_on_require(void (*listener)(enum pinbuf_guarantee least));
 

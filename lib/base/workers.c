@@ -1,8 +1,7 @@
 // SPDX-License-Identifier: MIT
-/* The worker threads: how many there may be, and what they run. */
+/* The worker threads: when they start and end, and what they run. */
 #include <sched.h>
 #include <signal.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include <pinbuf/threads.h>
@@ -14,8 +13,6 @@
 
 /* Beyond this, memory bandwidth is the limit on most machines. */
 #define AUTO_THREADS 8
-#define THREADS_UNREAD (-2)
-#define THREADS_BAD (-3)
 
 /* Room for as many CPUs as Linux can be built for. */
 struct affinity {
@@ -34,8 +31,6 @@ struct batch {
 	unsigned int helpers; /* workers inside */
 };
 
-static atomic_int setting = THREADS_UNREAD;
-
 /* The mutex guards the rest, and is never held over a call that could allocate. */
 static struct {
 	pthread_mutex_t mutex;
@@ -53,44 +48,6 @@ static struct {
 	.batches = PB_LIST_INIT(pool.batches),
 };
 
-static int parse_setting(const char *text)
-{
-	char *end;
-	long count;
-
-	if (!text)
-		return PINBUF_THREADS_AUTO;
-	text += strspn(text, " \t");
-	if (!strncasecmp(text, "auto", 4) && !text[4 + strspn(text + 4, " \t")])
-		return PINBUF_THREADS_AUTO;
-	count = strtol(text, &end, 10);
-	if (end == text || end[strspn(end, " \t")] || count < 0 || count > PINBUF_MAX_THREADS)
-		return THREADS_BAD;
-	return (int)count;
-}
-
-static int read_setting(void)
-{
-	int unread = THREADS_UNREAD;
-
-	if (pb_read(&setting) == THREADS_UNREAD)
-		atomic_compare_exchange_strong(&setting, &unread,
-					       parse_setting(pb_getenv("PINBUF_THREADS")));
-	return pb_read(&setting);
-}
-
-int pb_check_threads(void)
-{
-	const char *text;
-
-	if (read_setting() != THREADS_BAD)
-		return 0;
-	text = pb_getenv("PINBUF_THREADS");
-	return pb_fail(EINVAL,
-		       "PINBUF_THREADS is \"%s\"; set it to auto, or to a number from 0 to %d",
-		       text ? text : "", PINBUF_MAX_THREADS);
-}
-
 /* Not the caller's affinity: a thread that is bound to one core would pass that on to all. */
 static unsigned int read_affinity(struct affinity *affinity)
 {
@@ -107,17 +64,18 @@ static unsigned int lock_and_refresh(void)
 	unsigned int cpus = pb_min(read_affinity(&affinity), AUTO_THREADS);
 	int count;
 
+	pb_read_environment();
 	pthread_mutex_lock(&pool.mutex);
 	if (memcmp(&affinity, &pool.affinity, sizeof(affinity)) != 0) {
 		pool.affinity = affinity;
 		pool.affinity_version++;
 	}
-	count = read_setting();
+	count = pb_thread_setting();
 	if (count == PINBUF_THREADS_AUTO) {
 		pool.limit = cpus;
 		return cpus;
 	}
-	pool.limit = count == THREADS_BAD ? 0 : (unsigned int)count;
+	pool.limit = (unsigned int)count;
 	return pool.limit + 1;
 }
 
@@ -136,7 +94,7 @@ int pinbuf_set_threads(int count)
 			EINVAL,
 			"cannot have %d worker threads; pass 0 to PINBUF_MAX_THREADS (%d), or PINBUF_THREADS_AUTO",
 			count, PINBUF_MAX_THREADS);
-	pb_write(&setting, count);
+	pb_choose_threads(count);
 	lock_and_refresh();
 	pthread_cond_broadcast(&pool.wanted);
 	pthread_mutex_unlock(&pool.mutex);

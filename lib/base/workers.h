@@ -4,9 +4,7 @@
 #define PB_BASE_WORKERS_H
 
 #include "base/list.h"
-
-/* Fails, naming the text, while PINBUF_THREADS is bad. Meanwhile there are no workers. */
-int pb_check_threads(void);
+#include "base/settings.h"
 
 /* The threads that pb_parallel() can use, the caller's included: 1 or more. */
 unsigned int pb_parallelism(void);

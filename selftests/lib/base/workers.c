@@ -188,7 +188,7 @@ TEST(the_variable_sets_the_number)
 {
 	int count;
 
-	setenv("PINBUF_THREADS", " 5 ", 1);
+	setenv("PINBUF_THREADS", " 5\r\n", 1);
 	ASSERT_EQ(0, pinbuf_get_threads(&count));
 	EXPECT_EQ(5, count);
 }
