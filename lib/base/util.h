@@ -51,11 +51,6 @@ static inline size_t pb_max(size_t a, size_t b)
 	return a > b ? a : b;
 }
 
-static inline bool pb_is_power_of_two(size_t value)
-{
-	return value && !(value & (value - 1));
-}
-
 /* Rounds down; @value is not 0. */
 static inline unsigned int pb_log2(uint64_t value)
 {

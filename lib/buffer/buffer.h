@@ -48,6 +48,14 @@ static inline int pb_buffer_register(struct pinbuf *buf, void *data, size_t size
 	return pb_buffer_register_in(buf, data, size, NULL);
 }
 
+/* @buf itself, or the buffer that it is a slice of, however many slices lie between. */
+static inline struct pinbuf *pb_buffer_root(struct pinbuf *buf)
+{
+	while (buf->parent)
+		buf = buf->parent;
+	return buf;
+}
+
 /* The ordinary slice operation: it shares the bytes of @buf, which it loads if need be. */
 struct pinbuf *pb_slice_loaded(struct pinbuf *buf, size_t offset, size_t size);
 

@@ -19,15 +19,14 @@ int pinbuf_extents_of(struct pinbuf *buf, struct pinbuf_extent *extents, size_t 
 
 int pinbuf_dmabuf_export(struct pinbuf *buf)
 {
-	struct pinbuf *whole = buf;
 	size_t size = pinbuf_size(buf);
+	struct pinbuf *whole;
 	char *data;
 
 	if (!size)
 		return pb_fail(EINVAL,
 			       "the buffer to export is NULL or empty; pass at least a byte");
-	while (whole->parent)
-		whole = whole->parent;
+	whole = pb_buffer_root(buf);
 	if (pinbuf_kind_of(whole) != PINBUF_KIND_REGION)
 		return pb_fail(
 			EOPNOTSUPP,

@@ -36,7 +36,7 @@ struct pb_descriptor *pb_descriptor_new(int fd, enum pb_descriptor_tenure tenure
 
 	if (!descriptor) {
 		if (tenure != PB_DESCRIPTOR_BORROWED)
-			close(fd);
+			pb_close(fd);
 		(void)pb_fail_books();
 		return NULL;
 	}
@@ -141,7 +141,7 @@ void pb_descriptor_put(struct pb_descriptor *descriptor)
 	pb_unlock(&table_lock);
 	if (last) {
 		if (descriptor->tenure != PB_DESCRIPTOR_BORROWED)
-			close(descriptor->fd);
+			pb_close(descriptor->fd);
 		free(descriptor);
 	}
 	errno = saved;

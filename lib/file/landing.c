@@ -72,12 +72,7 @@ static struct pinbuf *new_padded(const struct pb_landing *landing, struct pinbuf
 struct pinbuf *pb_landing_new(const struct pb_landing *landing, struct pinbuf_file_read *read)
 {
 	const struct pinbuf_load_opts *opts = landing->opts;
-	struct pinbuf_opts memory = {
-		.struct_size = sizeof(memory),
-		.alignment = opts->alignment,
-		.heap = opts->heap,
-		.flags = opts->flags & PINBUF_FILE_PAGEABLE ? PINBUF_NEW_PAGEABLE : 0,
-	};
+	struct pinbuf_opts memory = pb_memory_opts(opts->alignment, opts->heap, opts->flags);
 	size_t page = pb_page_size(), lead = read->offset % page;
 
 	if (pb_final_mode(opts) == PINBUF_FILE_DIRECT &&

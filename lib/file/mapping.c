@@ -2,16 +2,15 @@
 /* The pages of one mapping of a file. */
 #include <sys/mman.h>
 
+#include "base/addresses.h"
 #include "file/mapping.h"
 
-static int fail_to_map(const struct pb_file *source, size_t length)
+static int fail_for_room(const struct pb_file *source, size_t length)
 {
-	if (errno == ENOMEM)
-		return pb_fail(
-			ENOMEM,
-			"no room to map %zu bytes of %s; load many ranges in one call, or raise vm.max_map_count or ulimit -v",
-			length, source->name);
-	return pb_fail(errno, "cannot map %s: %m; load it in read mode", source->name);
+	return pb_fail(
+		ENOMEM,
+		"no room to map %zu bytes of %s; load many ranges in one call, or raise vm.max_map_count or ulimit -v",
+		length, source->name);
 }
 
 void *pb_map_pages(const struct pb_file *source, void *address, uint64_t offset, size_t length,
@@ -24,33 +23,11 @@ void *pb_map_pages(const struct pb_file *source, void *address, uint64_t offset,
 
 	if (base != MAP_FAILED)
 		return base;
-	(void)fail_to_map(source, length);
+	if (errno == ENOMEM)
+		(void)fail_for_room(source, length);
+	else
+		pb_set_error(errno, "cannot map %s: %m; load it in read mode", source->name);
 	return NULL;
-}
-
-static char *set_aside(void *address, size_t length, int placing)
-{
-	return mmap(address, length, PROT_NONE,
-		    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | placing, -1, 0);
-}
-
-static int set_aside_aligned(struct pb_mapping *mapping, size_t length, size_t alignment)
-{
-	size_t slack = alignment - pb_page_size(), before, total;
-	char *start = MAP_FAILED;
-
-	errno = ENOMEM;
-	if (!pb_add_overflows(length, slack, &total))
-		start = set_aside(NULL, total, 0);
-	if (start == MAP_FAILED)
-		return fail_to_map(mapping->source, length);
-	before = -(uintptr_t)start % alignment;
-	mapping->base = start + before;
-	if (before)
-		munmap(start, before);
-	if (slack > before)
-		munmap(mapping->base + length, slack - before);
-	return 0;
 }
 
 int pb_mapping_open(struct pb_mapping *mapping, size_t length, size_t alignment)
@@ -59,10 +36,9 @@ int pb_mapping_open(struct pb_mapping *mapping, size_t length, size_t alignment)
 	char *base;
 
 	if (extent > length || alignment > page) {
-		int err = set_aside_aligned(mapping, extent, pb_max(alignment, page));
-
-		if (err)
-			return err;
+		mapping->base = pb_reserve_aligned(extent, pb_max(alignment, page));
+		if (!mapping->base)
+			return fail_for_room(mapping->source, extent);
 	}
 	base = pb_map_pages(mapping->source, mapping->base, mapping->offset, length,
 			    mapping->flags);
@@ -83,29 +59,17 @@ void pb_mapping_close(struct pb_mapping *mapping)
 	munmap(mapping->base, pb_max(mapping->length, mapping->room));
 }
 
-static int take_addresses(const struct pb_mapping *mapping, char *address, size_t length)
-{
-	char *got = set_aside(address, length, MAP_FIXED_NOREPLACE);
-
-	if (got == address)
-		return 0;
-	/* Emulators and old kernels take the address as a hint. */
-	if (got != MAP_FAILED)
-		munmap(got, length);
-	return pb_fail(
-		ENOMEM,
-		"the addresses after the map of %s are taken; load it with map_room set to the size that it may reach",
-		mapping->source->name);
-}
-
 int pb_mapping_extend(struct pb_mapping *mapping, size_t length)
 {
 	size_t ours = pb_max(mapping->length, mapping->room);
 
 	if (length <= mapping->length)
 		return 0;
-	if (length > ours && take_addresses(mapping, mapping->base + ours, length - ours))
-		return -ENOMEM;
+	if (length > ours && !pb_reserve_at(mapping->base + ours, length - ours))
+		return pb_fail(
+			ENOMEM,
+			"the addresses after the map of %s are taken; load it with map_room set to the size that it may reach",
+			mapping->source->name);
 	if (!pb_map_pages(mapping->source, mapping->base + mapping->length,
 			  mapping->offset + mapping->length, length - mapping->length,
 			  mapping->flags)) {
@@ -130,6 +94,6 @@ void pb_mapping_retract(struct pb_mapping *mapping, size_t length)
 		mapping->length = kept;
 	}
 	if (mapping->length > length &&
-	    set_aside(mapping->base + length, mapping->length - length, MAP_FIXED) != MAP_FAILED)
+	    pb_reserve_over(mapping->base + length, mapping->length - length))
 		mapping->length = length;
 }

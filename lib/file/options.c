@@ -2,16 +2,14 @@
 /* Checking what callers pass. */
 #include <inttypes.h>
 
+#include "alloc/block.h"
 #include "base/error.h"
 #include "base/sized.h"
 #include "file/options.h"
 
 int pb_check_alignment(size_t alignment)
 {
-	if (alignment && !pb_is_power_of_two(alignment))
-		return pb_fail(EINVAL, "the alignment is %zu; pass a power of two, or 0",
-			       alignment);
-	return 0;
+	return pb_pick_alignment(alignment, 0) ? 0 : -EINVAL;
 }
 
 int pb_check_range_list(const void *list, size_t count)

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Checking what callers pass. Each call returns 0 or -errno. */
+/* Checking what callers pass. Each check returns 0 or -errno. */
 #ifndef PB_FILE_OPTIONS_H
 #define PB_FILE_OPTIONS_H
 
@@ -18,6 +18,18 @@ int pb_check_range_list(const void *list, size_t count);
 static inline enum pinbuf_file_mode pb_final_mode(const struct pinbuf_load_opts *opts)
 {
 	return opts->mode == PINBUF_FILE_LAZY ? opts->lazy_mode : opts->mode;
+}
+
+/* The options for the memory that a load or a stream with these @flags reads into. */
+static inline struct pinbuf_opts pb_memory_opts(size_t alignment, struct pinbuf_heap *heap,
+						uint64_t flags)
+{
+	return (struct pinbuf_opts){
+		.struct_size = sizeof(struct pinbuf_opts),
+		.alignment = alignment,
+		.heap = heap,
+		.flags = flags & PINBUF_FILE_PAGEABLE ? PINBUF_NEW_PAGEABLE : 0,
+	};
 }
 
 #define PB_MAP_FLAGS (PINBUF_FILE_MAP_PRIVATE | PINBUF_FILE_MAP_SHARED)

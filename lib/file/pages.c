@@ -9,6 +9,7 @@
 #include "buffer/buffer.h"
 #include "file/lazy.h"
 #include "file/map.h"
+#include "file/split.h"
 #include "region/backing.h"
 
 /* The kernel reads no more for one piece of advice than its read-ahead, which is this by default. */
@@ -173,14 +174,14 @@ static void evict_unlocked(const struct pb_mapping *mapping, char *start, size_t
 int pinbuf_evict(struct pinbuf *buf, size_t offset, size_t size)
 {
 	const struct pb_mapping *mapping = mapping_behind(buf);
-	size_t page = pb_page_size(), head;
 	int err = resolve_range(buf, offset, &size);
+	struct pb_split whole;
 	char *start;
 
 	if (err || !mapping)
 		return err;
 	start = (char *)pinbuf_data(buf) + offset;
-	head = pb_min(-(uintptr_t)start % page, size);
-	evict_unlocked(mapping, start + head, pb_align_down(size - head, page));
+	whole = pb_split((uintptr_t)start, size, pb_page_size());
+	evict_unlocked(mapping, start + whole.start, whole.end - whole.start);
 	return 0;
 }

@@ -8,6 +8,7 @@
 #include "file/lazy.h"
 #include "file/mapping.h"
 #include "file/reader.h"
+#include "file/split.h"
 #include "region/backing.h"
 
 /* How far @offset is from the next one that will do. */
@@ -86,14 +87,13 @@ static int check_replaceable(char *pages, size_t size)
 
 static int map_over(struct pb_file *source, uint64_t offset, char *to, size_t size)
 {
-	size_t page = pb_page_size();
-	size_t head = pb_min(-offset % page, size);
-	size_t middle = pb_align_down(size - head, page), tail = head + middle;
+	struct pb_split whole = pb_split(offset, size, pb_page_size());
+	size_t middle = whole.end - whole.start;
 	struct pinbuf_file_read ends[] = {
-		{ offset, head, to },
-		{ offset + tail, size - tail, to + tail },
+		{ offset, whole.start, to },
+		{ offset + whole.end, size - whole.end, to + whole.end },
 	};
-	int err = middle ? check_replaceable(to + head, middle) : 0;
+	int err = middle ? check_replaceable(to + whole.start, middle) : 0;
 
 	/* Mapping would succeed, and the first touch would raise SIGBUS. */
 	if (!err)
@@ -101,7 +101,8 @@ static int map_over(struct pb_file *source, uint64_t offset, char *to, size_t si
 	if (!err)
 		err = pb_read_ranges(source, ends, ARRAY_SIZE(ends), NULL);
 	if (!err && middle &&
-	    !pb_map_pages(source, to + head, offset + head, middle, PINBUF_FILE_MAP_PRIVATE))
+	    !pb_map_pages(source, to + whole.start, offset + whole.start, middle,
+			  PINBUF_FILE_MAP_PRIVATE))
 		err = pb_errno();
 	return err;
 }

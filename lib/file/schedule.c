@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "file/schedule.h"
+#include "file/split.h"
 
 /* Reading this much for nothing is cheaper than another system call. */
 #define LARGEST_GAP (8 * PB_KIB)
@@ -45,19 +46,19 @@ static int add_span(struct pb_schedule *schedule, const struct pinbuf_file_read 
 static int add_read(struct pb_schedule *schedule, const struct pinbuf_file_read *read)
 {
 	size_t block = schedule->block;
-	size_t head = pb_min(-read->offset % block, read->size);
-	size_t middle = pb_align_down(read->size - head, block);
+	struct pb_split whole = pb_split(read->offset, read->size, block);
+	size_t middle = whole.end - whole.start;
 	bool in_step = ((uintptr_t)read->data - read->offset) % block == 0;
 	bool whole_blocks = block > 1 && middle == read->size;
 	int err;
 
 	if (!in_step || (middle < PB_SMALL_TRANSFER && !whole_blocks))
 		return add_span(schedule, read, 0, read->size, false);
-	err = add_span(schedule, read, 0, head, false);
+	err = add_span(schedule, read, 0, whole.start, false);
 	if (!err)
-		err = add_span(schedule, read, head, head + middle, true);
+		err = add_span(schedule, read, whole.start, whole.end, true);
 	if (!err)
-		err = add_span(schedule, read, head + middle, read->size, false);
+		err = add_span(schedule, read, whole.end, read->size, false);
 	return err;
 }
 

@@ -50,12 +50,8 @@ static int take_ranges(struct pinbuf_stream *stream, const struct pinbuf_file_ra
 static int allocate(struct pinbuf_stream *stream, size_t buffer_size,
 		    const struct pinbuf_stream_opts *opts)
 {
-	struct pinbuf_opts memory = {
-		.struct_size = sizeof(memory),
-		.alignment = pb_max(opts->alignment, pb_page_size()),
-		.heap = opts->heap,
-		.flags = opts->flags & PINBUF_FILE_PAGEABLE ? PINBUF_NEW_PAGEABLE : 0,
-	};
+	struct pinbuf_opts memory =
+		pb_memory_opts(pb_max(opts->alignment, pb_page_size()), opts->heap, opts->flags);
 	size_t total;
 
 	stream->packing.buffer_size = pb_align_up(buffer_size, memory.alignment);

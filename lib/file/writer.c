@@ -7,6 +7,7 @@
 #include "file/lazy.h"
 #include "file/reader.h"
 #include "file/schedule.h"
+#include "file/split.h"
 #include "file/writer.h"
 
 #define STAGE_SIZE (4 * PB_MIB)
@@ -77,14 +78,14 @@ static int write_all(struct writer *writer, const char *data, size_t size, bool 
 /* @data is in step with the file. Partial pages at the ends cannot be written directly. */
 static int write_span(struct writer *writer, const char *data, size_t size, bool staged)
 {
-	size_t head = pb_min(-writer->offset % writer->block, size);
-	size_t middle = pb_align_down(size - head, writer->block);
-	int err = write_all(writer, data, head, false, staged);
+	struct pb_split whole = pb_split(writer->offset, size, writer->block);
+	int err = write_all(writer, data, whole.start, false, staged);
 
 	if (!err)
-		err = write_all(writer, data + head, middle, writer->block > 1, staged);
+		err = write_all(writer, data + whole.start, whole.end - whole.start,
+				writer->block > 1, staged);
 	if (!err)
-		err = write_all(writer, data + head + middle, size - head - middle, false, staged);
+		err = write_all(writer, data + whole.end, size - whole.end, false, staged);
 	return err ? err : pb_tally_tell(writer->tally, writer->sink->name);
 }
 
@@ -129,19 +130,19 @@ static int stage(struct writer *writer, const struct bytes *bytes, size_t from, 
 static int write_bytes(struct writer *writer, const struct bytes *bytes, size_t size)
 {
 	uint64_t offset = writer->offset + (writer->end - writer->start);
-	size_t head = pb_min(-offset % writer->block, size);
-	size_t tail = head + pb_align_down(size - head, writer->block);
+	struct pb_split whole = pb_split(offset, size, writer->block);
 	bool in_step = ((uintptr_t)bytes->data - offset) % writer->block == 0;
 	int err;
 
-	if (!bytes->data || !in_step || tail - head < PB_SMALL_TRANSFER)
+	if (!bytes->data || !in_step || whole.end - whole.start < PB_SMALL_TRANSFER)
 		return stage(writer, bytes, 0, size);
-	err = stage(writer, bytes, 0, head);
+	err = stage(writer, bytes, 0, whole.start);
 	if (!err)
 		err = flush(writer);
-	for (size_t at = head; !err && at < tail; at += LARGEST_WRITE)
-		err = write_span(writer, bytes->data + at, pb_min(tail - at, LARGEST_WRITE), false);
-	return err ? err : stage(writer, bytes, tail, size);
+	for (size_t at = whole.start; !err && at < whole.end; at += LARGEST_WRITE)
+		err = write_span(writer, bytes->data + at, pb_min(whole.end - at, LARGEST_WRITE),
+				 false);
+	return err ? err : stage(writer, bytes, whole.end, size);
 }
 
 static int write_buffer(struct writer *writer, struct pinbuf *buf)

@@ -24,13 +24,11 @@ struct pb_region *pb_region_under(const struct pinbuf *buf)
 	return region;
 }
 
-static int refuse_to_share(const struct pinbuf *buf, const struct pb_region *region)
+static int refuse_to_share(struct pinbuf *buf, const struct pb_region *region)
 {
 	const char *fault = "is not shareable";
 
-	while (buf->parent)
-		buf = buf->parent;
-	if (pinbuf_kind_of(buf) == PINBUF_KIND_HEAP)
+	if (pinbuf_kind_of(pb_buffer_root(buf)) == PINBUF_KIND_HEAP)
 		fault = "is a heap block, and its descriptor would expose the blocks around it";
 	else if (region && pb_read(&region->identity))
 		return pb_fail(

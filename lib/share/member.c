@@ -10,8 +10,8 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/random.h>
-#include <time.h>
 
+#include "base/clock.h"
 #include "base/error.h"
 #include "base/fork.h"
 #include "region/import.h"
@@ -49,7 +49,7 @@ uint64_t pb_random(void)
 	if (getrandom(&bits, sizeof(bits), GRND_NONBLOCK) == sizeof(bits))
 		return bits;
 	clock_gettime(CLOCK_REALTIME, &now);
-	return ((uint64_t)getpid() << 40) + (uint64_t)now.tv_sec * 1000000000 +
+	return ((uint64_t)getpid() << 40) + (uint64_t)now.tv_sec * NS_PER_SECOND +
 	       (uint64_t)now.tv_nsec;
 }
 
