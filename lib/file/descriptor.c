@@ -62,15 +62,35 @@ struct pb_descriptor *pb_descriptor_reopen(int fd, int flags)
 	return pb_descriptor_new(ours, PB_DESCRIPTOR_DUPLICATE);
 }
 
+/* ext4 takes O_DIRECT and then uses the cache, for a file with verity, encryption or a journal. */
+static bool ignores_direct(int fd)
+{
+#ifdef STATX_DIOALIGN
+	struct statx file;
+
+	if (!statx(fd, "", AT_EMPTY_PATH, STATX_DIOALIGN, &file))
+		return (file.stx_mask & STATX_DIOALIGN) && !file.stx_dio_offset_align;
+#endif
+	return false;
+}
+
 bool pb_descriptor_set_direct(struct pb_descriptor *descriptor, bool direct)
 {
 	if (atomic_load(&descriptor->direct) == direct)
 		return true;
-	if (descriptor->tenure != PB_DESCRIPTOR_OWN ||
+	if (descriptor->tenure != PB_DESCRIPTOR_OWN || (direct && ignores_direct(descriptor->fd)) ||
 	    fcntl(descriptor->fd, F_SETFL, direct ? O_DIRECT : 0))
 		return false;
 	atomic_store(&descriptor->direct, direct);
 	return true;
+}
+
+bool pb_direct_was_refused(const struct pb_descriptor *descriptor, bool must_be_direct)
+{
+	/* It takes no device's memory, such as a mapped dma-buf. Only a buffered try can tell. */
+	if (errno == EFAULT)
+		return !must_be_direct && descriptor->tenure == PB_DESCRIPTOR_OWN;
+	return errno == EINVAL;
 }
 
 static struct pb_list *bucket_of(const struct stat *stat)

@@ -43,6 +43,9 @@ struct pb_descriptor *pb_descriptor_reopen(int fd, int flags);
 /* False if the filesystem refuses, or the flags are not ours to change. */
 bool pb_descriptor_set_direct(struct pb_descriptor *descriptor, bool direct);
 
+/* After a direct transfer failed with errno: true if the cause may be O_DIRECT itself. */
+bool pb_direct_was_refused(const struct pb_descriptor *descriptor, bool must_be_direct);
+
 /* Offers @descriptor to those who want the same file for the same @purpose, in open() flags. */
 void pb_descriptor_share(struct pb_descriptor *descriptor, const struct stat *stat, int purpose);
 struct pb_descriptor *pb_descriptor_find(const struct stat *stat, int purpose);

@@ -48,7 +48,7 @@ static const char *remedy_for(int code)
 	case EFBIG:
 		return "raise ulimit -f, or use a filesystem that takes larger files";
 	case EFAULT:
-		return "check the address and size of the memory";
+		return "check the address and size of the memory, which for O_DIRECT is no device's";
 	case ENOMEM:
 		return "free some memory";
 	case EPIPE:

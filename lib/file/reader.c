@@ -136,7 +136,8 @@ static int read_rest(struct reader *reader, struct lane *lane)
 			advance(reader, lane, (size_t)got);
 		else if (!got)
 			err = fail_at_early_end(source, offset);
-		else if (errno == EINVAL && direct)
+		else if (direct &&
+			 pb_direct_was_refused(source->descriptor, source->must_be_direct))
 			err = go_buffered(source, end);
 		else if (errno != EINTR)
 			err = pb_fail_file(errno, "read", source->name);

@@ -30,16 +30,18 @@ struct bytes {
 	uint64_t offset;
 };
 
-static int wait_or_fail(struct writer *writer, bool *direct)
+/* After a write failed: 0 if it can be tried again, perhaps no longer *@direct. */
+static int prepare_retry(struct writer *writer, bool *direct)
 {
 	const struct pb_sink *sink = writer->sink;
 	struct pollfd writable = { .fd = sink->descriptor->fd, .events = POLLOUT };
+	bool refused = *direct && pb_direct_was_refused(sink->descriptor, sink->must_be_direct);
 
 	if (errno == EAGAIN)
 		poll(&writable, 1, -1);
-	else if (errno == EINVAL && *direct && sink->must_be_direct)
+	else if (refused && sink->must_be_direct)
 		return pb_fail_not_direct(sink->name);
-	else if (errno == EINVAL && *direct)
+	else if (refused)
 		*direct = false;
 	else if (errno != EINTR)
 		return pb_fail_file(errno, "write", sink->name);
@@ -62,7 +64,7 @@ static int write_all(struct writer *writer, const char *data, size_t size, bool 
 		if (!put)
 			return pb_fail_file(ENOSPC, "write", writer->sink->name);
 		if (put < 0) {
-			err = wait_or_fail(writer, &direct);
+			err = prepare_retry(writer, &direct);
 			continue;
 		}
 		pb_tally_transfer(writer->tally, (size_t)put, atomic_load(&descriptor->direct),

@@ -13,6 +13,7 @@
 static struct {
 	bool choppy; /* calls are interrupted or cut short, in turn */
 	bool no_direct_flag, no_direct_transfers, no_unnamed_files;
+	bool direct_is_ignored, memory_is_a_devices;
 	uint64_t bad_offset; /* if not 0, transfers from here on fail */
 	int bad_errno;
 } faults;
@@ -49,12 +50,25 @@ int openat(int fd, const char *file, int oflag, ...)
 	return (int)syscall(SYS_openat, fd, file, oflag, mode);
 }
 
+int statx(int dirfd, const char *path, int flags, unsigned int mask, struct statx *buf)
+{
+	int result = (int)syscall(SYS_statx, dirfd, path, flags, mask, buf);
+
+	if (faults.direct_is_ignored) {
+		buf->stx_mask |= STATX_DIOALIGN;
+		buf->stx_dio_offset_align = 0;
+	}
+	return result;
+}
+
 static bool fails(int fd, off_t offset)
 {
 	if (faults.choppy && atomic_fetch_add(&calls, 1) % 2 == 0)
 		errno = EINTR;
 	else if (faults.no_direct_transfers && (fcntl(fd, F_GETFL, 0L) & O_DIRECT))
 		errno = EINVAL;
+	else if (faults.memory_is_a_devices && (fcntl(fd, F_GETFL, 0L) & O_DIRECT))
+		errno = EFAULT;
 	else if (faults.bad_offset && offset >= faults.bad_offset)
 		errno = faults.bad_errno;
 	else
@@ -151,6 +165,41 @@ TEST(refused_direct_load_goes_on_buffered_unless_the_caller_insists)
 		EXPECT_NULL_WITH(EOPNOTSUPP, pinbuf_load(path, 4104, 500000, opts));
 		EXPECT_ERROR_SAYS("refuses O_DIRECT");
 	}
+}
+
+TEST(filesystem_that_ignores_the_direct_flag_is_not_called_direct)
+{
+	struct pinbuf_file_report report = { .struct_size = sizeof(report) };
+	struct pinbuf_load_opts *opts = LOAD(.mode = PINBUF_FILE_DIRECT, .report = &report);
+	const char *path = test_file(PAGE, 0);
+
+	faults.direct_is_ignored = true;
+	EXPECT_TRUE(consume_pattern(pinbuf_load(path, 0, PAGE, opts), 0, PAGE));
+	EXPECT_EQ(0, report.direct_bytes);
+	opts->flags = PINBUF_FILE_MUST_BE_DIRECT;
+	EXPECT_NULL_WITH(EOPNOTSUPP, pinbuf_load(path, 0, PAGE, opts));
+}
+
+TEST(memory_that_direct_transfers_cannot_reach_is_moved_buffered)
+{
+	struct pinbuf_load_opts *load = LOAD(.mode = PINBUF_FILE_DIRECT);
+	struct pinbuf_save_opts *save = SAVE(.mode = PINBUF_FILE_DIRECT);
+	const char *path = test_file(KiB(256), 0);
+	struct pinbuf *buf;
+
+	NEED_DIRECT();
+	faults.memory_is_a_devices = true;
+	buf = pinbuf_load(path, 0, PINBUF_TO_END, load);
+	ASSERT_TRUE(holds_pattern(buf, 0, KiB(256)));
+	EXPECT_EQ(0, pinbuf_save(test_path("copy"), &buf, 1, save));
+	EXPECT_TRUE(file_holds_pattern(test_path("copy"), 0, KiB(256)));
+
+	load->flags = PINBUF_FILE_MUST_BE_DIRECT;
+	save->flags = PINBUF_FILE_MUST_BE_DIRECT;
+	EXPECT_NULL_WITH(EFAULT, pinbuf_load(path, 0, PINBUF_TO_END, load));
+	EXPECT_EQ(-EFAULT, pinbuf_save(test_path("copy"), &buf, 1, save));
+	EXPECT_ERROR_SAYS("O_DIRECT");
+	pinbuf_unref(buf);
 }
 
 TEST(refusal_that_one_lazy_buffer_met_binds_those_that_insist)
