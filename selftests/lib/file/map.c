@@ -90,6 +90,7 @@ TEST(map_grows_into_its_room_as_the_file_does)
 	struct pinbuf_info info = { .struct_size = sizeof(info) };
 	char *data = pinbuf_data(buf);
 
+	NEED_REAL_PAGES();
 	EXPECT_EQ(-ERANGE, pinbuf_map_resize(buf, 1));
 	EXPECT_ERROR_SAYS("has 100 bytes");
 	ASSERT_TRUE(write_pattern(path, 100, MiB(1)));
