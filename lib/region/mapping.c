@@ -6,32 +6,12 @@
 #include <sys/resource.h>
 #include <sys/syscall.h>
 
+#include "base/addresses.h"
 #include "base/error.h"
 #include "region/mapping.h"
 
 #define MAX_NODES 1024
 #define LONG_BITS (sizeof(long) * CHAR_BIT)
-
-/* Holds exactly @size bytes of address space at a multiple of @alignment. */
-static char *reserve(size_t size, size_t alignment)
-{
-	size_t slack = alignment - pb_page_size();
-	size_t total, before;
-	char *start;
-
-	if (pb_add_overflows(size, slack, &total))
-		return NULL;
-	start = mmap(NULL, total, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-	if (start == MAP_FAILED)
-		return NULL;
-
-	before = -(uintptr_t)start & (alignment - 1);
-	if (before)
-		munmap(start, before);
-	if (before < slack)
-		munmap(start + before + size, slack - before);
-	return start + before;
-}
 
 int pb_region_map(struct pb_region *region, int fd, size_t alignment, int protection)
 {
@@ -39,7 +19,7 @@ int pb_region_map(struct pb_region *region, int fd, size_t alignment, int protec
 	size_t size = region->size;
 
 	alignment = pb_max(alignment, size >= PB_HUGE_SIZE ? PB_HUGE_SIZE : pb_page_size());
-	region->base = reserve(size, alignment);
+	region->base = pb_reserve_aligned(size, alignment);
 	if (!region->base)
 		return pb_fail(
 			ENOMEM,

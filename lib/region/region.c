@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
+#include "base/addresses.h"
 #include "base/error.h"
 #include "base/fork.h"
 #include "base/sized.h"
@@ -183,9 +184,7 @@ int pinbuf_region_of(const void *ptr, struct pinbuf_region_info *info)
 /* The child's blocks still name these addresses, so nothing else may be mapped there. */
 static void hold_addresses(struct pb_region *region)
 {
-	int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED_NOREPLACE;
-
-	if (mmap(region->base, region->size, PROT_NONE, flags, -1, 0) == MAP_FAILED)
+	if (!pb_reserve_at(region->base, region->size))
 		region->base = NULL;
 	region->absent = true;
 	close_descriptor(region);
