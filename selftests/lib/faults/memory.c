@@ -131,7 +131,7 @@ static void use_region(size_t size, const struct pinbuf_region_opts *opts)
 	struct pinbuf *buf = GET(pinbuf_new_region(size, opts));
 
 	CHECK(is_zero(pinbuf_data(buf), SIZE));
-	CHECK(getenv("PINBUF_REQUIRE") || pinbuf_guarantee_of(buf) == test_guarantee());
+	SPARE(getenv("PINBUF_REQUIRE") || pinbuf_guarantee_of(buf) == test_guarantee());
 	pinbuf_unref(buf);
 }
 

@@ -140,6 +140,8 @@ WRAP_IF(fcntl64, fcntl_can_fail(b), int, -1, EMFILE, (int a, int b, long c), a, 
 WRAP(ioctl, int, -1, ENOMEM, (int a, unsigned long b, void *c), a, b, c)
 WRAP(fstat64, int, -1, ENOMEM, (int a, struct stat *b), a, b)
 WRAP(stat64, int, -1, ENOMEM, (const char *a, struct stat *b), a, b)
+WRAP(statx, int, -1, ENOMEM, (int a, const char *b, int c, unsigned int d, struct statx *e),
+     a, b, c, d, e)
 WRAP(fstatfs64, int, -1, ENOMEM, (int a, struct statfs *b), a, b)
 WRAP(access, int, -1, ENOMEM, (const char *a, int b), a, b)
 WRAP(faccessat, int, -1, ENOMEM, (int a, const char *b, int c, int d), a, b, c, d)
