@@ -94,7 +94,7 @@ def run_on_host(run: Run) -> None:
 def run_in_guest(runs: list[Run]) -> tuple[int, Path]:
     """Boot one guest for runs with the same needs. Returns the guest's own status and log."""
     kernel, options = str(runs[0].environment.kernel), runs[0].program.guest_options
-    stem = "".join((kernel, *options))
+    stem = "".join((runs[0].place, *options))
     script, statuses, log = (LOGS / f"{stem}.{suffix}" for suffix in ("sh", "status", "log"))
     lines = [f"""
         run() {{

@@ -45,14 +45,14 @@ def build(environment: Environment, programs: list[Program]) -> None:
 
 
 def make_batches(environment: Environment, programs: list[Program]) -> list[list[Run]]:
-    """A batch is one run on the host, or all the runs that can share a guest."""
+    """A batch is one run on the host, or the runs that share a guest: each back end has its own."""
     runs = [Run(program, environment, backend)
             for program in programs for backend in environment.backends(program)]
     if not environment.kernel:
         return [[run] for run in runs]
     guests = defaultdict(list)
     for run in runs:
-        guests[run.program.guest_options].append(run)
+        guests[run.place, run.program.guest_options].append(run)
     return list(guests.values())
 
 
@@ -84,7 +84,7 @@ def run_batches(batches: list[list[Run]], expected: ExpectedSkips, report: Repor
                             exercised.add(run.program.name)
                     report.note(f"{run.place} {run.program.name} took {run.seconds:.1f} s")
                 if verdict:
-                    report.add(f"{run.environment.name} guest", verdict)
+                    report.add(f"{run.place} guest", verdict)
         finally:
             stopping.set()
             pool.shutdown(cancel_futures=True)
