@@ -13,7 +13,7 @@ static bool is_fragmented(struct pb_pool *pool, size_t wanted)
 {
 	size_t blocks = pool ? pb_pool_pending(pool, &wanted) : 0;
 
-	return pool && wanted < pb_pool_size(pool) / 2 && blocks < pool->capacity / 2;
+	return pool && wanted < pb_pool_size(pool) / 2 && blocks < pb_pool_capacity(pool) / 2;
 }
 
 void *pb_alloc_and_learn(struct pb_learner *learner, struct pb_pool *pool, struct pb_demand outside,
@@ -24,10 +24,10 @@ void *pb_alloc_and_learn(struct pb_learner *learner, struct pb_pool *pool, struc
 	void *ptr;
 
 	if (pool) {
-		uint32_t last = pb_pool_last(pool);
+		const struct pb_pool_entry *last = pb_pool_last(pool);
 
-		now.bytes += (size_t)(pool->entries[last].end - pool->base);
-		now.blocks += last;
+		now.bytes += (size_t)(last->end - pool->base);
+		now.blocks += pb_pool_index(pool, last);
 	}
 	if (peak->blocks && (!now.blocks || ++learner->steady_for > STEADY_AFTER)) {
 		if (!learner->fragmented)
@@ -54,7 +54,7 @@ void *pb_alloc_and_learn(struct pb_learner *learner, struct pb_pool *pool, struc
 bool pb_shape_pool(struct pb_pool_shape *shape, struct pb_demand peak, const struct pb_pool *old,
 		   size_t most)
 {
-	size_t old_capacity = old ? old->capacity : 0;
+	size_t old_capacity = old ? pb_pool_capacity(old) : 0;
 	size_t bytes = pb_min(peak.bytes, PB_MAX_BLOCK);
 	size_t size, cell;
 

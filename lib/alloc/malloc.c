@@ -156,10 +156,13 @@ static pb_inline struct pb_cache *enter_cache(struct pb_thread *self, struct pb_
 static pb_inline int free_small(void *ptr, struct pb_page *page, unsigned int class)
 {
 	struct pb_state *state = pb_slab_state(page, ptr);
-	uint64_t word = likely(state) ? pb_state_clear(state) : 0;
 	struct pb_thread *self = pb_self;
 	struct pb_cache *cache;
+	uint64_t word;
 
+	/* Its next user writes it, and the atomic step of the free after that waits for the write. */
+	__builtin_prefetch(ptr, 1);
+	word = likely(state) ? pb_state_clear(state) : 0;
 	if (unlikely(!word))
 		return free_slowly(ptr);
 	cache = enter_cache(self, page);

@@ -13,7 +13,7 @@ static size_t struct_bytes(size_t blocks)
 
 size_t pb_pool_overhead(const struct pb_pool *pool)
 {
-	return struct_bytes(pool->capacity);
+	return struct_bytes(pb_pool_capacity(pool));
 }
 
 static void mark_pages(const struct pb_pool *pool, struct pb_carving *carving)
@@ -41,8 +41,11 @@ struct pb_pool *pb_pool_create(const struct pb_pool_shape *shape)
 	}
 	pool->carving.is_pool = true;
 	pool->end = pool->base + size;
-	pool->capacity = (uint32_t)shape->capacity;
+	pb_write(&pool->top, pool->entries);
+	pool->limit = &pool->entries[shape->capacity];
+	pool->packed_below = shape->cell_shift ? PB_PAGE : SIZE_MAX;
 	pool->cell_shift = shape->cell_shift;
+	pool->cell_stride = ((size_t)1 << shape->cell_shift) + PB_CACHE_LINE;
 	pb_write(&pool->entries[0].state.word, PB_NOTED);
 	pool->entries[0].end = pool->base;
 
@@ -68,7 +71,7 @@ size_t pb_pool_pending(struct pb_pool *pool, size_t *bytes)
 {
 	size_t blocks = 0;
 
-	for (uint32_t i = pb_read(&pool->top); i; i--) {
+	for (uint32_t i = pb_pool_top(pool); i; i--) {
 		uint64_t word = pb_read(&pool->entries[i].state.word);
 
 		if (word) {
@@ -88,7 +91,7 @@ static void describe(struct pb_pool_entry *entry, struct pb_block *block)
 
 bool pb_pool_find(struct pb_pool *pool, const char *ptr, struct pb_block *block)
 {
-	uint32_t low = 0, high = pb_acquire(&pool->top);
+	uint32_t low = 0, high = pb_pool_top(pool);
 
 	/* Entries above a live block may change meanwhile, but they all start after it. */
 	while (low < high) {
@@ -107,7 +110,7 @@ int pb_pool_walk(struct pb_pool *pool, struct pb_block *block, pb_block_fn visit
 {
 	int result = 0;
 
-	for (uint32_t i = 1; !result && i <= pb_acquire(&pool->top); i++) {
+	for (uint32_t i = 1; !result && i <= pb_pool_top(pool); i++) {
 		describe(&pool->entries[i], block);
 		result = visit(block, context);
 	}

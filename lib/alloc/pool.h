@@ -9,16 +9,18 @@
 struct pb_pool_entry {
 	struct pb_state state;
 	_Atomic(char *) start; /* rises with the index */
-	char *end;
+	char *end; /* a multiple of PB_MIN_ALIGNMENT */
 };
 
 /* One thread at a time allocates from it; any may free. */
 struct pb_pool {
 	struct pb_carving carving;
 	char *base, *end;
-	_Atomic(uint32_t) top; /* the last entry in use; publishes it */
-	uint32_t capacity; /* the last entry there is */
-	unsigned int cell_shift; /* 0 if blocks are packed */
+	_Atomic(struct pb_pool_entry *) top; /* the last entry in use; publishes it */
+	struct pb_pool_entry *limit; /* the last entry there is */
+	size_t packed_below; /* longer blocks take whole cells */
+	size_t cell_stride;
+	unsigned int cell_shift;
 	struct pb_list link; /* among the orphans */
 	struct pb_retiree retiree;
 	struct pb_pool_entry entries[]; /* the first is no block, and is never free */
@@ -34,12 +36,27 @@ static inline size_t pb_pool_size(const struct pb_pool *pool)
 	return pool ? (size_t)(pool->end - pool->base) : 0;
 }
 
-/* The index of the last entry that is still pending; 0 if none is. */
-static pb_inline uint32_t pb_pool_last(struct pb_pool *pool)
+static inline uint32_t pb_pool_index(const struct pb_pool *pool, const struct pb_pool_entry *entry)
 {
-	uint32_t last = pb_read(&pool->top);
+	return (uint32_t)(entry - pool->entries);
+}
 
-	while (!pb_acquire(&pool->entries[last].state.word))
+static inline uint32_t pb_pool_top(struct pb_pool *pool)
+{
+	return pb_pool_index(pool, pb_acquire(&pool->top));
+}
+
+static inline uint32_t pb_pool_capacity(const struct pb_pool *pool)
+{
+	return pb_pool_index(pool, pool->limit);
+}
+
+/* The last entry that is still pending; the first of all if none is. */
+static pb_inline struct pb_pool_entry *pb_pool_last(struct pb_pool *pool)
+{
+	struct pb_pool_entry *last = pb_read(&pool->top);
+
+	while (!pb_acquire(&last->state.word))
 		last--;
 	return last;
 }
@@ -51,32 +68,29 @@ static pb_inline uint32_t pb_pool_last(struct pb_pool *pool)
  */
 static pb_inline size_t pb_pool_stride(const struct pb_pool *pool, size_t length)
 {
-	size_t cells = ((length - 1) >> pool->cell_shift) + 1;
-
-	if (length < PB_PAGE || !pool->cell_shift)
-		return length;
-	return (cells << pool->cell_shift) + cells * PB_CACHE_LINE;
+	if (unlikely(length < pool->packed_below))
+		return pb_align_up(length, PB_MIN_ALIGNMENT);
+	return (((length - 1) >> pool->cell_shift) + 1) * pool->cell_stride;
 }
 
 /* NULL if the block does not fit. */
 static pb_inline void *pb_pool_alloc(struct pb_pool *pool, size_t alignment, size_t size)
 {
-	uint32_t index = pb_pool_last(pool) + 1;
-	struct pb_pool_entry *last = &pool->entries[index - 1];
-	size_t padding = -(uintptr_t)last->end & (alignment - 1);
+	struct pb_pool_entry *last = pb_pool_last(pool), *entry = last + 1;
+	size_t padding = alignment > PB_MIN_ALIGNMENT ? -(uintptr_t)last->end & (alignment - 1) : 0;
 	size_t room = (size_t)(pool->end - last->end);
 	size_t length = size + !size;
 	char *start;
 
-	if (unlikely(index > pool->capacity || padding > room || length > room - padding))
+	if (unlikely(last == pool->limit || padding > room || length > room - padding))
 		return NULL;
 	start = last->end + padding;
-	if (((uintptr_t)start ^ (uintptr_t)pb_read(&last->start)) >> PB_PAGE_SHIFT)
-		pb_write(&pb_page_at(start)->first_block, index);
-	pb_write(&last[1].start, start);
-	last[1].end = start + pb_min(pb_pool_stride(pool, length), room - padding);
-	pb_block_begin(start, &last[1].state, size, alignment);
-	pb_publish(&pool->top, index);
+	if (likely(((uintptr_t)start ^ (uintptr_t)pb_read(&last->start)) >= PB_PAGE))
+		pb_write(&pb_page_at(start)->first_block, pb_pool_index(pool, entry));
+	pb_write(&entry->start, start);
+	entry->end = start + pb_min(pb_pool_stride(pool, length), room - padding);
+	pb_block_begin(start, &entry->state, size, alignment);
+	pb_publish(&pool->top, entry);
 	return start;
 }
 
@@ -88,7 +102,7 @@ static pb_inline struct pb_state *pb_pool_state(struct pb_page *page, const void
 
 	if (unlikely(!carving))
 		return NULL;
-	for (uint32_t i = pb_read(&page->first_block); i <= pb_read(&pool->top); i++) {
+	for (uint32_t i = pb_read(&page->first_block); i <= pb_pool_top(pool); i++) {
 		const char *start = pb_read(&pool->entries[i].start);
 
 		if (likely(start == ptr))

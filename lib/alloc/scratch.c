@@ -153,7 +153,7 @@ void pb_pools_sweep(void)
 
 	pb_alloc_lock();
 	pb_list_for_each_safe(pool, &orphans, link) {
-		if (!pb_pool_last(pool)) {
+		if (pb_pool_last(pool) == pool->entries) {
 			pb_list_del(&pool->link);
 			pb_list_add(&pool->link, &empty);
 			pool_bytes -= pb_pool_size(pool);
@@ -299,7 +299,7 @@ static pb_inline size_t quick_alignment(size_t alignment, size_t size)
 	return pb_plain_alignment(alignment, size);
 }
 
-void *pinbuf_scratch_alloc(size_t alignment, size_t size)
+static pb_inline void *alloc_own(size_t alignment, size_t size)
 {
 	size_t quick = quick_alignment(alignment, size);
 	struct pb_thread *self = pb_self;
@@ -309,6 +309,19 @@ void *pinbuf_scratch_alloc(size_t alignment, size_t size)
 		ptr = pb_pool_alloc(self->scratch->quick, quick, size);
 	pb_leave_quickly(self);
 	return likely(ptr) ? ptr : alloc_slowly(NULL, alignment, size);
+}
+
+static pb_noinline void *alloc_own_unusual(size_t alignment, size_t size)
+{
+	return alloc_own(alignment, size);
+}
+
+void *pinbuf_scratch_alloc(size_t alignment, size_t size)
+{
+	/* The usual alignment as a constant, which folds much of the path away. */
+	if (likely(alignment == PB_MIN_ALIGNMENT && size))
+		return alloc_own(PB_MIN_ALIGNMENT, size);
+	return alloc_own_unusual(alignment, size);
 }
 
 void *pinbuf_scratch_alloc_keyed(const void *key, size_t alignment, size_t size)
