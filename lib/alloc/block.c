@@ -19,7 +19,7 @@ size_t pb_pick_alignment(size_t alignment, size_t size)
 		if (!(size & (page - 1)))
 			return page;
 	}
-	if (alignment && !pb_is_power_of_two(alignment)) {
+	if (alignment & (alignment - 1)) {
 		pb_set_error(EINVAL,
 			     "alignment %zu is not a power of two; pass one, or 0 for the default",
 			     alignment);

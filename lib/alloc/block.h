@@ -23,7 +23,7 @@ static pb_inline size_t pb_plain_alignment(size_t alignment, size_t size)
 			return PB_MIN_ALIGNMENT;
 		return pb_read(&pb_pages_match_system) ? PB_PAGE : 0;
 	}
-	if (unlikely(alignment > PB_PAGE || !pb_is_power_of_two(alignment)))
+	if (unlikely(alignment > PB_PAGE || (alignment & (alignment - 1))))
 		return 0;
 	return pb_max(alignment, PB_MIN_ALIGNMENT);
 }

@@ -280,8 +280,7 @@ struct pinbuf_hook *pinbuf_hook_add(struct pinbuf_heap *heap, const struct pinbu
 	pb_alloc_unlock();
 
 	remove_hook(hook);
-	pb_error_raise(&error);
-	pb_error_clear(&error);
+	pb_error_restore(&error);
 	return NULL;
 }
 

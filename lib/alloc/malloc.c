@@ -160,7 +160,7 @@ static pb_inline int free_small(void *ptr, struct pb_page *page, unsigned int cl
 	struct pb_cache *cache;
 	uint64_t word;
 
-	/* Its next user writes it, and the atomic step of the free after that waits for the write. */
+	/* Its next user writes it, and the atomic step of the next free waits for that write. */
 	__builtin_prefetch(ptr, 1);
 	word = likely(state) ? pb_state_clear(state) : 0;
 	if (unlikely(!word))

@@ -137,8 +137,7 @@ static struct pb_span *join(struct pinbuf_heap *heap, struct pb_region *region,
 	if ((!span->dedicated && make_books(span)) || pb_hooks_attach_and_lock(span, needs_pin)) {
 		pb_error_save(&error);
 		pb_span_destroy(span);
-		pb_error_raise(&error);
-		pb_error_clear(&error);
+		pb_error_restore(&error);
 		return NULL;
 	}
 

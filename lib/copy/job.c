@@ -79,8 +79,7 @@ void pb_job_free_failed(struct pb_job *job)
 
 	pb_error_save(&error);
 	pb_job_free(job);
-	pb_error_raise(&error);
-	pb_error_clear(&error);
+	pb_error_restore(&error);
 }
 
 struct pb_job *pb_job_new(struct pinbuf_plan *plan, const struct pinbuf_submit_opts *opts,

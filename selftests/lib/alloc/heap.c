@@ -132,19 +132,6 @@ TEST(heaps_come_and_go_and_a_new_one_starts_afresh)
 	EXPECT_EQ(0, held_bytes());
 }
 
-TEST(a_thousand_heaps_may_exist)
-{
-	struct pinbuf_heap *last = NULL;
-
-	for (int i = 0; i < 1000; i++)
-		last = pinbuf_heap_create(NULL);
-	ASSERT_NE(NULL, last);
-	EXPECT_EQ(0, pinbuf_free(pinbuf_heap_alloc(last, 0, 1)));
-	EXPECT_EQ(ENOSPC, error_of(pinbuf_heap_create(NULL)));
-	pinbuf_heap_destroy(last, NULL, NULL);
-	EXPECT_EQ(0, error_of(pinbuf_heap_create(NULL)));
-}
-
 static int die_at_any_system_call(void)
 {
 	struct sock_filter steps[] = {

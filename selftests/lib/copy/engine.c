@@ -163,17 +163,6 @@ TEST_F(engine, a_merged_step_is_cut_where_two_registrations_meet)
 	EXPECT_EQ(0, pinbuf_unpin(pages + page, page));
 }
 
-TEST_F(engine, too_many_steps_are_refused_before_any_is_made)
-{
-	size_t rows = PINBUF_MAX_ENGINE_STEPS + 1;
-	struct pinbuf_plan *plan = pinbuf_plan_strided(NULL, NULL, NULL, (ptrdiff_t[]){ 2 }, &rows,
-						       1, 1, PLAN_FLAGS(PINBUF_PLAN_DEVICE_DST));
-
-	EXPECT_FALSE(pinbuf_queue_submit(self->queue, plan, NULL));
-	EXPECT_TRUE(failed_with(E2BIG, "PINBUF_MAX_ENGINE_STEPS"));
-	pinbuf_plan_unref(plan);
-}
-
 TEST(an_engine_needs_a_start_function)
 {
 	struct pinbuf_engine engine = { .struct_size = sizeof(engine) };

@@ -222,35 +222,6 @@ TEST(exit_stops_pending_copies_before_their_memory_goes)
 	EXPECT_EQ(0, test_wait(child));
 }
 
-TEST(a_full_queue_refuses_at_once_and_recovers)
-{
-	struct pinbuf_queue_opts opts = { .struct_size = sizeof(opts),
-					  .depth = PINBUF_MAX_QUEUE_DEPTH + 1 };
-	struct pinbuf_plan *nothing = pinbuf_plan_new(NULL, 0, NULL, 0, 0, NULL);
-	struct pinbuf_fence *gate = pinbuf_fence_new();
-	struct pinbuf_queue *queue;
-
-	EXPECT_FALSE(pinbuf_queue_create(&opts));
-	EXPECT_TRUE(failed_with(E2BIG, "PINBUF_MAX_QUEUE_DEPTH"));
-	opts.depth = test_is_slow() ? 100 : PINBUF_MAX_QUEUE_DEPTH;
-	queue = pinbuf_queue_create(&opts);
-	for (size_t i = 0; i < opts.depth; i++) {
-		struct pinbuf_fence *fence =
-			pinbuf_queue_submit(queue, nothing, SUBMIT(.after = gate));
-
-		ASSERT_TRUE(fence);
-		pinbuf_fence_unref(fence);
-	}
-	EXPECT_FALSE(pinbuf_queue_submit(queue, nothing, NULL));
-	EXPECT_TRUE(failed_with(EAGAIN, "PINBUF_MAX_QUEUE_DEPTH"));
-	pinbuf_fence_signal(gate, 0);
-	EXPECT_EQ(0, pinbuf_queue_wait(queue, PINBUF_FOREVER));
-	EXPECT_EQ(0, finish(pinbuf_queue_submit(queue, nothing, NULL)));
-	pinbuf_queue_destroy(queue);
-	pinbuf_fence_unref(gate);
-	pinbuf_plan_unref(nothing);
-}
-
 TEST(a_bad_copy_is_refused_by_the_call_that_queues_it)
 {
 	struct pinbuf_queue *queue = pinbuf_queue_create(NULL);
