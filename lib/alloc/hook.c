@@ -11,8 +11,6 @@
 #include "base/settings.h"
 #include "base/sized.h"
 
-#define MAX_ERRNO 4095
-
 struct pinbuf_hook {
 	struct pinbuf_hook_ops ops;
 	struct pinbuf_heap *heap;
@@ -101,7 +99,7 @@ static int call_attach(struct pinbuf_hook *hook, struct pb_span *span, uint64_t 
 	if (!err)
 		return 0;
 	return pb_fail(
-		err < 0 && err >= -MAX_ERRNO ? -err : EIO,
+		err < 0 && err >= -PB_MAX_ERRNO ? -err : EIO,
 		"a hook refused a region of %zu bytes: %m; check the limits of what it registers with",
 		region.size);
 }

@@ -7,6 +7,9 @@
 
 #include "base/util.h"
 
+/* The kernel's largest error number, which bounds what a user's callback may return. */
+#define PB_MAX_ERRNO 4095
+
 /* Sets errno to @code and the message, in which %m is @code's text. */
 __attribute__((__cold__)) pb_printf(2, 3) void pb_set_error(int code, const char *format, ...);
 

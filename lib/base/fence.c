@@ -13,7 +13,6 @@
 #include "base/lock.h"
 #include "base/ref.h"
 
-#define MAX_ERRNO 4095
 /* So large that no number of reads from the eventfd, a semaphore, makes it unreadable. */
 #define READY_COUNT (UINT64_MAX - 1)
 
@@ -183,7 +182,7 @@ int pinbuf_fence_signal(struct pinbuf_fence *fence, int status)
 
 	if (!fence)
 		return fail_no_fence();
-	if (status > 0 || status < -MAX_ERRNO)
+	if (status > 0 || status < -PB_MAX_ERRNO)
 		return pb_fail(EINVAL, "a fence's status cannot be %d; pass 0 or -errno", status);
 	if (fence->is_ours)
 		return pb_fail(

@@ -6,8 +6,6 @@
 #include "copy/job.h"
 #include "region/backing.h"
 
-#define MAX_ERRNO 4095
-
 static int fail_too_many_steps(void)
 {
 	return pb_fail(
@@ -82,7 +80,7 @@ static int start(struct pb_job *job, const struct pinbuf_engine *engine)
 
 	if (!err)
 		return 0;
-	if (err > 0 || err < -MAX_ERRNO || err == -EINPROGRESS)
+	if (err > 0 || err < -PB_MAX_ERRNO || err == -EINPROGRESS)
 		return pb_fail(
 			EIO,
 			"the engine's start returned %d; make it return 0 or an error as -errno",
