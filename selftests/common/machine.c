@@ -74,6 +74,11 @@ bool test_is_slow(void)
 	return TEST_SANITIZED || test_may_change_system() || getenv("PINBUF_TEST_EMULATOR");
 }
 
+bool test_on_debug_kernel(void)
+{
+	return variable_is("PINBUF_TEST_KERNEL", "debug");
+}
+
 int test_become_user(size_t memlock)
 {
 	const struct rlimit limit = { memlock, memlock };

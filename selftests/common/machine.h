@@ -33,6 +33,9 @@ bool test_kernel_at_least(int major, int minor);
 /* Whether all is slow, as in a guest or under a sanitizer: loops should then take fewer turns. */
 bool test_is_slow(void);
 
+/* Where all takes ten times as long as in another guest. */
+bool test_on_debug_kernel(void);
+
 /*
  * Gives up root, if the process has it, and sets RLIMIT_MEMLOCK. Call it before the library's
  * first allocation, as it also unsets PINBUF_REQUIRE. Returns 0 or -errno.

@@ -211,7 +211,7 @@ TEST_F(pinbuf, sysfs_agrees_with_the_device)
 
 TEST_F(pinbuf, mapped_regions_need_no_descriptors)
 {
-	const int count = on_debug_kernel() ? 200 : 10000;
+	const int count = test_on_debug_kernel() ? 200 : 10000;
 
 	ASSERT_EQ(0, setrlimit(RLIMIT_NOFILE, &(struct rlimit){ 16, 16 }));
 	for (int i = 0; i < count; i++)

@@ -253,7 +253,7 @@ static void view_split(uint64_t *state, struct view *view)
 {
 	const int advice[] = { MADV_DONTNEED, MADV_POPULATE_READ, MADV_COLD, MADV_PAGEOUT };
 	/* The last two trip an assertion of the core's under lockdep; see device.md. */
-	size_t choices = ARRAY_SIZE(advice) - (on_debug_kernel() ? 2 : 0);
+	size_t choices = ARRAY_SIZE(advice) - (test_on_debug_kernel() ? 2 : 0);
 	uint64_t first = RANDOM(view->size / PAGE), count = 1 + RANDOM(view->size / PAGE - first);
 	unsigned char *part = view->bytes + first * PAGE;
 

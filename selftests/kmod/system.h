@@ -34,12 +34,6 @@
 		tries > 0;                      \
 	})
 
-/* Where all takes ten times as long, and where there is time for that. */
-static inline bool on_debug_kernel(void)
-{
-	return !strcmp(getenv("PINBUF_TEST_KERNEL") ?: "", "debug");
-}
-
 /* The text is valid until the next call; it is empty if the file cannot be read. */
 static inline const char *read_text(const char *path)
 {

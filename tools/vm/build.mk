@@ -28,7 +28,10 @@ debug-kernel: packages
 	@tools/dev/install-packages bc bison flex libelf-dev
 	@tools/vm/fetch image debug >/dev/null
 
-check-deep: debug-kernel ## run the guests' tests, a fault sweep and stress on the debug kernel
+check-deep: debug-kernel ## fuzz, try the limits, and test, sweep and stress on the debug kernel
+	@tools/dev/install-packages clang libclang-rt-dev
+	@$(MAKE) -j$$(nproc) fuzz
+	@selftests/run --env host lib/limits
 	@PINBUF_TEST_DEEP=1 selftests/tools/guest.py DebugKernel
 	@selftests/run --env debug
 	@PINBUF_TEST_SEED=$${PINBUF_TEST_SEED:-random} PINBUF_TEST_SECONDS=$(STRESS_SECONDS) \

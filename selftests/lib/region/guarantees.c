@@ -206,7 +206,9 @@ TEST(more_than_the_machine_has_is_refused_without_a_kill)
 TEST(regions_need_no_descriptors)
 {
 	static struct pinbuf *bufs[10000];
-	size_t count = test_is_slow() ? 200 : ARRAY_SIZE(bufs);
+	/* Only guests have the device, so they take the time for it. */
+	bool briefly = test_uses_device() ? test_on_debug_kernel() : test_is_slow();
+	size_t count = briefly ? 200 : ARRAY_SIZE(bufs);
 	struct rlimit files = { count / 10, count / 10 };
 
 	ASSERT_EQ(0, setrlimit(RLIMIT_NOFILE, &files));
