@@ -68,7 +68,8 @@ static bool ignores_direct(int fd)
 #ifdef STATX_DIOALIGN
 	struct statx file;
 
-	if (!statx(fd, "", AT_EMPTY_PATH, STATX_DIOALIGN, &file))
+	/* qemu-user passes the mask on, but clears the fields from the mount's number on. */
+	if (!statx(fd, "", AT_EMPTY_PATH, STATX_DIOALIGN | STATX_MNT_ID, &file) && file.stx_mnt_id)
 		return (file.stx_mask & STATX_DIOALIGN) && !file.stx_dio_offset_align;
 #endif
 	return false;

@@ -55,7 +55,8 @@ int statx(int dirfd, const char *path, int flags, unsigned int mask, struct stat
 	int result = (int)syscall(SYS_statx, dirfd, path, flags, mask, buf);
 
 	if (faults.direct_is_ignored) {
-		buf->stx_mask |= STATX_DIOALIGN;
+		buf->stx_mask |= STATX_DIOALIGN | STATX_MNT_ID;
+		buf->stx_mnt_id = 1;
 		buf->stx_dio_offset_align = 0;
 	}
 	return result;
