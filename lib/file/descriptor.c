@@ -86,6 +86,13 @@ bool pb_descriptor_set_direct(struct pb_descriptor *descriptor, bool direct)
 	return true;
 }
 
+bool pb_descriptor_is_still_direct(struct pb_descriptor *descriptor)
+{
+	if (atomic_load(&descriptor->direct) && !(fcntl(descriptor->fd, F_GETFL) & O_DIRECT))
+		atomic_store(&descriptor->direct, false);
+	return atomic_load(&descriptor->direct);
+}
+
 bool pb_direct_was_refused(const struct pb_descriptor *descriptor, bool must_be_direct)
 {
 	/* It takes no device's memory, such as a mapped dma-buf. Only a buffered try can tell. */

@@ -260,7 +260,7 @@ static void run(struct reader *reader)
 int pb_read_ranges(struct pb_file *source, const struct pinbuf_file_read *reads, size_t count,
 		   struct pb_tally *tally)
 {
-	size_t block = atomic_load(&source->descriptor->direct) ? pb_page_size() : 1;
+	size_t block = pb_descriptor_is_still_direct(source->descriptor) ? pb_page_size() : 1;
 	struct pb_tally unused = { 0 };
 	struct reader reader = {
 		.source = source,

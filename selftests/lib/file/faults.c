@@ -220,6 +220,29 @@ TEST(refusal_that_one_lazy_buffer_met_binds_those_that_insist)
 	pinbuf_unref(strict);
 }
 
+TEST(refusal_that_a_forked_child_met_is_not_reported_as_direct)
+{
+	struct pinbuf_load_opts *opts =
+		LOAD(.mode = PINBUF_FILE_LAZY, .lazy_mode = PINBUF_FILE_DIRECT);
+	const char *path = test_file(1000, 0);
+	struct pinbuf *relaxed, *strict;
+	pid_t child;
+
+	NEED_DIRECT();
+	relaxed = pinbuf_load(path, 0, 1000, opts);
+	opts->flags = PINBUF_FILE_MUST_BE_DIRECT;
+	strict = pinbuf_load(path, 0, 1000, opts);
+	child = fork();
+	if (!child) {
+		faults.no_direct_transfers = true;
+		_exit(!consume_pattern(relaxed, 0, 1000));
+	}
+	EXPECT_EQ(0, test_wait(child));
+	EXPECT_EQ(-EOPNOTSUPP, pinbuf_fetch(strict));
+	EXPECT_TRUE(consume_pattern(relaxed, 0, 1000));
+	pinbuf_unref(strict);
+}
+
 TEST(direct_load_keeps_its_reads_in_flight_without_threads)
 {
 	const char *path = test_file(MiB(9), 0);
