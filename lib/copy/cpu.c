@@ -8,7 +8,7 @@
 #define STEPS_A_TURN 256
 
 struct pb_copy_tuning pb_copy_tuning = {
-	.large = 2 * PB_MIB,
+	.large = 4 * PB_MIB, /* below this, waking a worker can cost more than it saves */
 	.turn = 512 * PB_KIB,
 };
 
