@@ -238,7 +238,8 @@ static int serve(const struct work *work, const struct allocator *allocator, uns
 	char request;
 
 	if (allocator->symbol && !dlsym(RTLD_DEFAULT, allocator->symbol))
-		bench_fail("%s is missing; run tools/dev/install-packages", allocator->library);
+		bench_fail("%s is missing; run tools/dev/install-packages --bench",
+			   allocator->library);
 	if (allocator->release == xsmm_free)
 		libxsmm_init();
 	pthread_barrier_init(&barrier, NULL, threads + 1);

@@ -21,7 +21,10 @@ $(BENCH_CXX): $(O)/bench/%: tools/bench/%.cpp $(BENCH_HARNESS) $(LIB_A)
 
 bench-programs: $(LIB_SO) $(filter $(or $(BENCH_WANTED),%),$(BENCH_C) $(BENCH_CXX))
 
-bench: bench-programs ## run the benchmarks beside their peers; ROW=copy/2k picks some
+# Off Debian, the user installs the peers.
+bench: ## run the benchmarks beside their peers; ROW=copy/2k picks some
+	-@tools/dev/install-packages --bench
+	@$(MAKE) bench-programs
 	@tools/bench/run --build $(O) $(ROW)
 
 include $(filter-out tools/bench/build.mk,$(wildcard tools/bench/*.mk))
