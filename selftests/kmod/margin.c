@@ -65,8 +65,9 @@ TEST_F(pinbuf, the_movable_zone_is_no_part_of_the_margin)
 	int block = 1;
 
 	NEED_SYSTEM();
-	while (!online_block_as(block, "online_movable"))
-		ASSERT_LT(++block, 6);
+	while (block < 6 && !online_block_as(block, "online_movable"))
+		block++;
+	ASSERT_LT(block, 6);
 
 	EXPECT_EQ(PINBUF_REFUSED_MEMORY, fill_machine(self->device));
 	EXPECT_GE(movable_zone("nr_free_pages"), 2 * ENOUGH);

@@ -20,7 +20,9 @@ $(O)/kmod/%/sparse.ok: $(O)/kmod/%/pinbuf.ko
 	$(call say,SPARSE,$<)tools/vm/build-module $* $(@D) C=2 && touch $@
 
 STRESS_SECONDS ?= 1200
-MODULE_TESTS := $(patsubst %.c,$(O)/%,$(wildcard selftests/kmod/*.c))
+
+# Coverage is measured in one guest, so it leaves out the programs that ask for their own.
+MODULE_TESTS := $(patsubst %.c,$(O)/%,$(shell grep -L 'selftest:.* vm=' selftests/kmod/*.c))
 
 .PHONY: check-deep coverage-module debug-kernel
 

@@ -252,8 +252,9 @@ TEST(a_release_wakes_those_who_wait)
 	ASSERT_EQ(0, pinbuf_region_of(pinbuf_slots_data(pool, 0), &region));
 	bell = (atomic_uint *)((char *)region.base + region.size - 64);
 	ASSERT_EQ(0, pinbuf_slots_acquire(pool, 0));
-	while (!*bell)
-		ASSERT_EQ(-ETIMEDOUT, pinbuf_slots_acquire(pool, MILLISECONDS(1)));
+	while (!*bell && pinbuf_slots_acquire(pool, MILLISECONDS(1)) == -ETIMEDOUT)
+		continue;
+	ASSERT_NE(0, atomic_load(bell));
 
 	sleeper = peer_start(sleep_on_bell, bell);
 	ASSERT_EQ(0, receive_number(sleeper.socket));
