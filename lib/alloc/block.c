@@ -14,8 +14,8 @@ size_t pb_pick_alignment(size_t alignment, size_t size)
 	if (!alignment && size && !(size % PB_PAGE)) {
 		size_t page = pb_page_size();
 
-		if (page == PB_PAGE && !pb_read(&pb_pages_match_system))
-			pb_write(&pb_pages_match_system, true);
+		if (page == PB_PAGE && !pb_load(&pb_pages_match_system))
+			pb_store(&pb_pages_match_system, true);
 		if (!(size & (page - 1)))
 			return page;
 	}
@@ -69,7 +69,7 @@ static pb_inline void end_visit(struct visit *visit)
 	if (visit->counts->live >= drift || visit->counts->live <= -drift)
 		pb_counts_fold(visit->counts, visit->heap);
 	pb_leave(visit->self);
-	if (unlikely(pb_read(&visit->heap->unsettled)))
+	if (unlikely(pb_load(&visit->heap->unsettled)))
 		pb_settle(visit->heap);
 }
 
@@ -197,14 +197,14 @@ void *pb_block_alloc_filled(struct pinbuf_heap *heap, size_t alignment,
 void pb_block_recycle(void *base, uint64_t word)
 {
 	struct pb_page *page = pb_page_at(base);
-	unsigned int use = pb_read(&page->use);
+	unsigned int use = pb_load(&page->use);
 	struct pb_cache *cache;
 	struct visit visit;
 
 	pb_debug_free(base, pb_word_size(word));
 	begin_visit(&visit, pb_span_at(base)->heap);
 	pb_count_free(visit.counts, pb_word_size(word));
-	cache = pb_read(&page->cache) == PB_NO_CACHE ? NULL : visit.cache;
+	cache = pb_load(&page->cache) == PB_NO_CACHE ? NULL : visit.cache;
 	if (pb_use_is_slab(use))
 		pb_cache_give_small(cache, use,
 				    (struct pb_slot){ base, pb_slab_state(page, base) });
@@ -216,17 +216,17 @@ void pb_block_recycle(void *base, uint64_t word)
 static bool resize(char *base, struct pb_state *state, uint64_t word, size_t size)
 {
 	struct pb_page *page = pb_page_at(base);
-	unsigned int use = pb_read(&page->use);
+	unsigned int use = pb_load(&page->use);
 	size_t pages = pb_pages_for(size);
 
 	/* A retired span has lost its guarantee, or is shared with another process. */
-	if (pb_read(&page->cache) == PB_NO_CACHE)
+	if (pb_load(&page->cache) == PB_NO_CACHE)
 		return false;
 	if (pb_use_is_slab(use))
 		return size <= pb_class_size(use) && pb_state_resize(state, word, size);
 
 	/* The block never claims more than its extent: that grows first, and shrinks last. */
-	if (pages > pb_read(&page->length))
+	if (pages > pb_load(&page->length))
 		return pb_extent_resize(base, pages) && pb_state_resize(state, word, size);
 	return pb_state_resize(state, word, size);
 }
@@ -270,7 +270,7 @@ struct pb_state *pb_block_state(const void *ptr)
 
 	if (!page)
 		return NULL;
-	use = pb_read(&page->use);
+	use = pb_load(&page->use);
 	if (pb_use_is_slab(use))
 		return pb_slab_state(page, ptr);
 	if (use == PB_USE_POOL)

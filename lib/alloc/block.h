@@ -21,7 +21,7 @@ static pb_inline size_t pb_plain_alignment(size_t alignment, size_t size)
 	if (!alignment) {
 		if (likely(size % PB_PAGE) || !size)
 			return PB_MIN_ALIGNMENT;
-		return pb_read(&pb_pages_match_system) ? PB_PAGE : 0;
+		return pb_load(&pb_pages_match_system) ? PB_PAGE : 0;
 	}
 	if (unlikely(alignment > PB_PAGE || (alignment & (alignment - 1))))
 		return 0;

@@ -17,7 +17,7 @@
 static void set_budget(struct pb_cache *cache)
 {
 	const struct pinbuf_heap *heap = cache->heap;
-	size_t share = pb_read(&heap->used_pages) / BUDGET_SHARE / pb_read(&heap->caches);
+	size_t share = pb_load(&heap->used_pages) / BUDGET_SHARE / pb_load(&heap->caches);
 
 	cache->budget = pb_min(pb_max(share, LEAST_BUDGET), MOST_BUDGET);
 }
@@ -103,7 +103,7 @@ static void evict(struct pb_cache *cache, size_t keep)
 
 		cache->cursor = next_length(cache);
 		extent = pb_cache_pop_extent(cache, cache->cursor);
-		pb_write(&pb_page_at(extent)->next, chain);
+		pb_store(&pb_page_at(extent)->next, chain);
 		chain = extent;
 	}
 	if (chain)
@@ -113,7 +113,7 @@ static void evict(struct pb_cache *cache, size_t keep)
 void pb_cache_give_extent(struct pb_cache *cache, char *extent)
 {
 	struct pb_page *page = pb_page_at(extent);
-	size_t pages = pb_read(&page->length);
+	size_t pages = pb_load(&page->length);
 
 	if (!cache || pages > PB_CACHED_PAGES) {
 		pb_extent_give(extent);

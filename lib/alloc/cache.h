@@ -59,7 +59,7 @@ static inline char *pb_cache_pop_extent(struct pb_cache *cache, size_t pages)
 		return NULL;
 	pages += (size_t)__builtin_ctzll(longer);
 	extent = cache->extents[pages];
-	next = pb_read(&pb_page_at(extent)->next);
+	next = pb_load(&pb_page_at(extent)->next);
 	cache->extents[pages] = next;
 	cache->used_lengths[pages / 64] &= ~((uint64_t)!next << pages % 64);
 	cache->pages -= pages;
@@ -69,7 +69,7 @@ static inline char *pb_cache_pop_extent(struct pb_cache *cache, size_t pages)
 static inline void pb_cache_push_extent(struct pb_cache *cache, char *extent, struct pb_page *page,
 					size_t pages)
 {
-	pb_write(&page->next, cache->extents[pages]);
+	pb_store(&page->next, cache->extents[pages]);
 	cache->extents[pages] = extent;
 	cache->used_lengths[pages / 64] |= 1ULL << pages % 64;
 	cache->pages += pages;

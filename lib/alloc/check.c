@@ -20,12 +20,12 @@ static bool holds(struct audit *audit, bool condition, const char *rule)
 static void check_slab(struct audit *audit, const char *extent, size_t pages)
 {
 	struct pb_page *first = pb_page_at(extent);
-	struct pb_slab *slab = pb_slab_of(pb_read(&first->carving));
-	unsigned int use = pb_read(&first->use);
-	bool open = pb_read(&first->cache) != PB_NO_CACHE;
+	struct pb_slab *slab = pb_slab_of(pb_load(&first->carving));
+	unsigned int use = pb_load(&first->use);
+	bool open = pb_load(&first->cache) != PB_NO_CACHE;
 
 	holds(audit,
-	      pb_read(&slab->base) == extent && pb_read(&slab->class) == use &&
+	      pb_load(&slab->base) == extent && pb_load(&slab->class) == use &&
 		      pages == pb_slab_pages(use),
 	      "a slab's record matches its extent");
 	holds(audit, pb_list_empty(&slab->link) != (open && slab->vacant),
@@ -33,7 +33,7 @@ static void check_slab(struct audit *audit, const char *extent, size_t pages)
 	holds(audit, (unsigned int)__builtin_popcountll(slab->vacant) < pb_class_slots(use),
 	      "an empty slab is given back");
 	for (uint64_t bits = slab->vacant; bits; bits &= bits - 1)
-		holds(audit, !pb_read(&slab->states[__builtin_ctzll(bits)].word),
+		holds(audit, !pb_load(&slab->states[__builtin_ctzll(bits)].word),
 		      "a vacant slot is not live");
 }
 
@@ -49,13 +49,13 @@ static void check_gap(struct tiling *tiling, const struct pb_span *span, const c
 	size_t pages = (size_t)(end - tiling->at) / PB_PAGE;
 
 	if (!holds(tiling->audit, tiling->at <= end, "extents do not overlap") || !pages ||
-	    pb_read(&span->retired))
+	    pb_load(&span->retired))
 		return;
 	first = pb_page_at(tiling->at);
 	last = pb_page_at(end - PB_PAGE);
 	holds(tiling->audit,
-	      pb_read(&first->use) == PB_USE_FREE && pb_read(&first->length) == pages &&
-		      pb_read(&last->use) == PB_USE_FREE && pb_read(&last->length) == pages,
+	      pb_load(&first->use) == PB_USE_FREE && pb_load(&first->length) == pages &&
+		      pb_load(&last->use) == PB_USE_FREE && pb_load(&last->length) == pages,
 	      "what lies between extents in use is one free extent, tagged at both ends");
 	tiling->audit->free_extents++;
 }
@@ -63,16 +63,16 @@ static void check_gap(struct tiling *tiling, const struct pb_span *span, const c
 static int check_extent(struct pb_span *span, char *extent, void *context)
 {
 	struct pb_page *page = pb_page_at(extent);
-	uint64_t word = pb_read(&page->state.word);
-	size_t pages = pb_read(&page->length);
+	uint64_t word = pb_load(&page->state.word);
+	size_t pages = pb_load(&page->length);
 	struct tiling *tiling = context;
 
 	check_gap(tiling, span, extent);
 	holds(tiling->audit,
-	      pb_read(&page->cache) == (pb_read(&span->retired) ? PB_NO_CACHE : span->heap->id),
+	      pb_load(&page->cache) == (pb_load(&span->retired) ? PB_NO_CACHE : span->heap->id),
 	      "only the blocks of a retired span bypass their heap's caches");
 	holds(tiling->audit, pb_word_size(word) <= pages * PB_PAGE, "a block fits its extent");
-	if (pb_use_is_slab(pb_read(&page->use)))
+	if (pb_use_is_slab(pb_load(&page->use)))
 		check_slab(tiling->audit, extent, pages);
 	tiling->at = extent + pages * PB_PAGE;
 	tiling->used_pages += pages;
@@ -91,7 +91,7 @@ static void check_span(struct audit *audit, struct pb_span *span)
 	holds(audit, tiling.used_pages == span->used_pages, "a span counts its pages in use");
 
 	audit->used_pages += span->used_pages;
-	if (pb_read(&span->retired))
+	if (pb_load(&span->retired))
 		return;
 	audit->open_bytes += pb_span_size(span);
 	if (!span->used_pages && !span->reserved)
@@ -111,11 +111,11 @@ static void check_bins(struct audit *audit, const struct pinbuf_heap *heap)
 			struct pb_page *page = pb_page_at(extent);
 
 			holds(audit,
-			      pb_bin_of(pb_read(&page->length)) == bin &&
-				      pb_read(&page->prev) == prev,
+			      pb_bin_of(pb_load(&page->length)) == bin &&
+				      pb_load(&page->prev) == prev,
 			      "a free extent is linked into the bin of its length");
 			prev = extent;
-			extent = pb_read(&page->next);
+			extent = pb_load(&page->next);
 		}
 	}
 	holds(audit, count == audit->free_extents, "the bins hold every free extent, and no other");
@@ -127,7 +127,7 @@ static void check_cache(struct audit *audit, const struct pb_cache *cache)
 
 	for (unsigned int i = 1; i <= PB_CLASSES; i++)
 		for (uint32_t depth = 0; depth < cache->depths[i]; depth++)
-			holds(audit, !pb_read(&cache->stacks[i][depth].state->word),
+			holds(audit, !pb_load(&cache->stacks[i][depth].state->word),
 			      "a cached slot is not live");
 	for (size_t length = 1; length <= PB_CACHED_PAGES; length++) {
 		for (char *extent = cache->extents[length]; extent && pages <= cache->pages;
@@ -135,9 +135,9 @@ static void check_cache(struct audit *audit, const struct pb_cache *cache)
 			struct pb_page *page = pb_page_at(extent);
 
 			holds(audit,
-			      pb_read(&page->length) == length && !pb_read(&page->state.word),
+			      pb_load(&page->length) == length && !pb_load(&page->state.word),
 			      "a cached extent has its chain's length, and is not live");
-			extent = pb_read(&page->next);
+			extent = pb_load(&page->next);
 		}
 	}
 	holds(audit, pages == cache->pages, "a cache counts its pages");
@@ -156,7 +156,7 @@ static const char *check_heap(struct pinbuf_heap *heap)
 		if (thread->caches[heap->id])
 			check_cache(&audit, thread->caches[heap->id]);
 	holds(&audit,
-	      audit.used_pages == pb_read(&heap->used_pages) &&
+	      audit.used_pages == pb_load(&heap->used_pages) &&
 		      audit.open_bytes == heap->open_bytes &&
 		      audit.idle_bytes == heap->idle_bytes && audit.held == heap->holdings.held,
 	      "a heap's sums are those of its spans");

@@ -7,7 +7,7 @@ struct pb_radix pb_pages;
 
 static size_t length_of(const char *extent)
 {
-	return pb_read(&pb_page_at(extent)->length);
+	return pb_load(&pb_page_at(extent)->length);
 }
 
 static void bin_insert(struct pinbuf_heap *heap, char *extent, size_t pages)
@@ -17,14 +17,14 @@ static void bin_insert(struct pinbuf_heap *heap, char *extent, size_t pages)
 	size_t bin = pb_bin_of(pages);
 	char *next = heap->bins[bin];
 
-	pb_write(&last->length, (uint32_t)pages);
-	pb_write(&last->use, PB_USE_FREE);
-	pb_write(&first->length, (uint32_t)pages);
-	pb_write(&first->use, PB_USE_FREE);
-	pb_write(&first->prev, NULL);
-	pb_write(&first->next, next);
+	pb_store(&last->length, (uint32_t)pages);
+	pb_store(&last->use, PB_USE_FREE);
+	pb_store(&first->length, (uint32_t)pages);
+	pb_store(&first->use, PB_USE_FREE);
+	pb_store(&first->prev, NULL);
+	pb_store(&first->next, next);
 	if (next)
-		pb_write(&pb_page_at(next)->prev, extent);
+		pb_store(&pb_page_at(next)->prev, extent);
 	heap->bins[bin] = extent;
 	heap->used_bins[bin / 64] |= 1ULL << bin % 64;
 	heap->used_words |= 1U << bin / 64;
@@ -34,23 +34,23 @@ static void bin_insert(struct pinbuf_heap *heap, char *extent, size_t pages)
 static size_t bin_remove(struct pinbuf_heap *heap, char *extent)
 {
 	struct pb_page *first = pb_page_at(extent);
-	size_t pages = pb_read(&first->length);
-	char *prev = pb_read(&first->prev);
-	char *next = pb_read(&first->next);
+	size_t pages = pb_load(&first->length);
+	char *prev = pb_load(&first->prev);
+	char *next = pb_load(&first->next);
 	size_t bin = pb_bin_of(pages);
 
 	if (next)
-		pb_write(&pb_page_at(next)->prev, prev);
+		pb_store(&pb_page_at(next)->prev, prev);
 	if (prev) {
-		pb_write(&pb_page_at(prev)->next, next);
+		pb_store(&pb_page_at(prev)->next, next);
 	} else {
 		heap->bins[bin] = next;
 		heap->used_bins[bin / 64] &= ~((uint64_t)!next << bin % 64);
 		heap->used_words &= ~((uint32_t)!heap->used_bins[bin / 64] << bin / 64);
 	}
-	pb_write(&first->state.word, 0);
-	pb_write(&first->use, PB_USE_PLAIN);
-	pb_write(&pb_page_at(extent + (pages - 1) * PB_PAGE)->use, PB_USE_PLAIN);
+	pb_store(&first->state.word, 0);
+	pb_store(&first->use, PB_USE_PLAIN);
+	pb_store(&pb_page_at(extent + (pages - 1) * PB_PAGE)->use, PB_USE_PLAIN);
 	return pages;
 }
 
@@ -85,7 +85,7 @@ static char *find_fit(const struct pinbuf_heap *heap, size_t pages, size_t align
 		for (size_t tried = 0; extent && tried < patience; tried++) {
 			if (length_of(extent) >= pages + pages_to_align(extent, alignment))
 				return extent;
-			extent = pb_read(&pb_page_at(extent)->next);
+			extent = pb_load(&pb_page_at(extent)->next);
 		}
 	}
 	return NULL;
@@ -96,7 +96,7 @@ static void flip_start(struct pb_span *span, const char *extent)
 	size_t page = (size_t)(extent - span->base) >> PB_PAGE_SHIFT;
 	_Atomic(uint64_t) *word = &span->starts[page / 64];
 
-	pb_write(word, pb_read(word) ^ 1ULL << page % 64);
+	pb_store(word, pb_load(word) ^ 1ULL << page % 64);
 }
 
 bool pb_heap_is_too_idle(const struct pinbuf_heap *heap)
@@ -130,15 +130,15 @@ static void count_taken(struct pb_span *span, size_t pages)
 	if (unlikely(!span->used_pages))
 		unlist_as_idle(span);
 	span->used_pages += pages;
-	pb_write(&span->heap->used_pages, pb_read(&span->heap->used_pages) + pages);
+	pb_store(&span->heap->used_pages, pb_load(&span->heap->used_pages) + pages);
 }
 
 static pb_inline void mark_taken(struct pb_span *span, char *extent, size_t pages)
 {
 	struct pb_page *page = pb_page_at(extent);
 
-	pb_write(&page->length, (uint32_t)pages);
-	pb_write(&page->cache, (uint16_t)span->heap->id);
+	pb_store(&page->length, (uint32_t)pages);
+	pb_store(&page->cache, (uint16_t)span->heap->id);
 	flip_start(span, extent);
 	count_taken(span, pages);
 }
@@ -170,7 +170,7 @@ unlock:
 
 static bool is_free(const char *page)
 {
-	return pb_read(&pb_page_at(page)->use) == PB_USE_FREE;
+	return pb_load(&pb_page_at(page)->use) == PB_USE_FREE;
 }
 
 static void release_pages(struct pb_span *span, char *start, size_t pages)
@@ -179,11 +179,11 @@ static void release_pages(struct pb_span *span, char *start, size_t pages)
 	char *end = start + pages * PB_PAGE;
 
 	span->used_pages -= pages;
-	pb_write(&heap->used_pages, pb_read(&heap->used_pages) - pages);
-	if (unlikely(pb_read(&span->retired))) {
+	pb_store(&heap->used_pages, pb_load(&heap->used_pages) - pages);
+	if (unlikely(pb_load(&span->retired))) {
 		if (!span->used_pages) {
 			pb_list_add(&span->empty_link, &heap->dead);
-			pb_write(&heap->unsettled, true);
+			pb_store(&heap->unsettled, true);
 		}
 		return;
 	}
@@ -199,7 +199,7 @@ static void release_pages(struct pb_span *span, char *start, size_t pages)
 	if (unlikely(!span->used_pages)) {
 		list_as_idle(span);
 		if (pb_heap_is_too_idle(heap))
-			pb_write(&heap->unsettled, true);
+			pb_store(&heap->unsettled, true);
 	}
 }
 
@@ -223,7 +223,7 @@ void pb_extent_give_chain(struct pinbuf_heap *heap, char *first)
 {
 	pb_lock(&heap->lock);
 	while (first) {
-		char *next = pb_read(&pb_page_at(first)->next);
+		char *next = pb_load(&pb_page_at(first)->next);
 
 		give(pb_span_at(first), first);
 		first = next;
@@ -256,7 +256,7 @@ bool pb_extent_resize(char *extent, size_t pages)
 	else if (pages > length)
 		resized = extend(span, extent + length * PB_PAGE, pages - length);
 	if (resized)
-		pb_write(&pb_page_at(extent)->length, (uint32_t)pages);
+		pb_store(&pb_page_at(extent)->length, (uint32_t)pages);
 	pb_unlock(&span->heap->lock);
 	return resized;
 }
@@ -300,8 +300,8 @@ void pb_extent_drop_retired(struct pinbuf_heap *heap)
 		char *next;
 
 		for (char *extent = heap->bins[bin]; extent; extent = next) {
-			next = pb_read(&pb_page_at(extent)->next);
-			if (pb_read(&pb_span_at(extent)->retired))
+			next = pb_load(&pb_page_at(extent)->next);
+			if (pb_load(&pb_span_at(extent)->retired))
 				bin_remove(heap, extent);
 		}
 	}
@@ -312,7 +312,7 @@ int pb_extents_in_use(struct pb_span *span,
 		      void *context)
 {
 	for (size_t word = 0; word * 64 * PB_PAGE < pb_span_size(span); word++) {
-		for (uint64_t bits = pb_read(&span->starts[word]); bits; bits &= bits - 1) {
+		for (uint64_t bits = pb_load(&span->starts[word]); bits; bits &= bits - 1) {
 			size_t page = word * 64 + (size_t)__builtin_ctzll(bits);
 			int result = visit(span, span->base + page * PB_PAGE, context);
 

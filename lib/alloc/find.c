@@ -8,17 +8,17 @@
 
 static bool starts_at(const struct pb_span *span, size_t page)
 {
-	return pb_read(&span->starts[page / 64]) >> page % 64 & 1;
+	return pb_load(&span->starts[page / 64]) >> page % 64 & 1;
 }
 
 /* The last start at or before @page, looking back no further than word @floor; or SIZE_MAX. */
 static size_t start_before(const struct pb_span *span, size_t page, size_t floor)
 {
 	size_t word = page / 64;
-	uint64_t bits = pb_read(&span->starts[word]) & (UINT64_MAX >> (63 - page % 64));
+	uint64_t bits = pb_load(&span->starts[word]) & (UINT64_MAX >> (63 - page % 64));
 
 	while (!bits && word > floor)
-		bits = pb_read(&span->starts[--word]);
+		bits = pb_load(&span->starts[--word]);
 	return bits ? word * 64 + pb_log2(bits) : SIZE_MAX;
 }
 
@@ -30,21 +30,21 @@ static size_t find_start(struct pb_span *span, size_t page)
 	if (start != SIZE_MAX)
 		return start;
 	/* Deep inside a large block, only the first lookup pays for the long way back. */
-	start = pb_read(&span->hints[chunk]);
+	start = pb_load(&span->hints[chunk]);
 	if (starts_at(span, start) &&
-	    page - start < pb_read(&pb_page_at(span->base + start * PB_PAGE)->length))
+	    page - start < pb_load(&pb_page_at(span->base + start * PB_PAGE)->length))
 		return start;
 	start = start_before(span, page, 0);
 	if (start != SIZE_MAX)
-		pb_write(&span->hints[chunk], (uint32_t)start);
+		pb_store(&span->hints[chunk], (uint32_t)start);
 	return start;
 }
 
 static bool find_in_slab(struct pb_slab *slab, const char *ptr, struct pb_block *block)
 {
-	unsigned int class = pb_read(&slab->class);
+	unsigned int class = pb_load(&slab->class);
 	size_t size = pb_class_size(class);
-	char *base = pb_read(&slab->base);
+	char *base = pb_load(&slab->base);
 	size_t offset = (uintptr_t)ptr - (uintptr_t)base;
 	size_t index;
 
@@ -97,8 +97,8 @@ static int walk_extent(struct pb_span *span, char *extent, void *context)
 
 	/* The visitor may free the last block, and the record may then serve another slab. */
 	slab = pb_slab_of(carving);
-	for (size_t i = 0; !result && pb_read(&slab->base) == extent; i++) {
-		unsigned int class = pb_read(&slab->class);
+	for (size_t i = 0; !result && pb_load(&slab->base) == extent; i++) {
+		unsigned int class = pb_load(&slab->class);
 
 		if (i >= pb_class_slots(class))
 			break;

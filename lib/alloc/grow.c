@@ -38,7 +38,7 @@ static bool waited_for_grower(struct pinbuf_heap *heap)
 	if (!atomic_exchange(&heap->growing, true))
 		return false;
 	for (int i = 0; i < GROWER_PATIENCE; i++) {
-		if (!pb_read(&heap->growing))
+		if (!pb_load(&heap->growing))
 			return true;
 		pb_back_off(&rounds);
 	}

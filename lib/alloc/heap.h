@@ -92,7 +92,7 @@ struct pb_span {
 	bool dedicated; /* one buffer's own: it is not cut up, and has no area */
 	_Atomic(uint32_t)
 		*hints; /* for each 2 MiB, the page where a lookup last found its extent */
-	struct pb_retiree retiree;
+	struct pb_deferred deferred;
 
 	/* Under the allocator lock. */
 	struct pb_list link;

@@ -24,7 +24,7 @@ struct pb_binding {
 	_Atomic(struct pb_binding *) next;
 	struct pinbuf_hook *hook;
 	uint64_t cookie;
-	struct pb_retiree retiree;
+	struct pb_deferred deferred;
 };
 
 struct call {
@@ -80,7 +80,7 @@ static struct pb_binding *binding_of(struct pb_span *span, const struct pinbuf_h
 
 static bool is_hook_pinned(struct pb_span *span)
 {
-	for (struct pb_binding *at = pb_read(&span->bindings); at; at = pb_read(&at->next))
+	for (struct pb_binding *at = pb_load(&span->bindings); at; at = pb_load(&at->next))
 		if (pins(at->hook))
 			return true;
 	return false;
@@ -123,16 +123,16 @@ static int attach(struct pinbuf_hook *hook, struct pb_span *span)
 	}
 
 	binding->hook = hook;
-	pb_write(&binding->next, pb_read(&span->bindings));
+	pb_store(&binding->next, pb_load(&span->bindings));
 	pb_publish(&span->bindings, binding);
 	if (pins(hook))
 		pb_region_set_hook_pinned(span->region, true);
 	return 0;
 }
 
-static void reclaim(struct pb_retiree *retiree)
+static void reclaim(struct pb_deferred *deferred)
 {
-	free(container_of(retiree, struct pb_binding, retiree));
+	free(container_of(deferred, struct pb_binding, deferred));
 }
 
 /* Needs the allocator lock, and drops it for the callback. If the span @stays, it may be locked. */
@@ -143,9 +143,9 @@ static void detach(struct pb_binding *binding, struct pb_span *span, bool stays)
 	struct call call = { hook->heap, calls };
 	struct pinbuf_region_info region;
 
-	while (pb_read(link) != binding)
-		link = &pb_read(link)->next;
-	pb_publish(link, pb_read(&binding->next));
+	while (pb_load(link) != binding)
+		link = &pb_load(link)->next;
+	pb_publish(link, pb_load(&binding->next));
 	if (stays && pins(hook) && !is_hook_pinned(span))
 		pb_region_set_hook_pinned(span->region, false);
 	pb_alloc_unlock();
@@ -156,7 +156,7 @@ static void detach(struct pb_binding *binding, struct pb_span *span, bool stays)
 		hook->ops.detach(hook->ops.context, &region, binding->cookie);
 		calls = call.outer;
 	}
-	pb_retire(&binding->retiree, reclaim);
+	pb_grace_defer(&binding->deferred, reclaim);
 	pb_alloc_lock();
 	hook->users--;
 }
@@ -190,8 +190,8 @@ int pb_hooks_attach_and_lock(struct pb_span *span, bool needs_pin)
 void pb_hooks_detach(struct pb_span *span)
 {
 	pb_alloc_lock();
-	while (pb_read(&span->bindings))
-		detach(pb_read(&span->bindings), span, false);
+	while (pb_load(&span->bindings))
+		detach(pb_load(&span->bindings), span, false);
 	pb_alloc_unlock();
 }
 
@@ -294,7 +294,7 @@ int pinbuf_hook_remove(struct pinbuf_hook *hook)
 int pinbuf_hook_cookie(const struct pinbuf_hook *hook, const void *ptr, uint64_t *cookie,
 		       size_t *offset)
 {
-	unsigned int ticket = pb_read_begin();
+	unsigned int ticket = pb_grace_enter();
 	struct pb_area *area = pb_area_at(ptr);
 	struct pb_region *region = area ? area->region : pb_region_find(ptr);
 	struct pb_span *span = region ? pb_acquire(&region->user) : NULL;
@@ -304,7 +304,7 @@ int pinbuf_hook_cookie(const struct pinbuf_hook *hook, const void *ptr, uint64_t
 		*cookie = binding->cookie;
 	if (binding && offset)
 		*offset = (size_t)((const char *)ptr - span->base);
-	pb_read_end(ticket);
+	pb_grace_leave(ticket);
 
 	if (!binding)
 		return pb_fail_quickly(
@@ -322,7 +322,7 @@ void pb_hooks_drop_in_child(struct pinbuf_heap *heap)
 		struct pb_binding *binding = atomic_exchange(&span->bindings, NULL);
 
 		while (binding) {
-			struct pb_binding *next = pb_read(&binding->next);
+			struct pb_binding *next = pb_load(&binding->next);
 
 			free(binding);
 			binding = next;

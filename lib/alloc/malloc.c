@@ -81,7 +81,7 @@ static bool find(const void *ptr, struct found *found)
 	found->state = pb_block_state(ptr);
 	found->word = found->state ? pb_acquire(&found->state->word) : 0;
 	if (found->word & PB_LIVE) {
-		bool in_pool = pb_read(&pb_page_at(ptr)->use) == PB_USE_POOL;
+		bool in_pool = pb_load(&pb_page_at(ptr)->use) == PB_USE_POOL;
 
 		found->kind = in_pool ? PINBUF_KIND_SCRATCH : PINBUF_KIND_HEAP;
 		return true;
@@ -128,7 +128,7 @@ static pb_noinline int free_slowly(void *ptr)
 	if (!ptr)
 		return 0;
 	/* A second free at the same moment must not take the books away under this one. */
-	ticket = pb_read_begin();
+	ticket = pb_grace_enter();
 	if (find(ptr, &found)) {
 		if (found.kind == PINBUF_KIND_HEAP)
 			err = pb_block_free(found.state, pb_block_recycle, ptr);
@@ -137,7 +137,7 @@ static pb_noinline int free_slowly(void *ptr)
 		else
 			err = pb_block_free(found.state, pb_plugged_recycle, found.plugged);
 	}
-	pb_read_end(ticket);
+	pb_grace_leave(ticket);
 	return err ? refuse(ptr) : 0;
 }
 
@@ -150,7 +150,7 @@ static pb_noinline int recycle(void *ptr, uint64_t word)
 static pb_inline struct pb_cache *enter_cache(struct pb_thread *self, struct pb_page *page)
 {
 	/* Read inside the section, since retiring a span changes it. */
-	return pb_try_enter(self) ? self->caches[pb_read(&page->cache)] : NULL;
+	return pb_try_enter(self) ? self->caches[pb_load(&page->cache)] : NULL;
 }
 
 static pb_inline int free_small(void *ptr, struct pb_page *page, unsigned int class)
@@ -180,7 +180,7 @@ static pb_inline int free_small(void *ptr, struct pb_page *page, unsigned int cl
 static pb_inline int free_extent(void *ptr, struct pb_page *page)
 {
 	uint64_t word = likely(!((uintptr_t)ptr % PB_PAGE)) ? pb_state_clear(&page->state) : 0;
-	size_t pages = pb_read(&page->length);
+	size_t pages = pb_load(&page->length);
 	struct pb_thread *self = pb_self;
 	struct pb_cache *cache;
 
@@ -207,7 +207,7 @@ int pinbuf_free(void *ptr)
 
 	if (unlikely(!page))
 		return free_slowly(ptr);
-	use = pb_read(&page->use);
+	use = pb_load(&page->use);
 	if (likely(pb_use_is_slab(use)))
 		return free_small(ptr, page, use);
 	if (use != PB_USE_POOL)
@@ -273,11 +273,11 @@ void *pinbuf_realloc(void *ptr, size_t size)
 
 size_t pinbuf_usable_size(const void *ptr)
 {
-	unsigned int ticket = pb_read_begin();
+	unsigned int ticket = pb_grace_enter();
 	struct found found;
 	size_t size = find(ptr, &found) ? pb_word_size(found.word) : 0;
 
-	pb_read_end(ticket);
+	pb_grace_leave(ticket);
 	return size;
 }
 

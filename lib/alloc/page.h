@@ -61,7 +61,7 @@ static inline struct pb_page *pb_page_lookup(const void *ptr)
 /* For an address in a heap. */
 static inline struct pb_page *pb_page_at(const void *ptr)
 {
-	return pb_page_in(pb_read(&pb_pages.leaves[(uintptr_t)ptr >> PB_LEAF_SHIFT]), ptr);
+	return pb_page_in(pb_load(&pb_pages.leaves[(uintptr_t)ptr >> PB_LEAF_SHIFT]), ptr);
 }
 
 static inline size_t pb_pages_for(size_t size)

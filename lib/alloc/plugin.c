@@ -40,8 +40,8 @@ int pinbuf_set_allocator(enum pinbuf_role role, const struct pinbuf_allocator *a
 	pb_alloc_lock();
 	allocators[role] = ours;
 	has_default = is_set(&allocators[PINBUF_ROLE_DEFAULT]);
-	pb_write(&pb_roles_plugged[PINBUF_ROLE_DEFAULT], has_default);
-	pb_write(&pb_roles_plugged[PINBUF_ROLE_SCRATCH],
+	pb_store(&pb_roles_plugged[PINBUF_ROLE_DEFAULT], has_default);
+	pb_store(&pb_roles_plugged[PINBUF_ROLE_SCRATCH],
 		 has_default || is_set(&allocators[PINBUF_ROLE_SCRATCH]));
 	pb_alloc_unlock();
 	return 0;
@@ -101,7 +101,7 @@ void *pb_plugged_new(const struct pinbuf_allocator *allocator, size_t alignment,
 	base += alignment - ((uintptr_t)base & (alignment - 1));
 	plugged->loose.block.base = base;
 	plugged->loose.block.kind = PINBUF_KIND_PLUGGED;
-	pb_write(&plugged->loose.state.word, pb_live_word(size, alignment));
+	pb_store(&plugged->loose.state.word, pb_live_word(size, alignment));
 	pb_loose_add(&plugged->loose);
 	return base;
 }

@@ -18,7 +18,7 @@ extern atomic_bool pb_roles_plugged[2];
 
 static inline bool pb_is_plugged(enum pinbuf_role role)
 {
-	return pb_read(&pb_roles_plugged[role]);
+	return pb_load(&pb_roles_plugged[role]);
 }
 
 /* False if nothing is plugged in after all. Otherwise *@ptr is the block, or NULL with errno. */

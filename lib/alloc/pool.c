@@ -21,9 +21,9 @@ static void mark_pages(const struct pb_pool *pool, struct pb_carving *carving)
 	for (char *at = pool->base; at < pool->end; at += PB_PAGE) {
 		struct pb_page *page = pb_page_at(at);
 
-		pb_write(&page->first_block, 1);
+		pb_store(&page->first_block, 1);
 		pb_publish(&page->carving, carving);
-		pb_write(&page->use, carving ? PB_USE_POOL : PB_USE_PLAIN);
+		pb_store(&page->use, carving ? PB_USE_POOL : PB_USE_PLAIN);
 	}
 }
 
@@ -41,12 +41,12 @@ struct pb_pool *pb_pool_create(const struct pb_pool_shape *shape)
 	}
 	pool->carving.is_pool = true;
 	pool->end = pool->base + size;
-	pb_write(&pool->top, pool->entries);
+	pb_store(&pool->top, pool->entries);
 	pool->limit = &pool->entries[shape->capacity];
 	pool->packed_below = shape->cell_shift ? PB_PAGE : SIZE_MAX;
 	pool->cell_shift = shape->cell_shift;
 	pool->cell_stride = ((size_t)1 << shape->cell_shift) + PB_CACHE_LINE;
-	pb_write(&pool->entries[0].state.word, PB_NOTED);
+	pb_store(&pool->entries[0].state.word, PB_NOTED);
 	pool->entries[0].end = pool->base;
 
 	pb_debug_free(pool->base, size);
@@ -54,9 +54,9 @@ struct pb_pool *pb_pool_create(const struct pb_pool_shape *shape)
 	return pool;
 }
 
-static void reclaim(struct pb_retiree *retiree)
+static void reclaim(struct pb_deferred *deferred)
 {
-	free(container_of(retiree, struct pb_pool, retiree));
+	free(container_of(deferred, struct pb_pool, deferred));
 }
 
 void pb_pool_destroy(struct pb_pool *pool)
@@ -64,7 +64,7 @@ void pb_pool_destroy(struct pb_pool *pool)
 	mark_pages(pool, NULL);
 	pb_debug_alloc(pool->base, pb_pool_size(pool));
 	pinbuf_free(pool->base);
-	pb_retire(&pool->retiree, reclaim);
+	pb_grace_defer(&pool->deferred, reclaim);
 }
 
 size_t pb_pool_pending(struct pb_pool *pool, size_t *bytes)
@@ -72,7 +72,7 @@ size_t pb_pool_pending(struct pb_pool *pool, size_t *bytes)
 	size_t blocks = 0;
 
 	for (uint32_t i = pb_pool_top(pool); i; i--) {
-		uint64_t word = pb_read(&pool->entries[i].state.word);
+		uint64_t word = pb_load(&pool->entries[i].state.word);
 
 		if (word) {
 			blocks++;
@@ -85,7 +85,7 @@ size_t pb_pool_pending(struct pb_pool *pool, size_t *bytes)
 static void describe(struct pb_pool_entry *entry, struct pb_block *block)
 {
 	block->state = &entry->state;
-	block->base = pb_read(&entry->start);
+	block->base = pb_load(&entry->start);
 	block->kind = PINBUF_KIND_SCRATCH;
 }
 
@@ -97,7 +97,7 @@ bool pb_pool_find(struct pb_pool *pool, const char *ptr, struct pb_block *block)
 	while (low < high) {
 		uint32_t middle = high - (high - low) / 2;
 
-		if (pb_read(&pool->entries[middle].start) <= ptr)
+		if (pb_load(&pool->entries[middle].start) <= ptr)
 			low = middle;
 		else
 			high = middle - 1;

@@ -22,7 +22,7 @@ struct pb_pool {
 	size_t cell_stride;
 	unsigned int cell_shift;
 	struct pb_list link; /* among the orphans */
-	struct pb_retiree retiree;
+	struct pb_deferred deferred;
 	struct pb_pool_entry entries[]; /* the first is no block, and is never free */
 };
 
@@ -54,7 +54,7 @@ static inline uint32_t pb_pool_capacity(const struct pb_pool *pool)
 /* The last entry that is still pending; the first of all if none is. */
 static pb_inline struct pb_pool_entry *pb_pool_last(struct pb_pool *pool)
 {
-	struct pb_pool_entry *last = pb_read(&pool->top);
+	struct pb_pool_entry *last = pb_load(&pool->top);
 
 	while (!pb_acquire(&last->state.word))
 		last--;
@@ -85,9 +85,9 @@ static pb_inline void *pb_pool_alloc(struct pb_pool *pool, size_t alignment, siz
 	if (unlikely(last == pool->limit || padding > room || length > room - padding))
 		return NULL;
 	start = last->end + padding;
-	if (likely(((uintptr_t)start ^ (uintptr_t)pb_read(&last->start)) >= PB_PAGE))
-		pb_write(&pb_page_at(start)->first_block, pb_pool_index(pool, entry));
-	pb_write(&entry->start, start);
+	if (likely(((uintptr_t)start ^ (uintptr_t)pb_load(&last->start)) >= PB_PAGE))
+		pb_store(&pb_page_at(start)->first_block, pb_pool_index(pool, entry));
+	pb_store(&entry->start, start);
 	entry->end = start + pb_min(pb_pool_stride(pool, length), room - padding);
 	pb_block_begin(start, &entry->state, size, alignment);
 	pb_publish(&pool->top, entry);
@@ -97,13 +97,13 @@ static pb_inline void *pb_pool_alloc(struct pb_pool *pool, size_t alignment, siz
 /* The state of the block that starts at @ptr, on a pool's page; NULL if none starts there. */
 static pb_inline struct pb_state *pb_pool_state(struct pb_page *page, const void *ptr)
 {
-	struct pb_carving *carving = pb_read(&page->carving);
+	struct pb_carving *carving = pb_load(&page->carving);
 	struct pb_pool *pool = pb_pool_of(carving);
 
 	if (unlikely(!carving))
 		return NULL;
-	for (uint32_t i = pb_read(&page->first_block); i <= pb_pool_top(pool); i++) {
-		const char *start = pb_read(&pool->entries[i].start);
+	for (uint32_t i = pb_load(&page->first_block); i <= pb_pool_top(pool); i++) {
+		const char *start = pb_load(&pool->entries[i].start);
 
 		if (likely(start == ptr))
 			return &pool->entries[i].state;
@@ -117,7 +117,7 @@ static pb_inline struct pb_state *pb_pool_state(struct pb_page *page, const void
 static pb_inline bool pb_pool_free(struct pb_page *page, void *ptr)
 {
 	struct pb_state *state = pb_pool_state(page, ptr);
-	uint64_t word = likely(state) ? pb_read(&state->word) : 0;
+	uint64_t word = likely(state) ? pb_load(&state->word) : 0;
 
 	if (unlikely((word & (PB_LIVE | PB_NOTED)) != PB_LIVE))
 		return false;

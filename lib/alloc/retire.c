@@ -11,12 +11,12 @@ static int bar_extent(struct pb_span *span, char *extent, void *context)
 	struct pb_page *first = pb_page_at(extent);
 	size_t pages = 1;
 
-	if (pb_use_is_slab(pb_read(&first->use))) {
-		pb_list_del(&pb_slab_of(pb_read(&first->carving))->link);
-		pages = pb_read(&first->length);
+	if (pb_use_is_slab(pb_load(&first->use))) {
+		pb_list_del(&pb_slab_of(pb_load(&first->carving))->link);
+		pages = pb_load(&first->length);
 	}
 	for (size_t i = 0; i < pages; i++)
-		pb_write(&pb_page_at(extent + i * PB_PAGE)->cache, PB_NO_CACHE);
+		pb_store(&pb_page_at(extent + i * PB_PAGE)->cache, PB_NO_CACHE);
 	return 0;
 }
 
@@ -29,10 +29,10 @@ static void retire(struct pb_span *span)
 	} else {
 		pb_extent_close_span(span);
 		pb_list_add(&span->empty_link, &heap->dead);
-		pb_write(&heap->unsettled, true);
+		pb_store(&heap->unsettled, true);
 	}
 	span->reserved = false;
-	pb_write(&span->retired, true);
+	pb_store(&span->retired, true);
 	pb_extents_in_use(span, bar_extent, NULL);
 }
 
@@ -45,7 +45,7 @@ void pb_retire_spans(struct pinbuf_heap *heap,
 	pb_cache_flush_all(heap);
 	pb_lock(&heap->lock);
 	pb_list_for_each(span, &heap->spans, link) {
-		if (!span->dedicated && !pb_read(&span->retired) &&
+		if (!span->dedicated && !pb_load(&span->retired) &&
 		    (!doomed || doomed(span, context))) {
 			retire(span);
 			any = true;

@@ -67,7 +67,7 @@ static struct pb_scratch *find_keyed(const void *key)
 	struct pb_scratch *scratch = pb_acquire(&keyed[pb_hash((uintptr_t)key, KEY_BITS)]);
 
 	while (scratch && scratch->key != key)
-		scratch = pb_read(&scratch->next);
+		scratch = pb_load(&scratch->next);
 	return scratch;
 }
 
@@ -83,7 +83,7 @@ static struct pb_scratch *get_keyed(const void *key)
 		scratch = new_scratch(key);
 		if (!scratch)
 			goto unlock;
-		pb_write(&scratch->next, pb_read(bucket));
+		pb_store(&scratch->next, pb_load(bucket));
 		pb_publish(bucket, scratch);
 	}
 	pb_ref_get(&scratch->ref);
@@ -139,8 +139,8 @@ void pb_scratch_abandon_pools(void)
 	pb_list_for_each(thread, &pb_threads, link)
 		pb_scratch_end(thread);
 	for (size_t i = 0; i < ARRAY_SIZE(keyed); i++) {
-		for (struct pb_scratch *at = pb_read(&keyed[i]); at; at = pb_read(&keyed[i])) {
-			pb_write(&keyed[i], pb_read(&at->next));
+		for (struct pb_scratch *at = pb_load(&keyed[i]); at; at = pb_load(&keyed[i])) {
+			pb_store(&keyed[i], pb_load(&at->next));
 			end_scratch(at);
 		}
 	}
@@ -206,7 +206,7 @@ static void grow(struct pb_scratch *scratch, struct pb_demand peak)
 	if (!pool)
 		scratch->ceiling = shape.size / 2;
 	/* A release, a fork or another pool's growth may have come in between. */
-	if (pool && !scratch->ended && !pb_read(&pb_span_at(pool->base)->retired) &&
+	if (pool && !scratch->ended && !pb_load(&pb_span_at(pool->base)->retired) &&
 	    pool_bytes + shape.size <= settings.scratch_limit) {
 		pool_bytes += shape.size;
 		grows++;
@@ -372,7 +372,7 @@ int pinbuf_get_scratch_stats(struct pinbuf_scratch_stats *stats)
 		if (thread->scratch)
 			count_scratch(&ours, thread->scratch);
 	for (size_t i = 0; i < ARRAY_SIZE(keyed); i++)
-		for (struct pb_scratch *at = pb_read(&keyed[i]); at; at = pb_read(&at->next))
+		for (struct pb_scratch *at = pb_load(&keyed[i]); at; at = pb_load(&at->next))
 			count_scratch(&ours, at);
 	pb_list_for_each(pool, &orphans, link)
 		count_pool(&ours, pool);

@@ -40,8 +40,8 @@ static void make_slab(struct pinbuf_heap *heap, struct pb_arena *arena, unsigned
 	if (!base)
 		return;
 	slab = take_record(pb_span_at(base));
-	pb_write(&slab->class, (uint8_t) class);
-	pb_write(&slab->base, base);
+	pb_store(&slab->class, (uint8_t) class);
+	pb_store(&slab->base, base);
 	slab->arena = arena;
 	slab->vacant = all_slots(class);
 	pb_list_add(&slab->link, &arena->partial[class]);
@@ -49,26 +49,26 @@ static void make_slab(struct pinbuf_heap *heap, struct pb_arena *arena, unsigned
 	for (size_t i = 0; i < pb_slab_pages(class); i++) {
 		struct pb_page *page = pb_page_at(base + i * PB_PAGE);
 
-		pb_write(&page->reciprocal, reciprocal);
-		pb_write(&page->index, (uint8_t)i);
-		pb_write(&page->cache, (uint16_t)heap->id);
+		pb_store(&page->reciprocal, reciprocal);
+		pb_store(&page->index, (uint8_t)i);
+		pb_store(&page->cache, (uint16_t)heap->id);
 		pb_publish(&page->carving, &slab->carving);
-		pb_write(&page->use, (uint8_t) class);
+		pb_store(&page->use, (uint8_t) class);
 	}
 }
 
 static void unmake_slab(struct pb_slab *slab)
 {
-	size_t pages = pb_slab_pages(pb_read(&slab->class));
-	char *base = pb_read(&slab->base);
+	size_t pages = pb_slab_pages(pb_load(&slab->class));
+	char *base = pb_load(&slab->base);
 	struct pb_span *span = pb_span_at(base);
 
 	pb_list_del(&slab->link);
 	for (size_t i = 0; i < pages; i++) {
 		struct pb_page *page = pb_page_at(base + i * PB_PAGE);
 
-		pb_write(&page->use, PB_USE_PLAIN);
-		pb_write(&page->carving, NULL);
+		pb_store(&page->use, PB_USE_PLAIN);
+		pb_store(&page->carving, NULL);
 	}
 
 	pb_lock(&span->heap->lock);
@@ -95,7 +95,7 @@ size_t pb_slab_take(struct pinbuf_heap *heap, unsigned int arena_index, unsigned
 		for (; taken < count && slab->vacant; slab->vacant &= slab->vacant - 1) {
 			size_t index = (size_t)__builtin_ctzll(slab->vacant);
 
-			slots[taken].base = pb_read(&slab->base) + index * size;
+			slots[taken].base = pb_load(&slab->base) + index * size;
 			slots[taken++].state = &slab->states[index];
 		}
 		if (!slab->vacant)
@@ -111,8 +111,8 @@ void pb_slab_give(const struct pb_slot *slots, size_t count)
 
 	for (size_t i = 0; i < count; i++) {
 		struct pb_page *page = pb_page_at(slots[i].base);
-		struct pb_slab *slab = pb_slab_of(pb_read(&page->carving));
-		unsigned int class = pb_read(&slab->class);
+		struct pb_slab *slab = pb_slab_of(pb_load(&page->carving));
+		unsigned int class = pb_load(&slab->class);
 
 		if (!locked || slab->arena != locked) {
 			if (locked)
@@ -121,7 +121,7 @@ void pb_slab_give(const struct pb_slot *slots, size_t count)
 			pb_lock(&locked->lock);
 		}
 		/* At the front: filling the fullest slabs first lets the others empty. */
-		if (!slab->vacant && pb_read(&page->cache) != PB_NO_CACHE)
+		if (!slab->vacant && pb_load(&page->cache) != PB_NO_CACHE)
 			pb_list_add(&slab->link, &locked->partial[class]);
 		slab->vacant |= 1ULL << (slots[i].state - slab->states);
 		if (slab->vacant == all_slots(class))

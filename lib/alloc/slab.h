@@ -69,9 +69,9 @@ static inline struct pb_slab *pb_slab_of(struct pb_carving *carving)
 /* The state of the block that starts at @ptr, on a slab's page; NULL if none starts there. */
 static inline struct pb_state *pb_slab_state(struct pb_page *page, const void *ptr)
 {
-	struct pb_carving *carving = pb_read(&page->carving);
-	uint32_t reciprocal = pb_read(&page->reciprocal);
-	uint64_t offset = pb_read(&page->index) * PB_PAGE + (uintptr_t)ptr % PB_PAGE;
+	struct pb_carving *carving = pb_load(&page->carving);
+	uint32_t reciprocal = pb_load(&page->reciprocal);
+	uint64_t offset = pb_load(&page->index) * PB_PAGE + (uintptr_t)ptr % PB_PAGE;
 	/* The high half is the quotient, and the low half is this small only with no remainder. */
 	uint64_t product = offset * reciprocal;
 

@@ -59,7 +59,7 @@ static int make_books(struct pb_span *span)
 
 	/* A reserve is there to spare its users the page faults too. */
 	for (size_t at = 0; !err && span->reserved && at < size; at += PB_PAGE)
-		pb_write(&pb_page_at(span->base + at)->length, 0);
+		pb_store(&pb_page_at(span->base + at)->length, 0);
 	return err;
 }
 
@@ -79,9 +79,9 @@ static void drop_descriptors(const struct pb_span *span)
 	}
 }
 
-static void reclaim(struct pb_retiree *retiree)
+static void reclaim(struct pb_deferred *deferred)
 {
-	struct pb_span *span = container_of(retiree, struct pb_span, retiree);
+	struct pb_span *span = container_of(deferred, struct pb_span, deferred);
 
 	if (span->records)
 		munmap(span->records, record_bytes(span));
@@ -98,7 +98,7 @@ void pb_span_destroy(struct pb_span *span)
 		pb_area_remove(&span->area);
 	}
 	pb_region_destroy(span->region);
-	pb_retire(&span->retiree, reclaim);
+	pb_grace_defer(&span->deferred, reclaim);
 }
 
 static struct pb_span *new_span(struct pinbuf_heap *heap, struct pb_region *region,

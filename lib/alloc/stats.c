@@ -10,7 +10,7 @@ static struct pb_tally process;
 static void add_live(struct pb_tally *tally, const struct pb_counts *counts)
 {
 	int64_t high = atomic_fetch_add(&tally->live, counts->live) + counts->high;
-	int64_t peak = pb_read(&tally->peak_live);
+	int64_t peak = pb_load(&tally->peak_live);
 
 	while (high > peak && !atomic_compare_exchange_weak(&tally->peak_live, &peak, high))
 		;

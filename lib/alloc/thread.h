@@ -32,7 +32,7 @@ static inline void pb_leave_quickly(struct pb_thread *self)
 /* Whatever this returns, pb_leave_quickly() must follow. */
 static inline bool pb_try_enter(struct pb_thread *self)
 {
-	pb_write(&self->busy, true);
+	pb_store(&self->busy, true);
 	atomic_signal_fence(memory_order_seq_cst);
 	return likely(!pb_acquire(&self->paused));
 }

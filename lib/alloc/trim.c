@@ -50,8 +50,8 @@ static struct pb_span *pick(struct pinbuf_heap *heap, enum pb_release which)
 		span = unused_reserve(heap, 0);
 
 	if (!span)
-		pb_write(&heap->unsettled, false);
-	else if (pb_read(&span->retired))
+		pb_store(&heap->unsettled, false);
+	else if (pb_load(&span->retired))
 		pb_list_del(&span->empty_link);
 	else
 		pb_extent_close_span(span);
@@ -87,7 +87,7 @@ void pb_settle_all(void)
 	struct pinbuf_heap *heap;
 
 	for (unsigned int id = 0; (heap = pb_heap_by_id(id)); id++)
-		if (pb_read(&heap->unsettled))
+		if (pb_load(&heap->unsettled))
 			pb_settle(heap);
 }
 
@@ -97,9 +97,9 @@ void pb_span_release(struct pb_span *span)
 
 	pb_alloc_lock();
 	pb_lock(&heap->lock);
-	pb_write(&span->retired, true);
+	pb_store(&span->retired, true);
 	pb_list_add(&span->empty_link, &heap->dead);
-	pb_write(&heap->unsettled, true);
+	pb_store(&heap->unsettled, true);
 	pb_unlock(&heap->lock);
 	pb_alloc_unlock();
 	pb_settle(heap);

@@ -69,7 +69,7 @@ static void run_callbacks(struct pinbuf_fence *fence)
 		pb_unlock(&fence_lock);
 		if (!callback)
 			return;
-		callback->run(callback, pb_read(&fence->state));
+		callback->run(callback, pb_load(&fence->state));
 	}
 }
 
@@ -212,7 +212,7 @@ int pinbuf_fence_poll(struct pinbuf_fence *fence)
 		make_readable(fence->fd);
 	if (fence->error.code)
 		return pb_error_raise(&fence->error);
-	if (pb_read(&fence->state))
+	if (pb_load(&fence->state))
 		return pb_fail_quickly(
 			ECANCELED,
 			"this work was pending at a fork, and goes on in the parent alone; start it again");
@@ -280,7 +280,7 @@ void pb_fence_on_signal(struct pinbuf_fence *fence, struct pb_fence_callback *ca
 		pb_list_add_tail(&callback->link, &fence->callbacks);
 	pb_unlock(&fence_lock);
 	if (!pending)
-		callback->run(callback, pb_read(&fence->state));
+		callback->run(callback, pb_load(&fence->state));
 }
 
 bool pb_fence_remove_callback(struct pinbuf_fence *fence, struct pb_fence_callback *callback)
@@ -327,7 +327,7 @@ static void cancel_in_child(void)
 		if (!fence->is_ours)
 			continue;
 		pb_list_del(&fence->link);
-		pb_write(&fence->state, -ECANCELED);
+		pb_store(&fence->state, -ECANCELED);
 		if (fence->fd >= 0)
 			make_readable(fence->fd);
 	}

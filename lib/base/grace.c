@@ -18,12 +18,12 @@ static pb_thread_local unsigned int own_readers[2]; /* all that a forked child h
 
 /* Guards the two lists and changes of phase. */
 static struct pb_lock lock;
-static struct pb_retiree *fresh; /* has yet to see both phases empty */
-static struct pb_retiree *aged; /* has seen one */
+static struct pb_deferred *fresh; /* has yet to see both phases empty */
+static struct pb_deferred *aged; /* has seen one */
 
-unsigned int pb_read_begin(void)
+unsigned int pb_grace_enter(void)
 {
-	unsigned int side = pb_read(&phase);
+	unsigned int side = pb_load(&phase);
 	unsigned int stripe;
 
 	if (unlikely(!thread_number))
@@ -34,7 +34,7 @@ unsigned int pb_read_begin(void)
 	return stripe * 2 + side;
 }
 
-void pb_read_end(unsigned int ticket)
+void pb_grace_leave(unsigned int ticket)
 {
 	own_readers[ticket % 2]--;
 	atomic_fetch_sub_explicit(&stripes[ticket / 2].readers[ticket % 2], 1,
@@ -50,24 +50,24 @@ static bool is_drained(unsigned int side)
 	return true;
 }
 
-void pb_retire(struct pb_retiree *retiree, void (*reclaim)(struct pb_retiree *retiree))
+void pb_grace_defer(struct pb_deferred *deferred, void (*reclaim)(struct pb_deferred *deferred))
 {
-	struct pb_retiree *ripe = NULL;
+	struct pb_deferred *ripe = NULL;
 
-	retiree->reclaim = reclaim;
+	deferred->reclaim = reclaim;
 	pb_lock(&lock);
-	retiree->next = fresh;
-	fresh = retiree;
-	if (is_drained(!pb_read(&phase))) {
+	deferred->next = fresh;
+	fresh = deferred;
+	if (is_drained(!pb_load(&phase))) {
 		ripe = aged;
 		aged = fresh;
 		fresh = NULL;
-		pb_write(&phase, !pb_read(&phase));
+		pb_store(&phase, !pb_load(&phase));
 	}
 	pb_unlock(&lock);
 
 	while (ripe) {
-		struct pb_retiree *next = ripe->next;
+		struct pb_deferred *next = ripe->next;
 
 		ripe->reclaim(ripe);
 		ripe = next;
@@ -88,7 +88,7 @@ static void in_child(void)
 {
 	for (unsigned int i = 0; i < STRIPES; i++)
 		for (int side = 0; side < 2; side++)
-			pb_write(&stripes[i].readers[side],
+			pb_store(&stripes[i].readers[side],
 				 i == thread_number % STRIPES ? own_readers[side] : 0);
 	pb_unlock(&lock);
 }

@@ -3,16 +3,16 @@
 #ifndef PB_BASE_GRACE_H
 #define PB_BASE_GRACE_H
 
-struct pb_retiree {
-	struct pb_retiree *next;
-	void (*reclaim)(struct pb_retiree *retiree);
+struct pb_deferred {
+	struct pb_deferred *next;
+	void (*reclaim)(struct pb_deferred *deferred);
 };
 
 /* Nothing that a reader can reach is reclaimed between these two. They nest, and never wait. */
-unsigned int pb_read_begin(void);
-void pb_read_end(unsigned int ticket);
+unsigned int pb_grace_enter(void);
+void pb_grace_leave(unsigned int ticket);
 
 /* Calls @reclaim once every reader that could have found the object has left. It never waits. */
-void pb_retire(struct pb_retiree *retiree, void (*reclaim)(struct pb_retiree *retiree));
+void pb_grace_defer(struct pb_deferred *deferred, void (*reclaim)(struct pb_deferred *deferred));
 
 #endif

@@ -32,7 +32,7 @@ void pb_lock_contended(struct pb_lock *lock)
 	unsigned int rounds = 0;
 
 	do {
-		while (pb_read(&lock->taken))
+		while (pb_load(&lock->taken))
 			pb_back_off(&rounds);
 	} while (atomic_exchange_explicit(&lock->taken, true, memory_order_acquire));
 }

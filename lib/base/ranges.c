@@ -51,10 +51,10 @@ void pb_ranges_add(struct pb_ranges *set, struct pb_range *range)
 	find_before(&set->heads[class], range, before);
 	/* From the bottom, so that a reader can go down from wherever it meets the node. */
 	for (int level = 0; level < height; level++) {
-		pb_write(&range->next[level], pb_read(&before[level]->next[level]));
+		pb_store(&range->next[level], pb_load(&before[level]->next[level]));
 		pb_publish(&before[level]->next[level], range);
 	}
-	pb_write(&set->used_classes, pb_read(&set->used_classes) | 1ULL << class);
+	pb_store(&set->used_classes, pb_load(&set->used_classes) | 1ULL << class);
 }
 
 void pb_ranges_remove(struct pb_ranges *set, struct pb_range *range)
@@ -64,15 +64,15 @@ void pb_ranges_remove(struct pb_ranges *set, struct pb_range *range)
 
 	find_before(&set->heads[class], range, before);
 	for (int level = height_of(range) - 1; level >= 0; level--)
-		pb_publish(&before[level]->next[level], pb_read(&range->next[level]));
-	if (!pb_read(&set->heads[class].next[0]))
-		pb_write(&set->used_classes, pb_read(&set->used_classes) & ~(1ULL << class));
+		pb_publish(&before[level]->next[level], pb_load(&range->next[level]));
+	if (!pb_load(&set->heads[class].next[0]))
+		pb_store(&set->used_classes, pb_load(&set->used_classes) & ~(1ULL << class));
 }
 
 int pb_ranges_visit(struct pb_ranges *set, uintptr_t start, uintptr_t end,
 		    int (*visit)(struct pb_range *range, void *context), void *context)
 {
-	for (uint64_t left = pb_read(&set->used_classes); left; left &= left - 1) {
+	for (uint64_t left = pb_load(&set->used_classes); left; left &= left - 1) {
 		int class = __builtin_ctzll(left);
 		uint64_t longest = (2ULL << class) - 1;
 		uintptr_t window = start > longest ? start - (uintptr_t)longest : 0;

@@ -8,13 +8,13 @@
 #define PB_RANGE_LEVELS 11
 #define PB_RANGE_CLASSES 64
 
-/* Fixed while it is in a set, and freed only through pb_retire(). */
+/* Fixed while it is in a set, and freed only through pb_grace_defer(). */
 struct pb_range {
 	uintptr_t start, end; /* start < end */
 	_Atomic(struct pb_range *) next[PB_RANGE_LEVELS];
 };
 
-/* Zeroes are an empty set. Writers exclude each other; readers use pb_read_begin(). */
+/* Zeroes are an empty set. Writers exclude each other; readers use pb_grace_enter(). */
 struct pb_ranges {
 	_Atomic(uint64_t) used_classes;
 	struct pb_range heads[PB_RANGE_CLASSES];

@@ -24,7 +24,7 @@ static inline void pb_ref_get(struct pb_ref *ref)
 /* Fails if the object is already on its way out. */
 static inline bool pb_ref_try_get(struct pb_ref *ref)
 {
-	size_t count = pb_read(&ref->count);
+	size_t count = pb_load(&ref->count);
 
 	while (count && !atomic_compare_exchange_weak(&ref->count, &count, count + 1))
 		;

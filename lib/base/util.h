@@ -24,8 +24,8 @@
 #define container_of(ptr, type, member) ((type *)((char *)(ptr)-offsetof(type, member)))
 
 /* For atomics that order nothing else. */
-#define pb_read(ptr) atomic_load_explicit(ptr, memory_order_relaxed)
-#define pb_write(ptr, value) atomic_store_explicit(ptr, value, memory_order_relaxed)
+#define pb_load(ptr) atomic_load_explicit(ptr, memory_order_relaxed)
+#define pb_store(ptr, value) atomic_store_explicit(ptr, value, memory_order_relaxed)
 /* For an atomic that hands over what was written before it. */
 #define pb_acquire(ptr) atomic_load_explicit(ptr, memory_order_acquire)
 #define pb_publish(ptr, value) atomic_store_explicit(ptr, value, memory_order_release)

@@ -12,7 +12,7 @@ static void unregister(struct pinbuf *buf)
 	if (!buf->entry)
 		return;
 	pb_block_disown(&buf->entry->state);
-	pb_write(&buf->entry->state.word, 0);
+	pb_store(&buf->entry->state.word, 0);
 	pb_loose_remove(buf->entry);
 	buf->entry = NULL;
 }
@@ -46,7 +46,7 @@ int pb_buffer_register_in(struct pinbuf *buf, void *data, size_t size, struct pi
 	if (!entry)
 		return -ENOMEM;
 	entry->block = (struct pb_block){ .base = data, .kind = buf->ops->kind, .heap = heap };
-	pb_write(&entry->state.word, pb_live_word(size, 1));
+	pb_store(&entry->state.word, pb_live_word(size, 1));
 	if (pb_block_own(&entry->state, &buf->ref)) {
 		free(entry);
 		return -ENOMEM;
@@ -141,7 +141,7 @@ void *pinbuf_data(struct pinbuf *buf)
 
 size_t pinbuf_size(const struct pinbuf *buf)
 {
-	return buf ? pb_read(&buf->size) : 0;
+	return buf ? pb_load(&buf->size) : 0;
 }
 
 enum pinbuf_guarantee pinbuf_guarantee_of(const struct pinbuf *buf)

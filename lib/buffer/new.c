@@ -15,7 +15,7 @@
 
 static void destroy_heap_buffer(struct pinbuf *buf)
 {
-	void *data = pb_read(&buf->data);
+	void *data = pb_load(&buf->data);
 
 	pb_block_disown(pb_block_state(data));
 	pinbuf_free(data);
@@ -29,7 +29,7 @@ static const struct pb_buffer_ops heap_ops = {
 
 static void destroy_pageable(struct pinbuf *buf)
 {
-	free(pb_read(&buf->data));
+	free(pb_load(&buf->data));
 	free(buf);
 }
 
@@ -106,7 +106,7 @@ struct pinbuf *pinbuf_new(size_t size, const struct pinbuf_opts *opts)
 		buf = buffer_of_block(pinbuf_heap_alloc(heap_of(&ours), ours.alignment, size),
 				      size);
 	if (buf && (ours.flags & PINBUF_NEW_ZEROED))
-		memset(pb_read(&buf->data), 0, size);
+		memset(pb_load(&buf->data), 0, size);
 	return buf;
 }
 
@@ -130,6 +130,6 @@ struct pinbuf *pinbuf_new_copy(const void *data, size_t size, const struct pinbu
 				    size);
 	buf = pinbuf_new(size, opts);
 	if (buf && size)
-		memcpy(pb_read(&buf->data), data, size);
+		memcpy(pb_load(&buf->data), data, size);
 	return buf;
 }

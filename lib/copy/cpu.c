@@ -34,13 +34,13 @@ static size_t stream_from(void)
 
 	if (pb_copy_tuning.stream_from)
 		return pb_copy_tuning.stream_from;
-	if (!pb_read(&known)) {
+	if (!pb_load(&known)) {
 #ifdef _SC_LEVEL3_CACHE_SIZE
 		cache = sysconf(_SC_LEVEL3_CACHE_SIZE);
 #endif
-		pb_write(&known, pb_min(cache > 0 ? (size_t)cache / 2 : SIZE_MAX, 16 * PB_MIB));
+		pb_store(&known, pb_min(cache > 0 ? (size_t)cache / 2 : SIZE_MAX, 16 * PB_MIB));
 	}
-	return pb_read(&known);
+	return pb_load(&known);
 }
 
 static const struct pb_streamer *best_streamer(void)

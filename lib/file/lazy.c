@@ -102,9 +102,9 @@ static void *load(struct pinbuf *buf)
 	void *data;
 
 	pb_claim(&lazy->claim);
-	if (!pb_read(&buf->data))
+	if (!pb_load(&buf->data))
 		publish(lazy, make_contents(lazy, loaded_kin(lazy)));
-	data = pb_read(&buf->data);
+	data = pb_load(&buf->data);
 	pb_unclaim(&lazy->claim);
 	return data;
 }

@@ -36,13 +36,13 @@ static bool is_locked(const struct view *view)
 
 static int lock_bytes(struct view *view, size_t size)
 {
-	return size ? pb_lock_pages(pb_read(&view->buf.data), size) : 0;
+	return size ? pb_lock_pages(pb_load(&view->buf.data), size) : 0;
 }
 
 static void unlock_bytes(struct view *view, size_t size)
 {
 	if (size)
-		pb_unlock_pages(pb_read(&view->buf.data), size);
+		pb_unlock_pages(pb_load(&view->buf.data), size);
 }
 
 int pb_map_set_locked(struct pinbuf *buf, bool locked)

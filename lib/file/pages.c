@@ -31,7 +31,7 @@ static const struct pb_file *source_behind(const struct pinbuf *buf, uint64_t *o
 
 	if (!mapping)
 		return pb_lazy_source(buf, offset);
-	*offset = pb_mapping_offset_of(mapping, pb_read(&buf->data));
+	*offset = pb_mapping_offset_of(mapping, pb_load(&buf->data));
 	return mapping->source;
 }
 
@@ -51,7 +51,7 @@ bool pinbuf_is_mapped(const struct pinbuf *buf)
 
 static struct pinbuf_map_info describe(const struct pb_mapping *mapping, const struct pinbuf *buf)
 {
-	char *data = pb_read(&buf->data);
+	char *data = pb_load(&buf->data);
 	size_t page = pb_page_size(), lead = (uintptr_t)data % page, size = pinbuf_size(buf);
 
 	return (struct pinbuf_map_info){

@@ -45,7 +45,7 @@ static bool begin(struct reader *reader, struct lane *lane)
 	const struct pb_job *job = &lane->job;
 	size_t page = pb_page_size();
 
-	if (pb_read(&reader->failed) || !pb_schedule_take(&reader->schedule, &lane->job))
+	if (pb_load(&reader->failed) || !pb_schedule_take(&reader->schedule, &lane->job))
 		return false;
 	lane->done = 0;
 	lane->first = 0;
@@ -147,7 +147,7 @@ static int read_rest(struct reader *reader, struct lane *lane)
 
 static int tell_caller(struct reader *reader)
 {
-	uint64_t done = pb_read(&reader->tally->done);
+	uint64_t done = pb_load(&reader->tally->done);
 
 	if (!pthread_equal(pthread_self(), reader->caller) || done - reader->told < PB_JOB_SIZE)
 		return 0;
@@ -160,7 +160,7 @@ static void finish(struct reader *reader, struct lane *lane)
 	const struct pb_job *job = &lane->job;
 	size_t bytes = 0;
 
-	if (pb_read(&reader->failed))
+	if (pb_load(&reader->failed))
 		return;
 	if (read_rest(reader, lane)) {
 		give_up(reader);
@@ -276,7 +276,7 @@ int pb_read_ranges(struct pb_file *source, const struct pinbuf_file_read *reads,
 		run(&reader);
 		pthread_setcancelstate(cancel_state, NULL);
 	}
-	if (pb_read(&reader.failed))
+	if (pb_load(&reader.failed))
 		err = pb_error_restore(&reader.error);
 	pb_schedule_destroy(&reader.schedule);
 	return err;

@@ -15,7 +15,7 @@ void pb_tally_transfer(struct pb_tally *tally, size_t bytes, bool direct, bool s
 int pb_tally_tell(struct pb_tally *tally, const char *name)
 {
 	/* The padding of a direct read can carry the count past the total. */
-	uint64_t done = pb_min(pb_read(&tally->done), tally->total);
+	uint64_t done = pb_min(pb_load(&tally->done), tally->total);
 
 	if (tally->progress && tally->progress(done, tally->total, tally->context))
 		return pb_fail(ECANCELED, "the progress callback cancelled the transfer of %s",
@@ -26,10 +26,10 @@ int pb_tally_tell(struct pb_tally *tally, const char *name)
 int pb_tally_report(struct pb_tally *tally, struct pinbuf_file_report *report)
 {
 	struct pinbuf_file_report ours = {
-		.direct_bytes = pb_read(&tally->direct_bytes),
-		.buffered_bytes = pb_read(&tally->buffered_bytes),
-		.staged_bytes = pb_read(&tally->staged_bytes),
-		.transfers = pb_read(&tally->transfers),
+		.direct_bytes = pb_load(&tally->direct_bytes),
+		.buffered_bytes = pb_load(&tally->buffered_bytes),
+		.staged_bytes = pb_load(&tally->staged_bytes),
+		.transfers = pb_load(&tally->transfers),
 	};
 
 	return report ? pb_sized_out(report, &ours, "pinbuf_file_report") : 0;

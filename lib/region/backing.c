@@ -27,15 +27,15 @@ void pb_backing_add(struct pb_backing *backing)
 	pb_ranges_add(&backings, &backing->range);
 }
 
-static void reclaim(struct pb_retiree *retiree)
+static void reclaim(struct pb_deferred *deferred)
 {
-	free(container_of(retiree, struct pb_backing, retiree));
+	free(container_of(deferred, struct pb_backing, deferred));
 }
 
 void pb_backing_remove(struct pb_backing *backing)
 {
 	pb_ranges_remove(&backings, &backing->range);
-	pb_retire(&backing->retiree, reclaim);
+	pb_grace_defer(&backing->deferred, reclaim);
 }
 
 struct visitor {
@@ -54,10 +54,10 @@ int pb_backings_visit(uintptr_t start, uintptr_t end,
 		      int (*visit)(struct pb_backing *backing, void *context), void *context)
 {
 	struct visitor visitor = { visit, context };
-	unsigned int ticket = pb_read_begin();
+	unsigned int ticket = pb_grace_enter();
 	int result = pb_ranges_visit(&backings, start, end, visit_range, &visitor);
 
-	pb_read_end(ticket);
+	pb_grace_leave(ticket);
 	return result;
 }
 
@@ -76,7 +76,7 @@ struct cover {
 
 static int note_cover(struct pb_backing *backing, void *context)
 {
-	enum pinbuf_guarantee guarantee = pb_read(&backing->guarantee);
+	enum pinbuf_guarantee guarantee = pb_load(&backing->guarantee);
 	struct cover *cover = context;
 
 	if (guarantee > cover->best)

@@ -19,7 +19,7 @@ struct pb_backing {
 	enum pb_backing_type type;
 	_Atomic(enum pinbuf_guarantee) guarantee;
 	bool mlocked; /* under the backing lock */
-	struct pb_retiree retiree;
+	struct pb_deferred deferred;
 };
 
 /* The guarantee that every byte of the range has; of the byte at @ptr if @size is 0. */

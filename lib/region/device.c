@@ -178,7 +178,7 @@ static int device_pin(const struct pb_source *source, struct pb_pin *pin)
 			    &pin->keeper);
 
 	if (!err)
-		pb_write(&pin->backing.guarantee, PINBUF_PINNED);
+		pb_store(&pin->backing.guarantee, PINBUF_PINNED);
 	return err;
 }
 

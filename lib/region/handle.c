@@ -17,7 +17,7 @@ static const void *mapping_of(struct pb_backing *backing)
 		const struct pb_pin *pin = container_of(backing, struct pb_pin, backing);
 
 		/* The keeper of one that is only locked is a label. */
-		if (!pb_read(&pin->ready) || pb_read(&backing->guarantee) != PINBUF_PINNED)
+		if (!pb_load(&pin->ready) || pb_load(&backing->guarantee) != PINBUF_PINNED)
 			return NULL;
 		return pin->keeper;
 	}

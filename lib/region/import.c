@@ -151,13 +151,13 @@ struct pb_region *pb_region_import(const struct pb_import *import, unsigned int 
 	region->style.flags = flags | (import->read_only ? PINBUF_REGION_READ_ONLY : 0);
 	region->backend = import->backend;
 	region->fd = -1;
-	pb_write(&region->identity, import->identity);
+	pb_store(&region->identity, import->identity);
 	return pb_region_finish(region, map_import(region, import, hook_pins));
 }
 
 bool pb_region_matches(const struct pb_region *region, const struct pb_import *import)
 {
-	return import->identity && pb_read(&region->identity) == import->identity &&
+	return import->identity && pb_load(&region->identity) == import->identity &&
 	       region->backend == import->backend && region->size == import->size &&
 	       !!(region->style.flags & PINBUF_REGION_READ_ONLY) == import->read_only;
 }
@@ -189,7 +189,7 @@ static int seal_and_duplicate(const struct pb_region *region)
 /* Also notes the region's identity, so that it is known if it comes back. */
 static int inspect_own(struct pb_region *region, struct pb_import *own)
 {
-	uint64_t known = pb_read(&region->identity);
+	uint64_t known = pb_load(&region->identity);
 
 	if (pb_import_inspect(own, region->fd) || own->backend != region->backend ||
 	    own->size != region->size || (known && own->identity != known))
@@ -197,7 +197,7 @@ static int inspect_own(struct pb_region *region, struct pb_import *own)
 			EBADF,
 			"descriptor %d no longer stands for the whole region; leave the library's descriptors open, and punch no holes",
 			region->fd);
-	pb_write(&region->identity, own->identity);
+	pb_store(&region->identity, own->identity);
 	return 0;
 }
 

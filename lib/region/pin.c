@@ -65,7 +65,7 @@ int pb_pin_lock(struct pb_pin *pin)
 	pin->backing.mlocked = true;
 	pb_backing_unlock();
 	if (!pb_mlock(first_page(pin), size)) {
-		pb_write(&pin->backing.guarantee, PINBUF_LOCKED);
+		pb_store(&pin->backing.guarantee, PINBUF_LOCKED);
 		return 0;
 	}
 
@@ -123,13 +123,13 @@ static int finish(struct pb_pin *pin, int err)
 /* The module does not pin its own pages, and they need no pin. */
 static bool is_in_module_region(const void *ptr, size_t size)
 {
-	unsigned int ticket = pb_read_begin();
+	unsigned int ticket = pb_grace_enter();
 	const struct pb_region *region = pb_region_find(ptr);
 	bool inside = region && region->backend == PINBUF_BACKEND_DEVICE &&
 		      region->style.memory == PINBUF_MEMORY_SHARED &&
 		      size <= region->backing.range.end - (uintptr_t)ptr;
 
-	pb_read_end(ticket);
+	pb_grace_leave(ticket);
 	return inside;
 }
 
@@ -170,7 +170,7 @@ static int drop_if_wanted(struct pb_backing *backing, void *context)
 	struct pb_pin *pin = container_of(backing, struct pb_pin, backing);
 	const struct wanted *wanted = context;
 
-	if (backing->type != wanted->type || !pb_read(&pin->ready) || pin->ptr != wanted->ptr ||
+	if (backing->type != wanted->type || !pb_load(&pin->ready) || pin->ptr != wanted->ptr ||
 	    pin->size != wanted->size)
 		return 0;
 

@@ -48,12 +48,12 @@ static bool collapse(char *start)
 
 static void fill_piece(struct job *job, size_t offset)
 {
-	const struct pb_filler *filler = pb_read(&job->filler);
+	const struct pb_filler *filler = pb_load(&job->filler);
 
 	if (filler && offset < filler->size &&
 	    !filler->fill(filler, offset, pb_min(PB_HUGE_SIZE, filler->size - offset),
 			  job->region->base + offset))
-		pb_write(&job->filler, NULL);
+		pb_store(&job->filler, NULL);
 }
 
 static void populate_piece(void *context, size_t index)
@@ -63,13 +63,13 @@ static void populate_piece(void *context, size_t index)
 	size_t size = pb_min(PB_HUGE_SIZE, job->region->size - index * PB_HUGE_SIZE);
 	int err;
 
-	if (pb_read(&job->error))
+	if (pb_load(&job->error))
 		return;
 	if (size < PB_HUGE_SIZE || pb_fault_in(start, pb_page_size()) || !collapse(start))
-		pb_write(&job->small_pages, true);
+		pb_store(&job->small_pages, true);
 	err = pb_fault_in(start, size);
 	if (err)
-		pb_write(&job->error, err);
+		pb_store(&job->error, err);
 	else
 		fill_piece(job, index * PB_HUGE_SIZE);
 }

@@ -69,7 +69,7 @@ static void enter(struct pb_region *region)
 	region->backing.range.start = (uintptr_t)region->base;
 	region->backing.range.end = (uintptr_t)region->base + region->size;
 	region->backing.type = PB_BACKING_REGION;
-	pb_write(&region->backing.guarantee, region->own_guarantee);
+	pb_store(&region->backing.guarantee, region->own_guarantee);
 
 	pb_backing_lock();
 	pb_backing_add(&region->backing);
@@ -114,13 +114,13 @@ struct pb_region *pb_region_create(const struct pb_region_request *request)
 void pb_region_destroy(struct pb_region *region)
 {
 	/* The struct must outlast its removal, which must come before the addresses are free. */
-	unsigned int ticket = pb_read_begin();
+	unsigned int ticket = pb_grace_enter();
 
 	pb_backing_lock();
 	pb_backing_remove(&region->backing);
 	pb_backing_unlock();
 	release_memory(region);
-	pb_read_end(ticket);
+	pb_grace_leave(ticket);
 }
 
 void pb_region_set_hook_pinned(struct pb_region *region, bool pinned)
@@ -131,7 +131,7 @@ void pb_region_set_hook_pinned(struct pb_region *region, bool pinned)
 		region->backing.mlocked = true;
 		region->own_guarantee = PINBUF_LOCKED;
 	}
-	pb_write(&region->backing.guarantee, pinned ? PINBUF_PINNED : region->own_guarantee);
+	pb_store(&region->backing.guarantee, pinned ? PINBUF_PINNED : region->own_guarantee);
 	pb_backing_unlock();
 }
 
@@ -168,13 +168,13 @@ struct pb_region *pb_region_find(const void *ptr)
 
 int pinbuf_region_of(const void *ptr, struct pinbuf_region_info *info)
 {
-	unsigned int ticket = pb_read_begin();
+	unsigned int ticket = pb_grace_enter();
 	struct pb_region *region = pb_region_find(ptr);
 	struct pinbuf_region_info ours;
 
 	if (region)
 		pb_region_describe(region, &ours);
-	pb_read_end(ticket);
+	pb_grace_leave(ticket);
 
 	if (!region)
 		return pb_fail_quickly(ENOENT, "the address is in no region; pass pinbuf's memory");
@@ -206,7 +206,7 @@ static int inherit(struct pb_backing *backing, void *context)
 		region->own_guarantee = PINBUF_PAGEABLE;
 	region->keeper = NULL;
 	backing->mlocked = false;
-	pb_write(&backing->guarantee, region->own_guarantee);
+	pb_store(&backing->guarantee, region->own_guarantee);
 	return 0;
 }
 

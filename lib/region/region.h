@@ -73,12 +73,12 @@ void pb_region_set_hook_pinned(struct pb_region *region, bool pinned);
 
 static inline enum pinbuf_guarantee pb_region_guarantee(const struct pb_region *region)
 {
-	return pb_read(&region->backing.guarantee);
+	return pb_load(&region->backing.guarantee);
 }
 
 void pb_region_describe(const struct pb_region *region, struct pinbuf_region_info *info);
 
-/* The region around @ptr, or NULL. Call it between pb_read_begin() and pb_read_end(). */
+/* The region around @ptr, or NULL. Call it between pb_grace_enter() and pb_grace_leave(). */
 struct pb_region *pb_region_find(const void *ptr);
 
 #endif

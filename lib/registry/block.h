@@ -39,7 +39,7 @@ static inline size_t pb_word_alignment(uint64_t word)
 /* Frees a live block that has no note, and returns its last word; else returns 0. */
 static inline uint64_t pb_state_clear(struct pb_state *state)
 {
-	uint64_t word = pb_read(&state->word);
+	uint64_t word = pb_load(&state->word);
 
 	if (unlikely((word & (PB_LIVE | PB_NOTED)) != PB_LIVE))
 		return 0;

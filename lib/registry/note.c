@@ -83,7 +83,7 @@ static void grow(struct shard *shard)
 static int get_note(struct shard *shard, struct pb_state *state, struct pb_hold **found)
 {
 	struct pb_hold **link = link_to(shard, state);
-	uint64_t word = pb_read(&state->word);
+	uint64_t word = pb_load(&state->word);
 	struct pb_hold *note = *link;
 
 	*found = word & PB_LIVE ? note : NULL;
@@ -123,7 +123,7 @@ static void end_block(struct pb_hold *note)
 
 	unlink_note(note);
 	if (note->forget)
-		note->forget(note->what, pb_read(&state->word));
+		note->forget(note->what, pb_load(&state->word));
 	word = atomic_exchange(&state->word, 0);
 	pb_unlock(&note->shard->lock);
 
@@ -214,7 +214,7 @@ static int free_noted(struct pb_hold *note, pb_recycle_fn recycle, pb_recycle_fn
 {
 	int err = 0;
 
-	if (!(pb_read(&note->state->word) & PB_LIVE)) {
+	if (!(pb_load(&note->state->word) & PB_LIVE)) {
 		err = -ENOENT;
 	} else if (note->owner) {
 		err = -EPERM;
@@ -234,7 +234,7 @@ static int free_noted(struct pb_hold *note, pb_recycle_fn recycle, pb_recycle_fn
 
 int pb_block_free(struct pb_state *state, pb_recycle_fn recycle, void *what)
 {
-	while (pb_read(&state->word) & PB_LIVE) {
+	while (pb_load(&state->word) & PB_LIVE) {
 		uint64_t word = pb_state_clear(state);
 		struct pb_hold *note;
 		struct shard *shard;
@@ -281,7 +281,7 @@ static int take_hold(const struct pb_block *block, void *context)
 		note->holds++;
 		*(struct taken *)context =
 			(struct taken){ note, block->base,
-					pb_word_size(pb_read(&block->state->word)) };
+					pb_word_size(pb_load(&block->state->word)) };
 		result = 1;
 	}
 	pb_unlock(&shard->lock);
@@ -310,7 +310,7 @@ void pb_hold_put(struct pb_hold *hold)
 	pb_lock(&shard->lock);
 	owner = hold->owner;
 	if (!--hold->holds) {
-		if (hold->state && !(pb_read(&hold->state->word) & PB_LIVE)) {
+		if (hold->state && !(pb_load(&hold->state->word) & PB_LIVE)) {
 			end_block(hold);
 			return;
 		}

@@ -25,7 +25,7 @@ static void point_chunks(const struct pb_range *range, struct pb_area *area)
 	for (uintptr_t at = range->start; at < range->end; at += PB_HUGE_SIZE) {
 		struct pb_chunk *chunk = pb_chunk_at(at);
 
-		pb_write(&chunk->end, area ? range->end : 0);
+		pb_store(&chunk->end, area ? range->end : 0);
 		pb_publish(&chunk->area, area);
 	}
 }
@@ -62,16 +62,16 @@ void pb_loose_add(struct pb_loose *loose)
 	loose->block.state = &loose->state;
 	loose->range.start = (uintptr_t)loose->block.base;
 	loose->range.end =
-		loose->range.start + pb_max(pb_word_size(pb_read(&loose->state.word)), 1);
+		loose->range.start + pb_max(pb_word_size(pb_load(&loose->state.word)), 1);
 
 	pb_lock(&lock);
 	pb_ranges_add(&loose_blocks, &loose->range);
 	pb_unlock(&lock);
 }
 
-static void reclaim_loose(struct pb_retiree *retiree)
+static void reclaim_loose(struct pb_deferred *deferred)
 {
-	free(container_of(retiree, struct pb_loose, retiree));
+	free(container_of(deferred, struct pb_loose, deferred));
 }
 
 void pb_loose_remove(struct pb_loose *loose)
@@ -79,7 +79,7 @@ void pb_loose_remove(struct pb_loose *loose)
 	pb_lock(&lock);
 	pb_ranges_remove(&loose_blocks, &loose->range);
 	pb_unlock(&lock);
-	pb_retire(&loose->retiree, reclaim_loose);
+	pb_grace_defer(&loose->deferred, reclaim_loose);
 }
 
 static bool contains(const char *base, size_t size, const void *ptr)
@@ -136,7 +136,7 @@ static int offer_loose_blocks(struct search *search)
 int pb_blocks_around(const void *ptr, pb_block_fn visit, void *context)
 {
 	struct search search = { ptr, visit, context };
-	unsigned int ticket = pb_read_begin();
+	unsigned int ticket = pb_grace_enter();
 	struct pb_area *area = pb_area_at(ptr);
 	struct pb_block block;
 	int result;
@@ -144,7 +144,7 @@ int pb_blocks_around(const void *ptr, pb_block_fn visit, void *context)
 	result = offer_loose_blocks(&search);
 	if (!result && area && !area->region->absent && area->ops->find(area, ptr, &block))
 		result = offer_block(&block, &search);
-	pb_read_end(ticket);
+	pb_grace_leave(ticket);
 	return result;
 }
 
@@ -272,10 +272,10 @@ static int walk_pin(struct pb_backing *backing, void *context)
 int pb_area_walk(struct pb_area *area, pinbuf_block_fn visit, void *context)
 {
 	struct walk walk = { visit, context };
-	unsigned int ticket = pb_read_begin();
+	unsigned int ticket = pb_grace_enter();
 	int result = area->ops->walk(area, walk_block, &walk);
 
-	pb_read_end(ticket);
+	pb_grace_leave(ticket);
 	return result;
 }
 
@@ -287,13 +287,13 @@ int pinbuf_walk(pinbuf_block_fn visit, void *context)
 
 	if (!visit)
 		return pb_fail(EINVAL, "the callback is NULL; pass a function");
-	ticket = pb_read_begin();
+	ticket = pb_grace_enter();
 	result = pb_ranges_visit(&areas, 0, UINTPTR_MAX, walk_area, &walk);
 	if (!result)
 		result = pb_ranges_visit(&loose_blocks, 0, UINTPTR_MAX, walk_loose, &walk);
 	if (!result)
 		result = pb_backings_visit(0, UINTPTR_MAX, walk_pin, &walk);
-	pb_read_end(ticket);
+	pb_grace_leave(ticket);
 	return result;
 }
 

@@ -16,7 +16,7 @@ struct pb_area_ops {
 	int (*walk)(struct pb_area *area, pb_block_fn visit, void *context);
 };
 
-/* A region that starts at a multiple of 2 MiB. After removal, free it through pb_retire(). */
+/* A region that starts at a multiple of 2 MiB. After removal, free it through pb_grace_defer(). */
 struct pb_area {
 	struct pb_range range;
 	const struct pb_area_ops *ops;
@@ -49,7 +49,7 @@ static inline struct pb_area *pb_area_at(const void *ptr)
 {
 	struct pb_chunk *chunk = pb_chunk_at((uintptr_t)ptr);
 
-	return chunk && (uintptr_t)ptr < pb_read(&chunk->end) ? pb_acquire(&chunk->area) : NULL;
+	return chunk && (uintptr_t)ptr < pb_load(&chunk->end) ? pb_acquire(&chunk->area) : NULL;
 }
 
 /* A block at any address, which may overlap others. It starts the struct that it is part of. */
@@ -57,7 +57,7 @@ struct pb_loose {
 	struct pb_range range;
 	struct pb_state state;
 	struct pb_block block;
-	struct pb_retiree retiree;
+	struct pb_deferred deferred;
 };
 
 /* The caller has set block.base, block.kind and block.heap, and the state's word. */

@@ -18,9 +18,9 @@ struct pb_region *pb_region_under(const struct pinbuf *buf)
 	/* An empty slice may lie just past the last byte of a region. */
 	while (!pinbuf_size(buf) && buf->parent)
 		buf = buf->parent;
-	ticket = pb_read_begin();
+	ticket = pb_grace_enter();
 	region = pb_region_find(pb_acquire(&buf->data));
-	pb_read_end(ticket);
+	pb_grace_leave(ticket);
 	return region;
 }
 
@@ -30,7 +30,7 @@ static int refuse_to_share(struct pinbuf *buf, const struct pb_region *region)
 
 	if (pinbuf_kind_of(pb_buffer_root(buf)) == PINBUF_KIND_HEAP)
 		fault = "is a heap block, and its descriptor would expose the blocks around it";
-	else if (region && pb_read(&region->identity))
+	else if (region && pb_load(&region->identity))
 		return pb_fail(
 			EINVAL,
 			"the buffer kept no descriptor; receive it with PINBUF_REGION_SHAREABLE to send it on");

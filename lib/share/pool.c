@@ -37,7 +37,7 @@ static void format(struct pinbuf_slots *pool)
 	pool->layout.maker = pb_member_number(&pool->member);
 	/* Offers are counted from a random number, so that one pool's tickets fail in another. */
 	for (size_t slot = 0; slot < pool->layout.count; slot++)
-		pb_write(&pool->words[slot], pb_slot_held_by(pool->layout.id << 32, 0));
+		pb_store(&pool->words[slot], pb_slot_held_by(pool->layout.id << 32, 0));
 	trailer_of(pool->region)->layout = pool->layout;
 }
 
@@ -164,7 +164,7 @@ int pinbuf_get_slots_info(struct pinbuf_slots *pool, struct pinbuf_slots_info *i
 		.count = pool->layout.count,
 	};
 	for (size_t slot = 0; slot < ours.count; slot++) {
-		uint64_t word = pb_read(&pool->words[slot]);
+		uint64_t word = pb_load(&pool->words[slot]);
 
 		if (!pb_slot_member(word))
 			ours.free++;

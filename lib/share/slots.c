@@ -64,14 +64,14 @@ static void ring(struct pinbuf_slots *pool)
 static int take_free(struct pinbuf_slots *pool, uint32_t self)
 {
 	uint32_t count = pool->layout.count;
-	uint32_t slot = pb_read(&pool->cursor);
+	uint32_t slot = pb_load(&pool->cursor);
 
 	for (uint32_t left = count; left; left--, slot = slot + 1 < count ? slot + 1 : 0) {
 		uint64_t word = atomic_load(&pool->words[slot]);
 
 		if (!pb_slot_member(word) &&
 		    change(pool, slot, word, pb_slot_held_by(word, self))) {
-			pb_write(&pool->cursor, slot);
+			pb_store(&pool->cursor, slot);
 			return (int)slot;
 		}
 	}
@@ -175,7 +175,7 @@ static int give_up(struct pinbuf_slots *pool, int slot, bool offer, uint64_t *ne
 	if (err)
 		return err;
 	self = pb_member_number(&pool->member);
-	word = pb_read(&pool->words[slot]);
+	word = pb_load(&pool->words[slot]);
 	*next = offer ? pb_slot_held_by(word + ((uint64_t)1 << 32), self) | PB_SLOT_OFFERED :
 			pb_slot_held_by(word, 0);
 	if (!self || pb_slot_member(word) != self || pb_slot_is_offered(word) ||
@@ -193,7 +193,7 @@ int pinbuf_slots_release(struct pinbuf_slots *pool, int slot)
 
 	if (err)
 		return err;
-	pb_write(&pool->cursor, (unsigned int)slot);
+	pb_store(&pool->cursor, (unsigned int)slot);
 	ring(pool);
 	return 0;
 }
@@ -225,7 +225,7 @@ int pinbuf_slots_claim(struct pinbuf_slots *pool, int64_t ticket)
 			       (intmax_t)ticket);
 
 	/* An offer stays the same while it passes from a handle that closes to the maker. */
-	word = pb_read(&pool->words[slot]);
+	word = pb_load(&pool->words[slot]);
 	while (pb_slot_is_offered(word) && ticket_of(slot, word) == ticket)
 		if (atomic_compare_exchange_weak(&pool->words[slot], &word,
 						 pb_slot_held_by(word, self)))
@@ -243,7 +243,7 @@ void pb_slots_let_go(struct pinbuf_slots *pool)
 	if (!self)
 		return;
 	for (size_t slot = 0; slot < pool->layout.count; slot++) {
-		uint64_t word = pb_read(&pool->words[slot]);
+		uint64_t word = pb_load(&pool->words[slot]);
 		uint32_t heir = pb_slot_is_offered(word) ? pool->layout.maker : 0;
 
 		if (pb_slot_member(word) == self)

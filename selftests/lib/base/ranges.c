@@ -57,47 +57,47 @@ TEST(visits_exactly_the_overlapping_ranges)
 	}
 }
 
-static const struct pb_retiree *watched;
+static const struct pb_deferred *watched;
 static bool reclaimed;
 
-static void reclaim(struct pb_retiree *retiree)
+static void reclaim(struct pb_deferred *deferred)
 {
-	reclaimed |= retiree == watched;
-	free(retiree);
+	reclaimed |= deferred == watched;
+	free(deferred);
 }
 
 /* Reclaiming happens in later calls, so these keep it going. */
 static void retire_others(void)
 {
 	for (int i = 0; i < 8; i++)
-		pb_retire(malloc(sizeof(struct pb_retiree)), reclaim);
+		pb_grace_defer(malloc(sizeof(struct pb_deferred)), reclaim);
 }
 
 static void check_reader_protects(unsigned int ticket)
 {
-	struct pb_retiree *retiree = malloc(sizeof(*retiree));
+	struct pb_deferred *deferred = malloc(sizeof(*deferred));
 
-	watched = retiree;
-	pb_retire(retiree, reclaim);
+	watched = deferred;
+	pb_grace_defer(deferred, reclaim);
 	retire_others();
 	CHECK(!reclaimed);
-	pb_read_end(ticket);
+	pb_grace_leave(ticket);
 	retire_others();
 	CHECK(reclaimed);
 }
 
 TEST(nothing_is_reclaimed_under_a_reader)
 {
-	unsigned int outer = pb_read_begin();
+	unsigned int outer = pb_grace_enter();
 
-	pb_read_end(pb_read_begin());
+	pb_grace_leave(pb_grace_enter());
 	check_reader_protects(outer);
 }
 
 /* As when the callback of a walk forks. */
 TEST(a_reader_that_forks_is_one_in_the_child_too)
 {
-	unsigned int ticket = pb_read_begin();
+	unsigned int ticket = pb_grace_enter();
 	pid_t child = fork();
 
 	check_reader_protects(ticket);
@@ -108,7 +108,7 @@ TEST(a_reader_that_forks_is_one_in_the_child_too)
 
 static void *begin_reading(void *number)
 {
-	pb_read_begin();
+	pb_grace_enter();
 	return NULL;
 }
 
@@ -119,7 +119,7 @@ TEST(a_child_does_not_wait_for_readers_that_it_lacks)
 	on_threads(1, begin_reading);
 	child = fork();
 	if (!child) {
-		check_reader_protects(pb_read_begin());
+		check_reader_protects(pb_grace_enter());
 		_exit(0);
 	}
 	EXPECT_EQ(0, test_wait(child));
