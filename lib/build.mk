@@ -4,7 +4,7 @@
 VERSION := $(shell sed -n 's/.*define PINBUF_VERSION "\(.*\)"/\1/p' include/pinbuf/base.h)
 SOVERSION := $(firstword $(subst ., ,$(VERSION)))
 
-LIB_OBJS := $(call objects,$(sort $(wildcard lib/*/*.c)))
+LIB_OBJS := $(call objects,$(sort $(wildcard lib/*/*.c lib/*/*/*.c)))
 LIB_A := $(O)/libpinbuf.a
 LIB_SO := $(O)/libpinbuf.so
 

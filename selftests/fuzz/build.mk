@@ -12,7 +12,8 @@ everything: $(call objects,$(wildcard selftests/fuzz/*.c))
 $(O)/obj/selftests/fuzz/%.o: LOCAL_CFLAGS = -Ilib -Itools
 
 $(O)/fuzzers/size_range: $(call objects,tools/preload/range.c)
-$(O)/fuzzers/load_command: $(call objects,$(patsubst %,tools/pinbuf/%.c,command load progress text))
+$(O)/fuzzers/load_command: $(call objects,$(patsubst %,tools/pinbuf/%.c,command text \
+	load/load load/progress))
 
 $(O)/fuzzers/%: LDFLAGS += -fsanitize=fuzzer
 $(O)/fuzzers/%: $(O)/obj/selftests/fuzz/%.o $(LIB_A)

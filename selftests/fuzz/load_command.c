@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* "pinbuf load" with any OFFSET:LENGTH: those very bytes, or the right status and safe words. */
 #include "pinbuf/commands.h"
-#include "pinbuf/load_report.h"
+#include "pinbuf/load/report.h"
 
 #include "ranges.h"
 

@@ -59,7 +59,7 @@ class Pip(tap.TestCase):
             cwd=self.dir / "repository")
         run("tar", "--strip-components=1", "-xf", *self.dir.glob("*.tar.gz"), cwd=self.dir)
         plan = run("make", "-n", "O=build", "python", cwd=self.dir).stdout
-        sources = [*TOP.glob("lib/*/*.c"), *TOP.glob("tools/python/native/*.c")]
+        sources = [*TOP.glob("lib/**/*.c"), *TOP.glob("tools/python/native/*.c")]
         self.assertEqual(plan.count(" -c -o "), len(sources))
 
 

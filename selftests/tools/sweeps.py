@@ -62,7 +62,7 @@ class Sweeps(tap.TestCase):
     def test_every_call_that_the_library_makes_can_fail(self):
         archive, inject = tap.BUILD / "libpinbuf.a", [SWEEPS / "support/inject.c"]
         made = symbols("--undefined-only", archive) - symbols("--defined-only", archive)
-        made |= found(r"\bsyscall\((SYS_\w+)", tap.TOP.glob("lib/*/*.[ch]"))
+        made |= found(r"\bsyscall\((SYS_\w+)", tap.TOP.glob("lib/**/*.[ch]"))
         wrapped = found(r"(?:^WRAP\(|^WRAP_IF\(|__wrap_|case )(\w+)", inject)
         self.check(made, wrapped - {"munmap"}, NOT_FAILED)
 

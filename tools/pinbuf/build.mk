@@ -5,7 +5,8 @@ COMMAND := $(O)/pinbuf
 
 all: $(COMMAND)
 
-$(COMMAND): $(call objects,$(sort $(wildcard tools/pinbuf/*.c)) tools/preload/range.c) $(LIB_A)
+$(COMMAND): $(call objects,$(sort $(wildcard tools/pinbuf/*.c tools/pinbuf/*/*.c)) \
+	tools/preload/range.c) $(LIB_A)
 	$(link)
 
 $(call objects,tools/pinbuf/run.c): LOCAL_CFLAGS = \

@@ -10,8 +10,8 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
-#include "doctor_device.h"
-#include "procfs.h"
+#include "device.h"
+#include "../procfs.h"
 
 #define NODE "/dev/pinbuf"
 #define GROUP_ACCESS (S_IRGRP | S_IWGRP)

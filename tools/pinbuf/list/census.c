@@ -7,9 +7,9 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "array.h"
+#include "../array.h"
 #include "list.h"
-#include "procfs.h"
+#include "../procfs.h"
 
 static int compare(uint64_t a, uint64_t b)
 {

@@ -9,9 +9,9 @@
 #include <pinbuf/file.h>
 #include <pinbuf/save.h>
 
-#include "array.h"
-#include "commands.h"
-#include "load_report.h"
+#include "../array.h"
+#include "../commands.h"
+#include "report.h"
 #include "progress.h"
 
 static const char *const mode_names[] = {

@@ -3,10 +3,10 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "crc32.h"
-#include "json.h"
-#include "load_report.h"
-#include "text.h"
+#include "../crc32.h"
+#include "../json.h"
+#include "report.h"
+#include "../text.h"
 
 /* Asking the kernel is slow, so one answer serves all the buffers in a row that share memory. */
 struct huge_answer {

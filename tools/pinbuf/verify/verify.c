@@ -3,10 +3,10 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "commands.h"
+#include "../commands.h"
 #include "experiments.h"
-#include "json.h"
-#include "text.h"
+#include "../json.h"
+#include "../text.h"
 
 static const char *const answer_names[] = { "yes", "no", "unknown" };
 

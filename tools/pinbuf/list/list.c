@@ -4,7 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "commands.h"
+#include "../commands.h"
 #include "list.h"
 
 #define CLEAR_SCREEN "\033[H\033[J"

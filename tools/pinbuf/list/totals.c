@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: MIT
 /* What the regions add up to, for each user and against the module's own figures. */
-#include "array.h"
+#include "../array.h"
 #include "list.h"
-#include "procfs.h"
+#include "../procfs.h"
 
 /* From sysfs, so that a user who may not open the device sees the caps too. */
 static void read_module(struct totals *totals)

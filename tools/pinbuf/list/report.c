@@ -2,9 +2,9 @@
 /* The output of "pinbuf list", as text and as JSON. */
 #include <pwd.h>
 
-#include "json.h"
+#include "../json.h"
 #include "list.h"
-#include "text.h"
+#include "../text.h"
 
 static const char *user_name(uid_t uid)
 {

@@ -7,9 +7,9 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "command.h"
-#include "doctor_facts.h"
-#include "procfs.h"
+#include "../command.h"
+#include "facts.h"
+#include "../procfs.h"
 
 /* Tried on untouched memory, since CAP_IPC_LOCK in a user namespace does not count. */
 static bool can_lock(size_t size)

@@ -4,9 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "array.h"
+#include "../array.h"
 #include "list.h"
-#include "procfs.h"
+#include "../procfs.h"
 
 struct mapping {
 	uint64_t start, end, huge;

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: MIT
 /* The findings of "pinbuf doctor", as text and as JSON. */
-#include "doctor_report.h"
-#include "json.h"
-#include "text.h"
+#include "report.h"
+#include "../json.h"
+#include "../text.h"
 
 static const char *const severity_names[] = { "ok", "warning", "error" };
 

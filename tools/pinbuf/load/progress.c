@@ -9,7 +9,7 @@
 #include <pinbuf/base.h>
 
 #include "progress.h"
-#include "text.h"
+#include "../text.h"
 
 #define CELLS 30
 #define REDRAW_SECONDS 0.1

@@ -4,12 +4,12 @@
 #include <string.h>
 #include <sys/resource.h>
 
-#include "array.h"
-#include "commands.h"
-#include "doctor_device.h"
-#include "doctor_report.h"
-#include "procfs.h"
-#include "text.h"
+#include "../array.h"
+#include "../commands.h"
+#include "device.h"
+#include "report.h"
+#include "../procfs.h"
+#include "../text.h"
 
 #define THP "/sys/kernel/mm/transparent_hugepage/"
 

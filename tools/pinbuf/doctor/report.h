@@ -3,7 +3,7 @@
 #ifndef TOOLS_PINBUF_DOCTOR_REPORT_H
 #define TOOLS_PINBUF_DOCTOR_REPORT_H
 
-#include "doctor_facts.h"
+#include "facts.h"
 #include "finding.h"
 
 void print_findings(const struct finding *findings, size_t count);

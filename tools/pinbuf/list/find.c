@@ -9,9 +9,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "array.h"
+#include "../array.h"
 #include "list.h"
-#include "procfs.h"
+#include "../procfs.h"
 
 #define DELETED " (deleted)"
 

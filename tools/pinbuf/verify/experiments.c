@@ -11,9 +11,9 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "command.h"
+#include "../command.h"
 #include "experiments.h"
-#include "text.h"
+#include "../text.h"
 
 /* Large and small regions of both kinds, which together fit an 8 MiB "ulimit -l". */
 #define LARGE_SIZE ((size_t)2 << 20)
