@@ -8,7 +8,7 @@
 #include <pinbuf/stream.h>
 
 #include "base/workers.h"
-#include "file/packing.h"
+#include "file/stream/packing.h"
 #include "file/source.h"
 #include "file/tally.h"
 

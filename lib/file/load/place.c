@@ -5,9 +5,9 @@
 
 #include <pinbuf/place.h>
 
-#include "file/lazy.h"
-#include "file/mapping.h"
-#include "file/reader.h"
+#include "file/load/lazy.h"
+#include "file/map/mapping.h"
+#include "file/read/reader.h"
 #include "file/split.h"
 #include "region/backing.h"
 

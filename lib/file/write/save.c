@@ -7,8 +7,8 @@
 #include "base/sized.h"
 #include "file/failure.h"
 #include "file/options.h"
-#include "file/replace.h"
-#include "file/writer.h"
+#include "file/write/replace.h"
+#include "file/write/writer.h"
 
 struct save {
 	struct pinbuf_save_opts opts;

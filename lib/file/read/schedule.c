@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "base/error.h"
-#include "file/schedule.h"
+#include "file/read/schedule.h"
 #include "file/split.h"
 
 /* Reading this much for nothing is cheaper than another system call. */

@@ -10,9 +10,9 @@
 #include <string.h>
 
 #include "base/workers.h"
-#include "file/aio.h"
-#include "file/reader.h"
-#include "file/schedule.h"
+#include "file/read/aio.h"
+#include "file/read/reader.h"
+#include "file/read/schedule.h"
 
 struct reader {
 	struct pb_file *source;

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "file/spool.h"
+#include "file/read/spool.h"
 
 #define FIRST_ROOM (64 * PB_KIB)
 #define LARGEST_READ PB_HUGE_SIZE

@@ -3,7 +3,7 @@
 #ifndef PB_FILE_MAP_H
 #define PB_FILE_MAP_H
 
-#include "file/mapping.h"
+#include "file/map/mapping.h"
 
 /*
  * Finds the one range to map for @reads, which have been checked and are at least one. Fails if

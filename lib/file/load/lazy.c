@@ -4,11 +4,11 @@
 
 #include "buffer/buffer.h"
 #include "file/claim.h"
-#include "file/landing.h"
-#include "file/lazy.h"
-#include "file/map.h"
+#include "file/read/landing.h"
+#include "file/load/lazy.h"
+#include "file/map/map.h"
 #include "file/options.h"
-#include "file/reader.h"
+#include "file/read/reader.h"
 
 /* What the buffers of one call, and their slices, have in common. */
 struct family {

@@ -3,7 +3,7 @@
 #include <sys/mman.h>
 
 #include "base/addresses.h"
-#include "file/mapping.h"
+#include "file/map/mapping.h"
 
 static int fail_for_room(const struct pb_file *source, size_t length)
 {

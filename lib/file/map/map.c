@@ -7,7 +7,7 @@
 
 #include "buffer/buffer.h"
 #include "file/claim.h"
-#include "file/map.h"
+#include "file/map/map.h"
 #include "file/options.h"
 #include "region/pin.h"
 

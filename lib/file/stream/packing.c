@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* Which ranges of a stream go into its next buffer, and where. */
-#include "file/packing.h"
-#include "file/schedule.h"
+#include "file/stream/packing.h"
+#include "file/read/schedule.h"
 
 /* Where a part starts that may start at @used, which can lie past the buffer's end. */
 static size_t start_of(const struct pb_packing *packing, size_t used, uint64_t offset, size_t size)

@@ -9,8 +9,8 @@
 
 #include "base/clock.h"
 #include "base/sized.h"
-#include "file/reader.h"
-#include "file/stream.h"
+#include "file/read/reader.h"
+#include "file/stream/stream.h"
 
 static bool can_fill(const struct pinbuf_stream *stream)
 {

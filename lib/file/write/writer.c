@@ -4,11 +4,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "file/lazy.h"
-#include "file/reader.h"
-#include "file/schedule.h"
+#include "file/load/lazy.h"
+#include "file/read/reader.h"
+#include "file/read/schedule.h"
 #include "file/split.h"
-#include "file/writer.h"
+#include "file/write/writer.h"
 
 #define STAGE_SIZE (4 * PB_MIB)
 /* The kernel cuts this into requests that are in flight together. */

@@ -2,7 +2,7 @@
 /* Opening a stream: its options, its ranges and its buffers. */
 #include "base/sized.h"
 #include "file/options.h"
-#include "file/stream.h"
+#include "file/stream/stream.h"
 
 #define DEFAULT_BUFFERS 4
 #define DEFAULT_BUFFER_SIZE (8 * PB_MIB)

@@ -7,7 +7,7 @@
 
 #include "base/fork.h"
 #include "base/util.h"
-#include "file/aio.h"
+#include "file/read/aio.h"
 
 struct pb_aio {
 	aio_context_t context;

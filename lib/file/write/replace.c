@@ -11,7 +11,7 @@
 
 #include "file/descriptor.h"
 #include "file/failure.h"
-#include "file/replace.h"
+#include "file/write/replace.h"
 
 #define MAX_LINKS 40
 #define MAX_DRAFT_NAMES 100

@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: MIT
 /* The new memory that a range is read into. */
 #include "buffer/buffer.h"
-#include "file/landing.h"
+#include "file/read/landing.h"
 #include "file/options.h"
-#include "file/reader.h"
-#include "file/schedule.h"
+#include "file/read/reader.h"
+#include "file/read/schedule.h"
 #include "region/region.h"
 
 /* Reads a range while its memory is being made, which spares a second pass over it. */

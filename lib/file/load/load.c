@@ -3,12 +3,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "file/landing.h"
-#include "file/lazy.h"
-#include "file/map.h"
+#include "file/read/landing.h"
+#include "file/load/lazy.h"
+#include "file/map/map.h"
 #include "file/options.h"
-#include "file/reader.h"
-#include "file/spool.h"
+#include "file/read/reader.h"
+#include "file/read/spool.h"
 
 struct load {
 	struct pinbuf_load_opts opts;

@@ -7,8 +7,8 @@
 
 #include "base/sized.h"
 #include "buffer/buffer.h"
-#include "file/lazy.h"
-#include "file/map.h"
+#include "file/load/lazy.h"
+#include "file/map/map.h"
 #include "file/split.h"
 #include "region/backing.h"
 
