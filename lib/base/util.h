@@ -41,6 +41,14 @@ static inline size_t pb_page_size(void)
 	return (size_t)getpagesize();
 }
 
+/* What a whole page table of 64-bit entries maps: 2 MiB with 4 KiB pages, 32 MiB with 16 KiB. */
+static inline size_t pb_huge_size(void)
+{
+	size_t page = pb_page_size();
+
+	return page / sizeof(uint64_t) * page;
+}
+
 static inline size_t pb_min(size_t a, size_t b)
 {
 	return a < b ? a : b;

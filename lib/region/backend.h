@@ -18,7 +18,7 @@ struct pb_source {
 
 struct pb_backend {
 	enum pinbuf_backend id;
-	/* Sets base, own_guarantee, and fd or keeper. On failure, leaves to the caller what is set. */
+	/* Sets base, own_guarantee, and fd or anchor. On failure, leaves to the caller what is set. */
 	int (*create)(const struct pb_source *source, const struct pb_region_request *request,
 		      struct pb_region *region);
 	/* Pins the pages of pin->backing.range and sets their guarantee. */
@@ -36,7 +36,5 @@ void pb_source_close(struct pb_source *source);
 int pb_device_open(void);
 /* Explains that error from pb_device_open(). @need says what wanted the device. */
 int pb_device_fail(int err, const char *need);
-/* Lets go of a pin of the module's; accepts NULL. */
-void pb_device_unpin(void *keeper);
 
 #endif

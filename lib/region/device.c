@@ -9,6 +9,7 @@
 
 #include "base/error.h"
 #include "base/sized.h"
+#include "region/anchor.h"
 #include "region/backend.h"
 #include "region/mapping.h"
 
@@ -68,10 +69,9 @@ static int explain_refusal(const struct pinbuf_ioc_refusal *refusal, size_t size
 		       texts[limit].remedy);
 }
 
-static int pin_pages(int device, uintptr_t start, size_t size, const char *name, void **keeper)
+static int pin_pages(int device, uintptr_t start, size_t size, const char *name, void **anchor)
 {
 	struct pinbuf_ioc_pin pin = { .struct_size = sizeof(pin), .address = start, .size = size };
-	void *mapping;
 	int fd;
 
 	memcpy(pin.name, name, strlen(name));
@@ -84,18 +84,8 @@ static int pin_pages(int device, uintptr_t start, size_t size, const char *name,
 	if (fd < 0)
 		return explain_refusal(&pin.refusal, size);
 
-	mapping = mmap(NULL, pb_page_size(), PROT_NONE, MAP_SHARED, fd, 0);
-	pb_close(fd);
-	if (mapping == MAP_FAILED)
-		return pb_fail(errno, "cannot map a pin: %m; raise vm.max_map_count");
-	*keeper = mapping;
-	return 0;
-}
-
-void pb_device_unpin(void *keeper)
-{
-	if (keeper)
-		munmap(keeper, pb_page_size());
+	*anchor = pb_anchor(fd);
+	return *anchor ? 0 : pb_fail(errno, "cannot map a pin: %m; raise vm.max_map_count");
 }
 
 static int query(int device, struct pinbuf_ioc_device_info *info)
@@ -125,7 +115,7 @@ static int create_private(int device, const struct pb_region_request *request,
 	if (err)
 		return err;
 	return pin_pages(device, (uintptr_t)region->base, region->size, region->style.name,
-			 &region->keeper);
+			 &region->anchor);
 }
 
 static unsigned int create_flags(unsigned int flags)
@@ -175,7 +165,7 @@ static int device_pin(const struct pb_source *source, struct pb_pin *pin)
 {
 	const struct pb_range *range = &pin->backing.range;
 	int err = pin_pages(source->device, range->start, range->end - range->start, "in place",
-			    &pin->keeper);
+			    &pin->anchor);
 
 	if (!err)
 		pb_store(&pin->backing.guarantee, PINBUF_PINNED);

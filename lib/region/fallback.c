@@ -7,8 +7,9 @@
 #include <sys/syscall.h>
 
 #include "base/error.h"
+#include "region/anchor.h"
 #include "region/backend.h"
-#include "region/label.h"
+#include "region/lock.h"
 #include "region/mapping.h"
 
 /* Asks before any page is touched, so that a refusal is quick. */
@@ -70,7 +71,7 @@ static int fallback_create(const struct pb_source *source, const struct pb_regio
 		return err;
 
 	if (region->style.memory == PINBUF_MEMORY_PRIVATE)
-		region->keeper = pb_label("private", (uintptr_t)region->base, region->size,
+		region->anchor = pb_label("private", (uintptr_t)region->base, region->size,
 					  region->style.name);
 	region->backing.mlocked = lock && !pb_mlock(region->base, region->size);
 	region->own_guarantee = region->backing.mlocked ? PINBUF_LOCKED : PINBUF_PAGEABLE;
@@ -83,7 +84,7 @@ static int fallback_pin(const struct pb_source *source, struct pb_pin *pin)
 	int err = pb_pin_lock(pin);
 
 	if (!err)
-		pin->keeper = pb_label("pin", range->start, range->end - range->start, "in place");
+		pin->anchor = pb_label("pin", range->start, range->end - range->start, "in place");
 	return err == -ENOMEM && source->least == PINBUF_PAGEABLE ? 0 : err;
 }
 

@@ -16,15 +16,15 @@ static const void *mapping_of(struct pb_backing *backing)
 	if (backing->type != PB_BACKING_REGION) {
 		const struct pb_pin *pin = container_of(backing, struct pb_pin, backing);
 
-		/* The keeper of one that is only locked is a label. */
+		/* The anchor of one that is only locked is a label. */
 		if (!pb_load(&pin->ready) || pb_load(&backing->guarantee) != PINBUF_PINNED)
 			return NULL;
-		return pin->keeper;
+		return pin->anchor;
 	}
 	region = container_of(backing, struct pb_region, backing);
 	if (region->backend != PINBUF_BACKEND_DEVICE || region->absent)
 		return NULL;
-	return region->style.memory == PINBUF_MEMORY_SHARED ? region->base : region->keeper;
+	return region->style.memory == PINBUF_MEMORY_SHARED ? region->base : region->anchor;
 }
 
 static int take_pinned(struct pb_backing *backing, void *found)

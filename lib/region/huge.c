@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* How much of a range is mapped by 2 MiB entries, as the kernel reports it. */
+/* How much of a range is mapped by huge entries, as the kernel reports it. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>

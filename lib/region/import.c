@@ -13,6 +13,7 @@
 #include "base/error.h"
 #include "base/settings.h"
 #include "region/import.h"
+#include "region/lock.h"
 #include "region/mapping.h"
 
 #ifndef MADV_POPULATE_READ
@@ -116,7 +117,7 @@ static int lock_memfd(struct pb_region *region)
 static int map_import(struct pb_region *region, const struct pb_import *import, bool hook_pins)
 {
 	/* As well aligned as anything in it can be. */
-	size_t alignment = pb_min((size_t)1 << pb_log2(region->size), PB_HUGE_SIZE);
+	size_t alignment = pb_min((size_t)1 << pb_log2(region->size), pb_huge_size());
 	int protection = import->read_only ? PROT_READ : PROT_READ | PROT_WRITE;
 	int err;
 

@@ -1,9 +1,8 @@
 // SPDX-License-Identifier: MIT
-/* Mapping, placing and locking a range. */
+/* Mapping a region, and placing it on a NUMA node. */
 #include <limits.h>
 #include <linux/mempolicy.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <sys/syscall.h>
 
 #include "base/addresses.h"
@@ -18,7 +17,7 @@ int pb_region_map(struct pb_region *region, int fd, size_t alignment, int protec
 	int flags = MAP_FIXED | (fd < 0 ? MAP_PRIVATE | MAP_ANONYMOUS : MAP_SHARED);
 	size_t size = region->size;
 
-	alignment = pb_max(alignment, size >= PB_HUGE_SIZE ? PB_HUGE_SIZE : pb_page_size());
+	alignment = pb_max(alignment, size >= pb_huge_size() ? pb_huge_size() : pb_page_size());
 	region->base = pb_reserve_aligned(size, alignment);
 	if (!region->base)
 		return pb_fail(
@@ -34,7 +33,7 @@ int pb_region_map(struct pb_region *region, int fd, size_t alignment, int protec
 			"cannot map %zu bytes: %m; ask for less, or raise ulimit -v or vm.max_map_count",
 			size);
 	/* Only advice, which a kernel without huge pages refuses. */
-	if (size >= PB_HUGE_SIZE)
+	if (size >= pb_huge_size())
 		madvise(region->base, size, MADV_HUGEPAGE);
 	return 0;
 }
@@ -93,28 +92,4 @@ int pb_region_confine(const struct pb_region *region)
 	    !set_policy(region, MPOL_BIND, MPOL_MF_STRICT | MPOL_MF_MOVE))
 		return 0;
 	return pb_node_full(region);
-}
-
-int pb_mlock(const void *start, size_t size)
-{
-	return syscall(SYS_mlock, start, size) ? pb_errno() : 0;
-}
-
-void pb_munlock(const void *start, size_t size)
-{
-	syscall(SYS_munlock, start, size);
-}
-
-int pb_mlock_fail(size_t size)
-{
-	struct rlimit limit = { .rlim_cur = RLIM_INFINITY };
-
-	getrlimit(RLIMIT_MEMLOCK, &limit);
-	if (limit.rlim_cur == RLIM_INFINITY)
-		return pb_fail(ENOMEM, "no memory to lock %zu bytes; free some, or ask for less",
-			       size);
-	return pb_fail(
-		ENOMEM,
-		"cannot lock %zu more bytes under RLIMIT_MEMLOCK of %ju; raise it with \"ulimit -l\", load the pinbuf module, or accept pageable memory with PINBUF_REQUIRE=none",
-		size, (uintmax_t)limit.rlim_cur);
 }

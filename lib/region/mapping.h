@@ -16,18 +16,13 @@ int pb_region_confine(const struct pb_region *region);
 /* Fails if the machine, the cgroup or a strict region's node has no room for it. */
 int pb_region_check_room(const struct pb_region *region);
 
-/* Faults in a region that is not the module's, on 2 MiB pages where the kernel gives them. */
+/* Faults in a region that is not the module's, on huge pages where the kernel gives them. */
 int pb_region_populate(struct pb_region *region, const struct pb_filler *filler);
 
 /* Faults in a range for writing, or returns -errno with no text set. Overwrites nothing. */
 int pb_fault_in(char *start, size_t size);
 
-/* mlock() and munlock() as system calls, since sanitizers turn the functions into no-ops. */
-int pb_mlock(const void *start, size_t size);
-void pb_munlock(const void *start, size_t size);
-
-/* These set the error for a refused mlock() and for a node that cannot be used, and return it. */
-int pb_mlock_fail(size_t size);
+/* These set the error for a node that cannot be used, and return it. */
 int pb_node_fail(uint64_t node);
 int pb_node_full(const struct pb_region *region);
 

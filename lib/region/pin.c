@@ -1,86 +1,11 @@
 // SPDX-License-Identifier: MIT
-/* Pinning and locking memory in place. mlock() does not nest, so overlaps are counted here. */
+/* Pinning and locking memory in place. */
 #include <stdlib.h>
-#include <sys/mman.h>
-#include <sys/syscall.h>
 
 #include "base/error.h"
+#include "region/anchor.h"
 #include "region/backend.h"
-#include "region/mapping.h"
-
-struct gap {
-	uintptr_t start, end;
-	uintptr_t locked_until;
-};
-
-static int narrow_gap(struct pb_backing *backing, void *context)
-{
-	struct gap *gap = context;
-
-	if (!backing->mlocked)
-		return 0;
-	if (backing->range.start <= gap->start) {
-		gap->locked_until = backing->range.end;
-		return 1;
-	}
-	gap->end = pb_min(gap->end, backing->range.start);
-	return 0;
-}
-
-static char *first_page(const struct pb_pin *pin)
-{
-	return (char *)pin->ptr - ((uintptr_t)pin->ptr - pin->backing.range.start);
-}
-
-/* Unlocks the pages of @pin that nothing else has locked. Needs the backing lock. */
-static void unlock_uncovered(struct pb_pin *pin)
-{
-	const struct pb_range *range = &pin->backing.range;
-
-	pin->backing.mlocked = false;
-	for (uintptr_t at = range->start; at < range->end;) {
-		struct gap gap = { at, range->end, 0 };
-
-		if (pb_backings_visit(at, range->end, narrow_gap, &gap)) {
-			at = gap.locked_until;
-		} else {
-			pb_munlock(first_page(pin) + (at - range->start), gap.end - at);
-			at = gap.end;
-		}
-	}
-}
-
-int pb_pin_lock(struct pb_pin *pin)
-{
-	size_t size = pin->backing.range.end - pin->backing.range.start;
-	bool unreadable;
-
-	/* mlock() gives ENOMEM for a hole and for the limit alike; this tells them apart. */
-	if (syscall(SYS_msync, first_page(pin), size, MS_ASYNC))
-		return pb_fail(EFAULT, "the %zu bytes at %p are not all mapped; check the range",
-			       pin->size, pin->ptr);
-
-	/* Claimed first, so that no overlapping unpin undoes the lock. */
-	pb_backing_lock();
-	pin->backing.mlocked = true;
-	pb_backing_unlock();
-	if (!pb_mlock(first_page(pin), size)) {
-		pb_store(&pin->backing.guarantee, PINBUF_LOCKED);
-		return 0;
-	}
-
-	/* It also gives ENOMEM for a page that it cannot read, which this form does not try. */
-	unreadable = errno == ENOMEM && !syscall(SYS_mlock2, first_page(pin), size, MLOCK_ONFAULT);
-	pb_backing_lock();
-	unlock_uncovered(pin);
-	pb_backing_unlock();
-	if (unreadable)
-		return pb_fail(
-			EFAULT,
-			"some of the %zu bytes at %p cannot be read; leave out guard pages, and pages past the end of a file",
-			pin->size, pin->ptr);
-	return pb_mlock_fail(size);
-}
+#include "region/lock.h"
 
 /* Enters a pin that has no effect yet. */
 static struct pb_pin *begin(void *ptr, size_t size, enum pb_backing_type type)
@@ -176,8 +101,8 @@ static int drop_if_wanted(struct pb_backing *backing, void *context)
 
 	pb_backing_remove(backing);
 	if (backing->mlocked)
-		unlock_uncovered(pin);
-	pb_device_unpin(pin->keeper);
+		pb_pin_unlock(pin);
+	pb_anchor_drop(pin->anchor);
 	return 1;
 }
 

@@ -11,12 +11,9 @@ struct pb_pin {
 	struct pb_backing backing;
 	void *ptr; /* as the caller gave them */
 	size_t size;
-	void *keeper; /* the mapping that holds the module's pin, or a label */
+	void *anchor; /* the mapping that holds the module's pin, or a label */
 	atomic_bool ready; /* publishes that pinning has succeeded */
 };
-
-/* mlock()s the pages of a pin that is already among the backings. */
-int pb_pin_lock(struct pb_pin *pin);
 
 /* mlock() that nests, on either back end: for file maps, which the module does not pin. */
 int pb_lock_pages(void *ptr, size_t size);

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* Faulting in anonymous and memfd regions, 2 MiB at a time and on several threads. */
+/* Faulting in anonymous and memfd regions, a huge page at a time and on several threads. */
 #include <sys/mman.h>
 
 #include "base/error.h"
@@ -34,11 +34,11 @@ int pb_fault_in(char *start, size_t size)
 	return 0;
 }
 
-/* This gives a 2 MiB page even where the system's setting gives none, if one page is present. */
+/* This gives a huge page even where the system's setting gives none, if one page is present. */
 static bool collapse(char *start)
 {
 	for (int i = 0; i < COLLAPSE_TRIES; i++) {
-		if (!madvise(start, PB_HUGE_SIZE, MADV_COLLAPSE))
+		if (!madvise(start, pb_huge_size(), MADV_COLLAPSE))
 			return true;
 		if (errno != EAGAIN)
 			break;
@@ -51,7 +51,7 @@ static void fill_piece(struct job *job, size_t offset)
 	const struct pb_filler *filler = pb_load(&job->filler);
 
 	if (filler && offset < filler->size &&
-	    !filler->fill(filler, offset, pb_min(PB_HUGE_SIZE, filler->size - offset),
+	    !filler->fill(filler, offset, pb_min(pb_huge_size(), filler->size - offset),
 			  job->region->base + offset))
 		pb_store(&job->filler, NULL);
 }
@@ -59,19 +59,19 @@ static void fill_piece(struct job *job, size_t offset)
 static void populate_piece(void *context, size_t index)
 {
 	struct job *job = context;
-	char *start = job->region->base + index * PB_HUGE_SIZE;
-	size_t size = pb_min(PB_HUGE_SIZE, job->region->size - index * PB_HUGE_SIZE);
+	char *start = job->region->base + index * pb_huge_size();
+	size_t size = pb_min(pb_huge_size(), job->region->size - index * pb_huge_size());
 	int err;
 
 	if (pb_load(&job->error))
 		return;
-	if (size < PB_HUGE_SIZE || pb_fault_in(start, pb_page_size()) || !collapse(start))
+	if (size < pb_huge_size() || pb_fault_in(start, pb_page_size()) || !collapse(start))
 		pb_store(&job->small_pages, true);
 	err = pb_fault_in(start, size);
 	if (err)
 		pb_store(&job->error, err);
 	else
-		fill_piece(job, index * PB_HUGE_SIZE);
+		fill_piece(job, index * pb_huge_size());
 }
 
 static int enforce_node(struct job *job)
@@ -81,15 +81,15 @@ static int enforce_node(struct job *job)
 
 	if (err || !(region->style.flags & PINBUF_REGION_HUGE))
 		return err;
-	/* A move may have split a 2 MiB page. */
-	for (size_t at = 0; at < region->size && !job->small_pages; at += PB_HUGE_SIZE)
+	/* A move may have split a huge page. */
+	for (size_t at = 0; at < region->size && !job->small_pages; at += pb_huge_size())
 		job->small_pages = !collapse(region->base + at);
 	return 0;
 }
 
 int pb_region_populate(struct pb_region *region, const struct pb_filler *filler)
 {
-	size_t pieces = (region->size + PB_HUGE_SIZE - 1) / PB_HUGE_SIZE;
+	size_t pieces = (region->size + pb_huge_size() - 1) / pb_huge_size();
 	bool strict = region->style.flags & PINBUF_REGION_NODE_STRICT;
 	struct job job = { .region = region, .filler = filler };
 
@@ -113,7 +113,7 @@ int pb_region_populate(struct pb_region *region, const struct pb_filler *filler)
 	if (job.small_pages && (region->style.flags & PINBUF_REGION_HUGE))
 		return pb_fail(
 			ENOMEM,
-			"the kernel gave no 2 MiB pages for %zu bytes; run \"pinbuf doctor\", or drop PINBUF_REGION_HUGE",
+			"the kernel gave no huge pages for %zu bytes; run \"pinbuf doctor\", or drop PINBUF_REGION_HUGE",
 			region->size);
 	region->filled = job.filler;
 	return 0;

@@ -8,7 +8,9 @@
 #include "base/error.h"
 #include "base/fork.h"
 #include "base/sized.h"
+#include "region/anchor.h"
 #include "region/backend.h"
+#include "region/lock.h"
 #include "region/mapping.h"
 
 #define KNOWN_FLAGS                                                                \
@@ -46,7 +48,8 @@ int pb_region_style_init(struct pb_region_style *style, enum pinbuf_memory memor
 
 size_t pb_region_round(const struct pb_region_style *style, size_t size)
 {
-	return pb_align_up(size, style->flags & PINBUF_REGION_HUGE ? PB_HUGE_SIZE : pb_page_size());
+	return pb_align_up(size,
+			   style->flags & PINBUF_REGION_HUGE ? pb_huge_size() : pb_page_size());
 }
 
 static void close_descriptor(struct pb_region *region)
@@ -58,7 +61,7 @@ static void close_descriptor(struct pb_region *region)
 
 static void release_memory(struct pb_region *region)
 {
-	pb_device_unpin(region->keeper);
+	pb_anchor_drop(region->anchor);
 	if (region->base)
 		munmap(region->base, region->size);
 	close_descriptor(region);
@@ -204,7 +207,7 @@ static int inherit(struct pb_backing *backing, void *context)
 	if (region->absent || region->backend != PINBUF_BACKEND_DEVICE ||
 	    region->style.memory == PINBUF_MEMORY_PRIVATE)
 		region->own_guarantee = PINBUF_PAGEABLE;
-	region->keeper = NULL;
+	region->anchor = NULL;
 	backing->mlocked = false;
 	pb_store(&backing->guarantee, region->own_guarantee);
 	return 0;

@@ -23,7 +23,7 @@ struct pb_region_style {
 #define PB_LARGE_REGION (16 * PB_MIB)
 
 /*
- * Writes the first bytes of a large region, each 2 MiB as soon as the kernel has cleared it and
+ * Writes the first bytes of a large region, each huge page as soon as the kernel has cleared it and
  * while it is still in the cache. The module's pages all arrive at once, and are not filled.
  */
 struct pb_filler {
@@ -49,7 +49,7 @@ struct pb_region {
 	enum pinbuf_guarantee own_guarantee; /* without any hook; under the backing lock */
 	int fd; /* -1 unless it is shareable */
 	_Atomic(uint64_t) identity; /* among its back end's regions; 0 until it is shared */
-	void *keeper; /* for private memory: the mapping that holds the module's pin, or a label */
+	void *anchor; /* for private memory: the mapping that holds the module's pin, or a label */
 	bool filled; /* its filler wrote all its bytes */
 	bool absent; /* in a child that did not inherit it: only the addresses are held */
 	_Atomic(void *) user; /* publishes the heap's record of it */

@@ -1,0 +1,105 @@
+// SPDX-License-Identifier: MIT
+/* Locking pages. mlock() does not nest, so overlaps are counted here. */
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+
+#include "base/error.h"
+#include "region/lock.h"
+
+int pb_mlock(const void *start, size_t size)
+{
+	return syscall(SYS_mlock, start, size) ? pb_errno() : 0;
+}
+
+void pb_munlock(const void *start, size_t size)
+{
+	syscall(SYS_munlock, start, size);
+}
+
+int pb_mlock_fail(size_t size)
+{
+	struct rlimit limit = { .rlim_cur = RLIM_INFINITY };
+
+	getrlimit(RLIMIT_MEMLOCK, &limit);
+	if (limit.rlim_cur == RLIM_INFINITY)
+		return pb_fail(ENOMEM, "no memory to lock %zu bytes; free some, or ask for less",
+			       size);
+	return pb_fail(
+		ENOMEM,
+		"cannot lock %zu more bytes under RLIMIT_MEMLOCK of %ju; raise it with \"ulimit -l\", load the pinbuf module, or accept pageable memory with PINBUF_REQUIRE=none",
+		size, (uintmax_t)limit.rlim_cur);
+}
+
+struct gap {
+	uintptr_t start, end;
+	uintptr_t locked_until;
+};
+
+static int narrow_gap(struct pb_backing *backing, void *context)
+{
+	struct gap *gap = context;
+
+	if (!backing->mlocked)
+		return 0;
+	if (backing->range.start <= gap->start) {
+		gap->locked_until = backing->range.end;
+		return 1;
+	}
+	gap->end = pb_min(gap->end, backing->range.start);
+	return 0;
+}
+
+static char *first_page(const struct pb_pin *pin)
+{
+	return (char *)pin->ptr - ((uintptr_t)pin->ptr - pin->backing.range.start);
+}
+
+void pb_pin_unlock(struct pb_pin *pin)
+{
+	const struct pb_range *range = &pin->backing.range;
+
+	pin->backing.mlocked = false;
+	for (uintptr_t at = range->start; at < range->end;) {
+		struct gap gap = { at, range->end, 0 };
+
+		if (pb_backings_visit(at, range->end, narrow_gap, &gap)) {
+			at = gap.locked_until;
+		} else {
+			pb_munlock(first_page(pin) + (at - range->start), gap.end - at);
+			at = gap.end;
+		}
+	}
+}
+
+int pb_pin_lock(struct pb_pin *pin)
+{
+	size_t size = pin->backing.range.end - pin->backing.range.start;
+	bool unreadable;
+
+	/* mlock() gives ENOMEM for a hole and for the limit alike; this tells them apart. */
+	if (syscall(SYS_msync, first_page(pin), size, MS_ASYNC))
+		return pb_fail(EFAULT, "the %zu bytes at %p are not all mapped; check the range",
+			       pin->size, pin->ptr);
+
+	/* Claimed first, so that no overlapping unpin undoes the lock. */
+	pb_backing_lock();
+	pin->backing.mlocked = true;
+	pb_backing_unlock();
+	if (!pb_mlock(first_page(pin), size)) {
+		pb_store(&pin->backing.guarantee, PINBUF_LOCKED);
+		return 0;
+	}
+
+	/* It also gives ENOMEM for a page that it cannot read, which this form does not try. */
+	unreadable = errno == ENOMEM && !syscall(SYS_mlock2, first_page(pin), size, MLOCK_ONFAULT);
+	pb_backing_lock();
+	pb_pin_unlock(pin);
+	pb_backing_unlock();
+	if (unreadable)
+		return pb_fail(
+			EFAULT,
+			"some of the %zu bytes at %p cannot be read; leave out guard pages, and pages past the end of a file",
+			pin->size, pin->ptr);
+	return pb_mlock_fail(size);
+}

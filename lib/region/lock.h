@@ -1,0 +1,20 @@
+/* SPDX-License-Identifier: MIT */
+/* Locking pages with mlock(). */
+#ifndef PB_REGION_LOCK_H
+#define PB_REGION_LOCK_H
+
+#include "region/pin.h"
+
+/* mlock() and munlock() as system calls, since sanitizers turn the functions into no-ops. */
+int pb_mlock(const void *start, size_t size);
+void pb_munlock(const void *start, size_t size);
+
+/* Sets the error for a refused mlock(), and returns it. */
+int pb_mlock_fail(size_t size);
+
+/* Locks the pages of a pin that is already among the backings. */
+int pb_pin_lock(struct pb_pin *pin);
+/* Unlocks those of its pages that nothing else has locked. Needs the backing lock. */
+void pb_pin_unlock(struct pb_pin *pin);
+
+#endif
