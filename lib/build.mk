@@ -18,7 +18,7 @@ $(LIB_A): $(LIB_OBJS)
 # The recipe of NAME.so.VERSION. nodelete: workers and thread destructors would outlive dlclose().
 define link_shared
 $(call say,LD,$@)$(CC) $(ALL_LDFLAGS) -shared -Wl,-soname,$(@F:.$(VERSION)=.$(SOVERSION)) \
-	-Wl,-z,nodelete -Wl,-Bsymbolic-functions -o $@ $(filter %.o,$^) $(LOCAL_LDLIBS)
+	-Wl,-z,nodelete -Wl,-Bsymbolic-functions -o $@ $(filter %.o,$^) $(LOCAL_LDLIBS) -ldl
 endef
 
 $(LIB_SO).$(VERSION): LOCAL_LDLIBS += -Wl,--version-script=lib/libpinbuf.map

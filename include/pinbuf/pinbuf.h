@@ -16,6 +16,7 @@
 #include <pinbuf/dma.h>
 #include <pinbuf/fence.h>
 #include <pinbuf/file.h>
+#include <pinbuf/gpu.h>
 #include <pinbuf/heap.h>
 #include <pinbuf/hook.h>
 #include <pinbuf/malloc.h>

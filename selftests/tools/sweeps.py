@@ -19,6 +19,7 @@ NOT_SWEPT = {
         pinbuf_plan_ref pinbuf_fence_ref pinbuf_slots_buffer pinbuf_stream_report
         pinbuf_get_allocator pinbuf_get_map_info pinbuf_get_settings pinbuf_get_slots_info
         pinbuf_get_stats pinbuf_set_backend pinbuf_set_leak_report pinbuf_size""",
+    "lib/gpu fails each call of the driver in turn": "pinbuf_hook_add_gpu",
 }
 
 NOT_FAILED = {
@@ -30,6 +31,7 @@ NOT_FAILED = {
         pthread_setcancelstate pthread_sigmask""",
     "they give something back, and nothing could be done if they did not":
         "close fclose free munmap unlinkat SYS_close SYS_io_destroy SYS_munlock",
+    "lib/gpu runs without a driver, and with one that lacks a call": "dlerror dlopen dlsym",
     "they wait or wake": "nanosleep SYS_nanosleep SYS_futex SYS_write",
     "they do without what they cannot get": "qsort pthread_setname_np",
     "they serve fork() and exit(), where there is no call to refuse":

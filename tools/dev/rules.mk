@@ -30,7 +30,7 @@ objects = $(patsubst %.c,$(O)/obj/%.o,$(1))
 define link
 @mkdir -p $(@D)
 $(call say,LD,$@)$(CC) $(ALL_LDFLAGS) -o $@ $(filter %.o,$^) $(filter %.so,$^) \
-	$(filter %.a,$^) $(LOCAL_LDLIBS)
+	$(filter %.a,$^) $(LOCAL_LDLIBS) -ldl
 endef
 
 # Marks the last compilation that tolerated warnings: WERROR=1 repeats it and all before it.

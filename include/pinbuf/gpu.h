@@ -1,0 +1,43 @@
+/* SPDX-License-Identifier: MIT */
+/* Registering memory with a GPU's driver, which is loaded at run time. */
+#ifndef PINBUF_GPU_H
+#define PINBUF_GPU_H
+
+#include <pinbuf/hook.h>
+
+PINBUF_BEGIN_DECLS
+
+/**
+ * enum pinbuf_gpu - a GPU driver
+ * @PINBUF_GPU_AUTO: CUDA if it has a GPU, or else HIP
+ * @PINBUF_GPU_CUDA: NVIDIA's, in libcuda.so.1
+ * @PINBUF_GPU_HIP: AMD's, in libamdhip64.so
+ */
+enum pinbuf_gpu {
+	PINBUF_GPU_AUTO,
+	PINBUF_GPU_CUDA,
+	PINBUF_GPU_HIP,
+};
+
+/**
+ * pinbuf_hook_add_gpu() - register a heap's regions, present and future, with a GPU driver
+ * @heap: the heap; see pinbuf_default_heap()
+ * @gpu: the driver
+ *
+ * Every GPU of that driver can then copy from and to the heap's blocks asynchronously. The hook
+ * declares PINBUF_HOOK_PINS only where the driver is known to pin.
+ *
+ * CUDA needs a context. The first call takes the primary one of the calling thread's GPU, or else
+ * of the first GPU in use, or else of GPU 0, and keeps it. As after any use of a GPU, a child
+ * that is forked later cannot use one.
+ *
+ * Allocating and freeing may call the driver, so do neither in a stream's callback.
+ *
+ * Return: a hook for pinbuf_hook_remove(), or NULL with ENODEV if there is no driver or no GPU
+ * that can register memory, EEXIST if the heap has this hook already, or as pinbuf_hook_add().
+ */
+struct pinbuf_hook *pinbuf_hook_add_gpu(struct pinbuf_heap *heap, enum pinbuf_gpu gpu);
+
+PINBUF_END_DECLS
+
+#endif
