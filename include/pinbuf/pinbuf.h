@@ -4,7 +4,13 @@
  *
  * There is no init call, and every call is thread-safe. A call that returns a pointer fails with
  * NULL and errno; one that returns int gives 0 or -errno. pinbuf_last_error() then says why.
- * Structs start with struct_size: set it to their sizeof, and leave zero what you do not need.
+ *
+ * Option and result structs start with struct_size, so that they can grow. Set it to their sizeof,
+ * and leave zero what you do not need. A struct_size of 0 stands for the size that the struct had
+ * in its first release: fields that were added since are then neither read nor written.
+ *
+ * In an option struct, 0 always means the default, and so it does for a limit. As the argument of
+ * a call or in the environment, a limit of 0 is no bytes. PINBUF_UNLIMITED lifts any limit.
  */
 #ifndef PINBUF_PINBUF_H
 #define PINBUF_PINBUF_H

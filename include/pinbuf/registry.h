@@ -62,7 +62,7 @@ struct pinbuf_info {
 /**
  * pinbuf_lookup() - find the live block around an address
  * @ptr: any address; it is never read through
- * @info: receives the block, or is NULL; a struct_size of 0 stands for the fields up to heap
+ * @info: receives the block, or is NULL
  *
  * This takes no lock. Where blocks nest, as with a wrapper around part of another, the inner one
  * is found. An empty block is found at its base.

@@ -95,7 +95,7 @@ void *pb_zalloc(size_t size)
 	void *memory = calloc(1, size);
 
 	if (!memory)
-		(void)pb_fail_books();
+		(void)pb_fail_metadata();
 	return memory;
 }
 

@@ -28,11 +28,13 @@ static inline int pb_errno(void)
 /* For a miss that callers expect often: nothing is formatted, and @literal is not copied. */
 int pb_fail_quickly(int code, const char *literal);
 
-/* Reports that malloc() refused the library's own books. */
-#define pb_fail_books() \
-	(pb_fail_quickly(ENOMEM, "out of ordinary memory for pinbuf's books; free some"), -ENOMEM)
+/* Reports that malloc() refused the library's own metadata. */
+#define pb_fail_metadata()                                                                   \
+	(pb_fail_quickly(ENOMEM, "out of ordinary memory for pinbuf's metadata; free some"), \
+	 -ENOMEM)
+#define pb_fail_books() pb_fail_metadata()
 
-/* calloc() for the library's own books, with the error set on failure. */
+/* calloc() for the library's own metadata, with the error set on failure. */
 void *pb_zalloc(size_t size);
 
 /* close() for clean-up: it keeps errno, and is no cancellation point. */

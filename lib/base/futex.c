@@ -24,6 +24,11 @@ void pb_futex_wait(void *word, uint32_t expected, int64_t timeout_ns, enum pb_fu
 	futex(word, FUTEX_WAIT | (int)scope, expected, timeout_ns < 0 ? NULL : timeout);
 }
 
+void pb_futex_wake_one(void *word, enum pb_futex_scope scope)
+{
+	futex(word, FUTEX_WAKE | (int)scope, 1, NULL);
+}
+
 void pb_futex_wake_all(void *word, enum pb_futex_scope scope)
 {
 	futex(word, FUTEX_WAKE | (int)scope, INT_MAX, NULL);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Sleeping on a 32-bit word. Both calls keep errno, and neither is a cancellation point. */
+/* Sleeping on a 32-bit word. Each call keeps errno, and none is a cancellation point. */
 #ifndef PB_BASE_FUTEX_H
 #define PB_BASE_FUTEX_H
 
@@ -13,6 +13,7 @@ enum pb_futex_scope {
 
 /* Sleeps if *@word is @expected, and may return early. A negative time-out never ends. */
 void pb_futex_wait(void *word, uint32_t expected, int64_t timeout_ns, enum pb_futex_scope scope);
+void pb_futex_wake_one(void *word, enum pb_futex_scope scope);
 void pb_futex_wake_all(void *word, enum pb_futex_scope scope);
 
 #endif

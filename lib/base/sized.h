@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* Structs that start with struct_size, so that they can grow between releases. */
+/*
+ * Structs that start with struct_size, so that they can grow between releases. In both directions,
+ * 0 stands for the size that the struct had in its first release, which sized.c lists by @name.
+ */
 #ifndef PB_BASE_SIZED_H
 #define PB_BASE_SIZED_H
 
@@ -7,7 +10,7 @@
 
 /*
  * Copies the caller's options, which may be NULL, to *@ours. What an older caller lacks is zero;
- * what a newer one adds must be. A struct_size of 0 passes only if the whole struct is zero.
+ * what a newer one adds must be.
  */
 #define pb_sized_in(ours, theirs, name) pb_sized_copy_in(ours, sizeof(*(ours)), theirs, name)
 /* Fills in as much of the caller's struct as it has, and zeroes what we do not know. */

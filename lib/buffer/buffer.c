@@ -107,7 +107,7 @@ struct pinbuf *pinbuf_owner(const void *ptr)
 	struct pinbuf *buf = owner ? container_of(owner, struct pinbuf, ref) : NULL;
 	const char *data = buf ? pb_acquire(&buf->data) : NULL;
 
-	/* If the block was freed meanwhile, its books may have passed to one elsewhere. */
+	/* If the block was freed meanwhile, its metadata may have passed to one elsewhere. */
 	if (data && (uintptr_t)ptr - (uintptr_t)data < pb_max(pinbuf_size(buf), 1))
 		return buf;
 	pinbuf_unref(buf);

@@ -41,7 +41,7 @@ struct pinbuf *pb_buffer_of_span(struct pb_span *span, size_t size)
 release:
 	free(dedicated);
 	pb_span_release(span);
-	(void)pb_fail_books();
+	(void)pb_fail_metadata();
 	return NULL;
 }
 

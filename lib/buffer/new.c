@@ -58,7 +58,7 @@ static struct pinbuf *buffer_of_block(void *block, size_t size)
 	}
 	free(buf);
 	pinbuf_free(block);
-	(void)pb_fail_books();
+	(void)pb_fail_metadata();
 	return NULL;
 }
 

@@ -9,9 +9,6 @@
 #include "region/pin.h"
 #include "registry/registry.h"
 
-/* What a caller who leaves struct_size at 0 is taken to have. */
-#define FIRST_INFO_SIZE (offsetof(struct pinbuf_info, heap) + sizeof(struct pinbuf_heap *))
-
 struct pb_radix pb_chunks;
 static struct pb_ranges areas;
 static struct pb_ranges loose_blocks;
@@ -231,8 +228,6 @@ int pinbuf_lookup(const void *ptr, struct pinbuf_info *info)
 		*info = found;
 		return 0;
 	}
-	if (!info->struct_size)
-		info->struct_size = FIRST_INFO_SIZE;
 	return pb_sized_out(info, &found, "pinbuf_info");
 }
 

@@ -125,7 +125,7 @@ TEST(options_of_older_and_newer_programs_work)
 	EXPECT_EQ(0, error_of(pinbuf_new(1, &longer.opts)));
 	longer.newer = 1;
 	EXPECT_EQ(EINVAL, error_of(pinbuf_new(1, &longer.opts)));
-	EXPECT_EQ(EINVAL, error_of(pinbuf_new(1, &(struct pinbuf_opts){ .alignment = 64 })));
+	EXPECT_EQ(EINVAL, error_of(pinbuf_new(1, &(struct pinbuf_opts){ .struct_size = 1 })));
 	EXPECT_TRUE(error_says("sizeof(struct pinbuf_opts)"));
 	EXPECT_EQ(EINVAL,
 		  error_of(pinbuf_new(1, &(struct pinbuf_opts){ .struct_size = SIZE_MAX })));
