@@ -4,6 +4,7 @@
 import functools
 import re
 import shlex
+import sys
 import tempfile
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from tap import BUILD, TOP, run
 
 COMPILERS = {"c": ["cc", "-std=gnu11"], "cpp": ["c++", "-std=c++17"]}
 NOT_CODE = {"text", "json"}
+NEEDS_TORCH = re.compile(r"(?m)^(from|import) .*\b(torch|transformers)\b")
 EXAMPLES = [example for document in DOCUMENTS for example in examples_in(document)]
 SCRATCH = tempfile.TemporaryDirectory()
 
@@ -37,7 +39,8 @@ def prepare(example):
         run(*COMPILERS[example.language], "-Wall", "-Werror", "-O1", "-pthread", f"-I{TOP}/include",
             f"-I{TOP}/include/uapi", "-o", directory / "example", source, f"-L{BUILD}",
             *example.wishes.get("libs", []), "-lpinbuf")
-    command = {"python": ["/usr/bin/python3", source], "sh": ["sh", "-e", source]}
+    python = TOP / "tools/dev/torch-python" if NEEDS_TORCH.search(example.code) else sys.executable
+    command = {"python": [python, source], "sh": ["sh", "-e", source]}
     words = ["env", "-C", directory, f"PATH={BUILD}:/usr/bin:/bin", f"LD_LIBRARY_PATH={BUILD}",
              f"PYTHONPATH={BUILD}/python", *([] if tap.CAN_PIN else ["PINBUF_REQUIRE=none"]),
              "timeout", "300", *command.get(example.language, ["./example"]), "model.bin"]

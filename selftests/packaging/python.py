@@ -15,6 +15,11 @@ with pinbuf.numpy_allocator():
     assert pinbuf.lookup(numpy.ones(3))
 print(numpy.from_dlpack(pinbuf.load("data")[6:]).tobytes().decode())
 """
+INTERCEPTED = """
+import pinbuf
+assert pinbuf.lookup(bytearray(3 << 20))
+print(pinbuf.library_path())
+"""
 MISUSE = """
 import pinbuf
 part: pinbuf.Buffer = pinbuf.load("data", mode="map")[1:]
@@ -49,7 +54,14 @@ class Pip(tap.TestCase):
         done = run(*python, "-c", USE, cwd=self.dir, env={"PINBUF_REQUIRE": "none"})
         self.assertEqual(done.stdout, "pinned\n")
 
-        run(*python, "-m", "mypy.stubtest", "pinbuf", cwd=self.dir)
+        self.assertEqual(run(venv / "bin/pinbuf", "run", "--", *python, "-c", INTERCEPTED).stdout,
+                         f"{venv}/lib/libpinbuf-preload.so.1\n")
+        package, = venv.glob("lib/*/site-packages/pinbuf")
+        for source in (TOP / "tools/python/pinbuf").rglob("*.*"):
+            shipped = package / source.relative_to(TOP / "tools/python/pinbuf")
+            self.assertTrue(source.suffix == ".pyc" or shipped.exists(), shipped)
+
+        run(*python, "-m", "mypy.stubtest", "pinbuf._native", cwd=self.dir)
         done = run(*python, "-m", "mypy", "--strict", "-c", MISUSE, cwd=self.dir, status=1)
         self.assertRegex(done.stdout, r'\A<string>:6: error: Argument "mode".*\nFound 1 error')
 
@@ -58,8 +70,9 @@ class Pip(tap.TestCase):
         run(sys.executable, "-c", "from setuptools import build_meta; build_meta.build_sdist('..')",
             cwd=self.dir / "repository")
         run("tar", "--strip-components=1", "-xf", *self.dir.glob("*.tar.gz"), cwd=self.dir)
-        plan = run("make", "-n", "O=build", "python", cwd=self.dir).stdout
-        sources = [*TOP.glob("lib/**/*.c"), *TOP.glob("tools/python/native/*.c")]
+        plan = run("make", "-n", "O=build", "all", "python", cwd=self.dir).stdout
+        sources = [source for folder in ("lib", "tools/pinbuf", "tools/preload", "tools/python")
+                   for source in (TOP / folder).rglob("*.c")]
         self.assertEqual(plan.count(" -c -o "), len(sources))
 
 

@@ -6,6 +6,7 @@
 everything: bench-programs
 
 check: packages ## lint, and test here and in guests; ALL=1 adds packaging, arm64 and fuzzing
+	@tools/dev/conda torch >/dev/null
 	@$(MAKE) WERROR=1 lint
 	$(if $(ALL),@$(MAKE) -j$$(nproc) fuzz)
 	@WERROR=1 selftests/run --env $(if $(ALL),all,check)

@@ -4,15 +4,14 @@
 PYTHON ?= /usr/bin/python3
 
 PYTHON_OBJS := $(call objects,$(sort $(wildcard tools/python/native/*.c)))
-PYTHON_FILES := $(patsubst tools/%,$(O)/%,$(wildcard tools/python/pinbuf/*.py* \
-	tools/python/pinbuf/py.typed))
+PYTHON_FILES := $(patsubst tools/%,$(O)/%,$(shell find tools/python/pinbuf -type f ! -name '*.pyc'))
 PYTHON_NATIVE := $(O)/python/pinbuf/_native.so
+PYTHON_LIBRARY := $(O)/python/pinbuf/libpinbuf-python.so
 
 # Asked once, and only when needed: nothing else that make builds takes Python.
-PYTHON_INCLUDES = $(eval PYTHON_INCLUDES := $(or \
-	$(shell $(PYTHON) -c 'import numpy, shlex, sysconfig; print(*("-isystem " + shlex.quote(path) \
-		for path in (numpy.get_include(), sysconfig.get_path("include"))))'), \
-	$(error $(PYTHON) cannot import NumPy; install python3-dev and python3-numpy)))$(PYTHON_INCLUDES)
+PYTHON_INCLUDES = $(eval PYTHON_INCLUDES := -isystem $(or \
+	$(shell $(PYTHON) -c 'import shlex, sysconfig; print(shlex.quote(sysconfig.get_path("include")))'), \
+	$(error $(PYTHON) does not run; install python3-dev)))$(PYTHON_INCLUDES)
 
 .PHONY: python
 
@@ -21,11 +20,15 @@ python: $(PYTHON_NATIVE) $(PYTHON_FILES) ## build the Python package into build/
 
 $(PYTHON_OBJS): LOCAL_CFLAGS += -fPIC -fvisibility=hidden $(PYTHON_INCLUDES)
 
-# The library is part of the extension, so that pip needs nothing else installed.
-$(PYTHON_NATIVE): $(PYTHON_OBJS) $(LIB_OBJS)
+# The package brings the library along, so that pip needs nothing else installed. It is a file of
+# its own, so that a copy which the process has preloaded wins over it.
+$(PYTHON_LIBRARY): $(LIB_OBJS)
 	@mkdir -p $(@D)
-	$(call say,LD,$@)$(CC) $(ALL_LDFLAGS) -shared -Wl,-z,nodelete -Wl,-Bsymbolic-functions \
-		-o $@ $^
+	$(link_shared)
+
+$(PYTHON_NATIVE): $(PYTHON_OBJS) $(PYTHON_LIBRARY)
+	$(call say,LD,$@)$(CC) $(ALL_LDFLAGS) -shared -Wl,-z,nodelete -Wl,-rpath,'$$ORIGIN' \
+		-o $@ $^ -ldl
 
 $(PYTHON_FILES): $(O)/%: tools/%
 	@mkdir -p $(@D) && cp $< $@

@@ -103,6 +103,24 @@ int to_mode(PyObject *object, void *mode)
 	return index >= 0;
 }
 
+/* A pinbuf.Heap, or None for the default. */
+int to_heap(PyObject *object, void *heap)
+{
+	PyObject *pointer;
+
+	*(void **)heap = NULL;
+	if (object == Py_None)
+		return 1;
+	pointer = PyObject_GetAttrString(object, "_heap");
+	if (!pointer) {
+		PyErr_Format(PyExc_TypeError, "the heap is %R; give a pinbuf.Heap", object);
+		return 0;
+	}
+	*(void **)heap = PyLong_AsVoidPtr(pointer);
+	Py_DECREF(pointer);
+	return !PyErr_Occurred();
+}
+
 static int to_range(PyObject *object, struct pinbuf_file_range *range)
 {
 	size_t offset = 0;

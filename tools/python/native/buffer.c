@@ -45,14 +45,16 @@ void *buffer_data(struct pinbuf *buf)
 
 static PyObject *buffer_new(PyTypeObject *type, PyObject *args, PyObject *kwargs)
 {
-	static const char *const names[] = { "size", "alignment", "zeroed", "pageable", NULL };
+	static const char *const names[] = {
+		"size", "alignment", "zeroed", "pageable", "heap", NULL
+	};
 	struct pinbuf_opts opts = { .struct_size = sizeof(opts) };
 	int zeroed = true, pageable = false;
 	struct pinbuf *buf;
 	size_t size;
 
-	if (!parse(args, kwargs, "O&|$O&pp:Buffer", names, to_size, &size, to_size, &opts.alignment,
-		   &zeroed, &pageable))
+	if (!parse(args, kwargs, "O&|$O&ppO&:Buffer", names, to_size, &size, to_size,
+		   &opts.alignment, &zeroed, &pageable, to_heap, &opts.heap))
 		return NULL;
 	opts.flags = (zeroed ? PINBUF_NEW_ZEROED : 0) | (pageable ? PINBUF_NEW_PAGEABLE : 0);
 	without_gil(buf = pinbuf_new(size, &opts));
@@ -61,15 +63,15 @@ static PyObject *buffer_new(PyTypeObject *type, PyObject *args, PyObject *kwargs
 
 static PyObject *copy_of(PyObject *type, PyObject *args, PyObject *kwargs)
 {
-	static const char *const names[] = { "data", "alignment", "pageable", NULL };
+	static const char *const names[] = { "data", "alignment", "pageable", "heap", NULL };
 	struct pinbuf_opts opts = { .struct_size = sizeof(opts) };
 	int pageable = false;
 	struct pinbuf *buf;
 	PyObject *data, *copy;
 	Py_buffer view;
 
-	if (!parse(args, kwargs, "O|$O&p:copy_of", names, &data, to_size, &opts.alignment,
-		   &pageable) ||
+	if (!parse(args, kwargs, "O|$O&pO&:copy_of", names, &data, to_size, &opts.alignment,
+		   &pageable, to_heap, &opts.heap) ||
 	    get_view(data, &view, PyBUF_C_CONTIGUOUS))
 		return NULL;
 	opts.flags = pageable ? PINBUF_NEW_PAGEABLE : 0;
@@ -233,7 +235,7 @@ static PyObject *get_loaded(PyObject *self, void *unused)
 
 static PyMethodDef methods[] = {
 	{ "copy_of", WITH_KEYWORDS(copy_of), KEYWORDS | METH_CLASS,
-	  "copy_of($type, data, *, alignment=0, pageable=False)\n--\n\n"
+	  "copy_of($type, data, *, alignment=0, pageable=False, heap=None)\n--\n\n"
 	  "Make a buffer with a copy of some contiguous bytes." },
 	{ "fetch", fetch, METH_NOARGS, "fetch($self, /)\n--\n\nLoad a lazy buffer now." },
 	{ "lock", lock, METH_NOARGS,
@@ -263,7 +265,7 @@ static PyTypeObject buffer_type = {
 	TYPE_HEAD,
 	.tp_name = "pinbuf.Buffer",
 	.tp_doc =
-		"Buffer(size, *, alignment=0, zeroed=True, pageable=False)\n--\n\n"
+		"Buffer(size, *, alignment=0, zeroed=True, pageable=False, heap=None)\n--\n\n"
 		"Pinned bytes of a fixed length. Slices and views share them, and keep them alive.",
 	.tp_basicsize = sizeof(struct buffer),
 	.tp_flags = Py_TPFLAGS_DEFAULT,
@@ -280,7 +282,30 @@ static PyTypeObject buffer_type = {
 	.tp_getset = properties,
 };
 
+static PyObject *adopt(PyObject *module, PyObject *number)
+{
+	struct pinbuf *buf = PyLong_AsVoidPtr(number);
+
+	return buffer_adopt(buf);
+}
+
+static PyObject *pointer_of(PyObject *module, PyObject *object)
+{
+	struct pinbuf *buf = buffer_of(object);
+
+	if (!buf)
+		return PyErr_Format(PyExc_TypeError, "give a pinbuf.Buffer, not %s",
+				    Py_TYPE(object)->tp_name);
+	return PyLong_FromVoidPtr(buf);
+}
+
+static PyMethodDef functions[] = {
+	{ "adopt", adopt, METH_O, "Make a Buffer that takes over a struct pinbuf's reference." },
+	{ "pointer_of", pointer_of, METH_O, "The address of a Buffer's struct pinbuf." },
+	{},
+};
+
 int add_buffer(PyObject *module)
 {
-	return PyModule_AddType(module, &buffer_type);
+	return PyModule_AddType(module, &buffer_type) ?: PyModule_AddFunctions(module, functions);
 }

@@ -13,8 +13,15 @@ PyMODINIT_FUNC PyInit__native(void);
 
 PyMODINIT_FUNC PyInit__native(void)
 {
-	PyObject *module = PyModule_Create(&definition);
+	PyObject *module;
 
+	/* Calls that the other copy lacks would go to ours, which does not know its objects. */
+	if (strcmp(pinbuf_version(), PINBUF_VERSION))
+		return PyErr_Format(
+			PyExc_ImportError,
+			"the process has libpinbuf %s and this package is %s; use one version of both",
+			pinbuf_version(), PINBUF_VERSION);
+	module = PyModule_Create(&definition);
 	if (!module)
 		return NULL;
 	if (PyModule_AddStringConstant(module, "__version__", pinbuf_version()) ||

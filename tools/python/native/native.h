@@ -44,6 +44,7 @@ int parse(PyObject *args, PyObject *kwargs, const char *format, const char *cons
 int to_size(PyObject *object, void *size);
 int to_size_or_end(PyObject *object, void *size);
 int to_timeout(PyObject *object, void *nanoseconds);
+int to_heap(PyObject *object, void *heap);
 int to_mode(PyObject *object, void *mode);
 int choose(PyObject *object, const char *what, const char *const *words);
 struct pinbuf_file_range *parse_ranges(PyObject *iterable, size_t *count);

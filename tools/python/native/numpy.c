@@ -1,11 +1,25 @@
 // SPDX-License-Identifier: MIT
-/* The pinned heap as one of NumPy's memory handlers. NumPy is imported on first use. */
+/* The pinned heap as one of NumPy's memory handlers. */
 #include "native.h"
 
-/* The first version with handlers. */
-#define NPY_NO_DEPRECATED_API NPY_1_22_API_VERSION
-#define NPY_TARGET_VERSION NPY_1_22_API_VERSION
-#include <numpy/ndarrayobject.h>
+/*
+ * NumPy's PyDataMem_Handler, and one entry of its table of calls. They are the same from 1.22
+ * through 2, while a build against the headers of NumPy 1 would refuse NumPy 2.
+ */
+struct handler {
+	char name[127];
+	uint8_t version;
+	void *context;
+	void *(*malloc)(void *context, size_t size);
+	void *(*calloc)(void *context, size_t count, size_t size);
+	void *(*realloc)(void *context, void *block, size_t size);
+	void (*free)(void *context, void *block, size_t size);
+};
+
+struct numpy_calls {
+	void *others[304];
+	PyObject *(*set_handler)(PyObject *capsule);
+};
 
 /* NumPy raises a MemoryError of its own, so our reason waits here to become its cause. */
 static _Thread_local struct {
@@ -42,24 +56,25 @@ static void array_free(void *context, void *block, size_t size)
 	pinbuf_free(block);
 }
 
-static PyDataMem_Handler handler = {
+static struct handler handler = {
 	.name = "pinbuf",
 	.version = 1,
-	.allocator = { .malloc = array_malloc,
-		       .calloc = array_calloc,
-		       .realloc = array_realloc,
-		       .free = array_free },
+	.malloc = array_malloc,
+	.calloc = array_calloc,
+	.realloc = array_realloc,
+	.free = array_free,
 };
 
-static PyObject *set_numpy_handler(PyObject *module, PyObject *capsule)
+static PyObject *set_numpy_handler(PyObject *module, PyObject *args)
 {
-	if (!PyCapsule_GetPointer(capsule, "mem_handler"))
+	struct numpy_calls *calls;
+	PyObject *table, *capsule;
+
+	if (!PyArg_ParseTuple(args, "OO", &table, &capsule) ||
+	    !PyCapsule_GetPointer(capsule, "mem_handler"))
 		return NULL;
-	if (!PyArray_API && _import_array()) {
-		PyArray_API = NULL;
-		return NULL;
-	}
-	return PyDataMem_SetHandler(capsule);
+	calls = PyCapsule_GetPointer(table, NULL);
+	return calls ? calls->set_handler(capsule) : NULL;
 }
 
 static PyObject *raise_numpy_refusal(PyObject *module, PyObject *unused)
@@ -73,7 +88,7 @@ static PyObject *raise_numpy_refusal(PyObject *module, PyObject *unused)
 }
 
 static PyMethodDef functions[] = {
-	{ "set_numpy_handler", set_numpy_handler, METH_O,
+	{ "set_numpy_handler", set_numpy_handler, METH_VARARGS,
 	  "Set the handler of this thread and task, and return the one before." },
 	{ "raise_numpy_refusal", raise_numpy_refusal, METH_NOARGS,
 	  "Raise why this thread's last array got no memory, once, if there was one." },

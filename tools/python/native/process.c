@@ -2,6 +2,8 @@
 /* What concerns the whole process: settings, statistics and lookup. */
 #include "native.h"
 
+#include <dlfcn.h>
+
 static PyStructSequence_Field block_fields[] = {
 	{ "address", "Where its first byte is." },
 	{ "size", "The bytes that were asked for." },
@@ -49,14 +51,35 @@ static PyObject *lookup(PyObject *module, PyObject *object)
 				     pinbuf_kind_name(info.kind));
 }
 
-static PyObject *stats_json(PyObject *module, PyObject *unused)
+static PyObject *stats_json(PyObject *module, PyObject *object)
 {
-	char *json = pinbuf_stats_json(NULL);
-	PyObject *text =
-		json ? PyUnicode_DecodeUTF8(json, strlen(json), "replace") : raise_error(errno);
+	struct pinbuf_heap *heap;
+	PyObject *text;
+	char *json;
 
+	if (!to_heap(object, &heap))
+		return NULL;
+	json = pinbuf_stats_json(heap);
+	text = json ? PyUnicode_DecodeUTF8(json, strlen(json), "replace") : raise_error(errno);
 	free(json);
 	return text;
+}
+
+static PyObject *library_path(PyObject *module, PyObject *unused)
+{
+	Dl_info library;
+
+	/* The text lies in the library, where a function's address might lie in the program. */
+	if (!dladdr(pinbuf_version(), &library))
+		return PyErr_Format(PyExc_OSError, "the loader does not know libpinbuf");
+	return PyUnicode_DecodeFSDefault(library.dli_fname);
+}
+
+static PyObject *size(PyObject *module, PyObject *object)
+{
+	size_t bytes;
+
+	return to_size(object, &bytes) ? PyLong_FromSize_t(bytes) : NULL;
 }
 
 static PyObject *trim(PyObject *module, PyObject *unused)
@@ -116,7 +139,12 @@ static PyMethodDef functions[] = {
 	{ "lookup", lookup, METH_O,
 	  "lookup(where, /)\n--\n\n"
 	  "Find the block around an address or an array's first item; None if it is not ours." },
-	{ "stats_json", stats_json, METH_NOARGS, "The statistics of the process, as JSON." },
+	{ "stats_json", stats_json, METH_O,
+	  "The statistics of a heap, or of all for None, as JSON." },
+	{ "library_path", library_path, METH_NOARGS,
+	  "library_path()\n--\n\n"
+	  "The shared object whose C calls act on this package's heaps, for ctypes or cffi." },
+	{ "size", size, METH_O, "The bytes that a number, or a text such as '4 MiB', stands for." },
 	{ "trim", trim, METH_NOARGS,
 	  "trim()\n--\n\nGive idle memory back to the kernel, and return how many bytes." },
 	{ "set_backend", set_backend, METH_O,
