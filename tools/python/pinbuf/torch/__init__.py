@@ -1,0 +1,5 @@
+# SPDX-License-Identifier: MIT
+"""PyTorch's tensors in pinned memory, which is registered with the GPU if there is one."""
+from ._tensors import empty, pin
+
+__all__ = ["empty", "pin"]
