@@ -12,6 +12,11 @@
 #error "pinbuf needs a kernel built with CONFIG_TRANSPARENT_HUGEPAGE"
 #endif
 
+/* Older kernels declare these helpers in linux/kernel.h. */
+#if __has_include(<linux/hex.h>)
+#include <linux/hex.h>
+#endif
+
 #if LINUX_VERSION_CODE < KERNEL_VERSION(6, 2, 0)
 #define dma_buf_map_attachment_unlocked dma_buf_map_attachment
 #define dma_buf_unmap_attachment_unlocked dma_buf_unmap_attachment
@@ -32,6 +37,10 @@
 #define PINBUF_IMPORT_DMA_BUF() MODULE_IMPORT_NS(DMA_BUF)
 #else
 #define PINBUF_IMPORT_DMA_BUF() MODULE_IMPORT_NS("DMA_BUF")
+#endif
+
+#if LINUX_VERSION_CODE < KERNEL_VERSION(6, 17, 0)
+#define system_dfl_wq system_unbound_wq
 #endif
 
 #endif

@@ -61,7 +61,7 @@ static void reap(struct work_struct *work)
 	mutex_lock(&lingering_lock);
 	sweep_lingering();
 	if (!list_empty(&lingering))
-		queue_delayed_work(system_unbound_wq, &reaper, REAP_INTERVAL);
+		queue_delayed_work(system_dfl_wq, &reaper, REAP_INTERVAL);
 	mutex_unlock(&lingering_lock);
 }
 
@@ -77,7 +77,7 @@ void pinbuf_reaper_take(struct pinbuf_region *region)
 	mutex_lock(&lingering_lock);
 	atomic_long_add(region->nr_charged, &pinbuf_stats.lingering_pages);
 	list_add_tail(&region->lingering, &lingering);
-	queue_delayed_work(system_unbound_wq, &reaper, REAP_INTERVAL);
+	queue_delayed_work(system_dfl_wq, &reaper, REAP_INTERVAL);
 	mutex_unlock(&lingering_lock);
 }
 

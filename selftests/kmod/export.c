@@ -105,7 +105,7 @@ TEST_F(pinbuf, an_import_by_vgem_outlives_its_creator)
 	if (!child)
 		_exit(execlp("modprobe", "modprobe", "vgem", NULL));
 	test_wait(child);
-	NEED(!access("/sys/devices/platform/vgem/drm/renderD128", F_OK),
+	NEED(!access("/sys/class/drm/renderD128/device/../vgem", F_OK),
 	     "needs vgem as the first DRM device");
 	vgem = open("/dev/dri/renderD128", O_RDWR);
 

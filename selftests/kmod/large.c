@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Sizes and offsets past 32 bits. These need a larger guest than the usual one. */
-/* selftest: where=device,6.1,6.12 vm="--memory 5G --hardware none" */
+/* selftest: where=device,6.1,6.12,newest vm="--memory 5G --hardware none" */
 #include "fixture.h"
 
 #define SIZE (4 * GIB + HUGE_PAGE + PAGE)

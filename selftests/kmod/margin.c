@@ -3,7 +3,7 @@
  * A create leaves the machine a margin, and counts towards it only what the kernel could really use.
  * The guest is fresh, so that some of its memory can be taken offline.
  *
- * selftest: where=6.1,6.12 vm="--memory 768M --hardware none"
+ * selftest: where=6.1,6.12,newest vm="--memory 768M --hardware none"
  */
 #include <sys/sysinfo.h>
 

@@ -92,6 +92,7 @@ def guest(kernel: str) -> Environment:
 def all_environments() -> dict[str, Environment]:
     host = host_facts()
     return {environment.name: environment for environment in (
-        guest("6.1"), guest("6.12"), guest("debug"), Environment("packaging", host),
+        guest("6.1"), guest("6.12"), guest("newest"), guest("debug"),
+        Environment("packaging", host),
         Environment("host", host), limited(host), sanitized("asan", "address,undefined", host),
         sanitized("tsan", "thread", host), arm64(host))}

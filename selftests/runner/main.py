@@ -15,7 +15,7 @@ from .report import Report
 from .verdict import ExpectedSkips, Outcome, Result, judge
 
 # A run of a group also demands that each program really tests something, somewhere.
-CHECK = {"host", "limited", "asan", "tsan", "6.1", "6.12"}
+CHECK = {"host", "limited", "asan", "tsan", "6.1", "6.12", "newest"}
 GROUPS = {"check": CHECK, "all": CHECK | {"arm64", "packaging"}}
 
 

@@ -68,6 +68,15 @@ class Failing(tap.TestCase):
         self.assertRegex(failure_of(plant("warning")).stderr,
                          "(?s)planted warning.*the kernel reported a fault")
 
+    def test_a_deprecation_notice_fails_the_run(self) -> None:
+        self.assertRegex(failure_of(plant("deprecation"), "--kernel", "newest").stderr,
+                         "(?s)a deprecated interface.*pinbuf uses something deprecated")
+
+    def test_a_kernel_that_cannot_be_fetched_fails_the_run(self) -> None:
+        done = tap.run(RUN, "--kernel", "newest", "--", "true", status=GUEST_FAILED, env={
+            "PINBUF_CACHE": str(self.dir), "PINBUF_MIRROR": f"file:{self.dir}/no-mirror"})
+        self.assertRegex(done.stderr, "(?s)cannot get the list of.*cannot get the kernel")
+
     def test_an_oops_fails_the_run(self) -> None:
         self.assertRegex(failure_of(plant("oops"), "--kernel", "6.1").stderr,
                          "(?s)NULL pointer dereference.*the kernel reported a fault")

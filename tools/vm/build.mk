@@ -1,19 +1,22 @@
 # SPDX-License-Identifier: MIT
 # The module, built for each kernel that the guests run.
 
-GUEST_KERNELS := 6.1 6.12
+GUEST_KERNELS := 6.1 6.12 newest
 MODULE_SOURCES := Kbuild include/uapi/linux/pinbuf.h tools/vm/build-module $(filter-out %.mod.c, \
 	$(wildcard kmod/*.[ch] selftests/kmod/modules/*.[ch] selftests/kmod/modules/Kbuild))
 
-.PHONY: module module-check
+.PHONY: module module-check FORCE
 
 module: $(GUEST_KERNELS:%=$(O)/kmod/%/pinbuf.ko) ## build the module for the guests' kernels
 
 module-check: $(GUEST_KERNELS:%=$(O)/kmod/%/sparse.ok) ## check the module with W=1 and sparse
 
-$(O)/kmod/debug/pinbuf.ko: tools/vm/debug.config
+# Names the headers in use. It changes when a newer kernel comes out, or debug.config is edited.
+$(O)/kmod/%/headers: FORCE
+	@mkdir -p $(@D) && headers=$$(tools/vm/fetch headers $*) && \
+		{ grep -qsxF "$$headers" $@ || echo "$$headers" >$@; }
 
-$(O)/kmod/%/pinbuf.ko: $(MODULE_SOURCES)
+$(O)/kmod/%/pinbuf.ko: $(O)/kmod/%/headers $(MODULE_SOURCES)
 	$(call say,KBUILD,$@)tools/vm/build-module $* $(@D)
 
 $(O)/kmod/%/sparse.ok: $(O)/kmod/%/pinbuf.ko

@@ -6,7 +6,7 @@
 
 static char *fault = "";
 module_param(fault, charp, 0);
-MODULE_PARM_DESC(fault, "warning, oops, hang, hold, leak or use-after-free");
+MODULE_PARM_DESC(fault, "warning, deprecation, oops, hang, hold, leak or use-after-free");
 
 /* Accessed with READ_ONCE() and WRITE_ONCE(), so that the compiler cannot see the faults. */
 static int *pointer;
@@ -17,6 +17,8 @@ static int __init faulty_init(void)
 
 	if (!strcmp(fault, "warning")) {
 		WARN(1, "planted warning\n");
+	} else if (!strcmp(fault, "deprecation")) {
+		pr_info("%ps uses a deprecated interface\n", faulty_init);
 	} else if (!strcmp(fault, "oops")) {
 		WRITE_ONCE(*READ_ONCE(pointer), 1);
 	} else if (!strcmp(fault, "hang")) {

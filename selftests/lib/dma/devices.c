@@ -145,7 +145,7 @@ TEST(soft_roce_writes_between_heap_blocks)
 
 	NEED_SYSTEM();
 	/* An interface that leads nowhere. Its address becomes GID 1. */
-	ASSERT_EQ(0, shell("modprobe -a dummy crc32_generic ib_uverbs rdma_rxe;"
+	ASSERT_EQ(0, shell("modprobe -a dummy crypto-crc32 ib_uverbs rdma_rxe;"
 			   "ip link add pinbuf0 up type dummy;"
 			   "ip address add 192.0.2.1/32 dev pinbuf0;"
 			   "rdma link add pinbuf_rxe type rxe netdev pinbuf0"));

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * Asking a NUMA node for more than it has. The guest is small, so that a node is quick to fill.
- * selftest: where=6.1,6.12 vm="--memory 512M"
+ * selftest: where=6.1,6.12,newest vm="--memory 512M"
  */
 #include <fcntl.h>
 #include <linux/mempolicy.h>
