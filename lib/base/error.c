@@ -9,6 +9,7 @@
 #include <pinbuf/base.h>
 
 #include "base/error.h"
+#include "base/loaded.h"
 #include "base/text.h"
 
 static const char no_room[] = "out of ordinary memory, even for this message; see errno";
@@ -17,6 +18,12 @@ static const char no_room[] = "out of ordinary memory, even for this message; se
 static pb_thread_local const char *message;
 static pthread_key_t text_key;
 static bool have_key;
+
+/* Here, since whatever takes part of the static library takes this file. */
+static __attribute__((__constructor__)) void outlive_dlclose(void)
+{
+	pb_stay_loaded();
+}
 
 static void drop_text(void *text)
 {

@@ -5,6 +5,7 @@
 
 #include <pinbuf/threads.h>
 
+#include "base/cpus.h"
 #include "base/error.h"
 #include "base/settings.h"
 #include "base/sized.h"
@@ -19,6 +20,8 @@ enum {
 	IDLE_LIMIT,
 	SCRATCH_LIMIT,
 	THREADS,
+	THREAD_CPUS,
+	REGISTER,
 	SETTINGS
 };
 
@@ -48,6 +51,15 @@ static const struct word requirements[] = {
 	{ "locked", PINBUF_LOCKED },
 	{ "none", PINBUF_PAGEABLE },
 	{ "pageable", PINBUF_PAGEABLE },
+	{ NULL, 0 },
+};
+
+/* One more than the driver, so that 0 is none. */
+static const struct word gpus[] = {
+	{ "cuda", PINBUF_GPU_CUDA + 1 },
+	{ "hip", PINBUF_GPU_HIP + 1 },
+	{ "auto", PINBUF_GPU_AUTO + 1 },
+	{ "none", 0 },
 	{ NULL, 0 },
 };
 
@@ -96,6 +108,11 @@ static int parse_threads(const struct setting *setting, const char *text, uint64
 		       setting->variable, text, PINBUF_MAX_THREADS);
 }
 
+static int parse_cpus(const struct setting *setting, const char *text, uint64_t *value)
+{
+	return pb_cpus_choose(text, setting->variable);
+}
+
 static struct setting table[SETTINGS] = {
 	[BACKEND] = { "PINBUF_BACKEND", parse_word, backends, .value = PINBUF_BACKEND_AUTO },
 	[REQUIRE] = { "PINBUF_REQUIRE", parse_word, requirements, .value = PINBUF_LOCKED },
@@ -103,6 +120,8 @@ static struct setting table[SETTINGS] = {
 	[IDLE_LIMIT] = { "PINBUF_IDLE_LIMIT", parse_size, .value = 256 * PB_MIB },
 	[SCRATCH_LIMIT] = { "PINBUF_SCRATCH_LIMIT", parse_size, .value = 4ULL << 30 },
 	[THREADS] = { "PINBUF_THREADS", parse_threads, .value = AUTO_THREADS },
+	[THREAD_CPUS] = { "PINBUF_THREAD_CPUS", parse_cpus },
+	[REGISTER] = { "PINBUF_REGISTER", parse_word, gpus },
 };
 
 static void (*require_listener)(enum pinbuf_guarantee least);
@@ -182,7 +201,29 @@ void pb_choose_threads(int count)
 int pb_check_threads(void)
 {
 	pb_read_environment();
-	return is_bad(THREADS) ? pb_error_raise(&table[THREADS].error) : 0;
+	for (int i = THREADS; i <= THREAD_CPUS; i++)
+		if (is_bad(i))
+			return pb_error_raise(&table[i].error);
+	return 0;
+}
+
+int pinbuf_set_thread_cpus(const char *list)
+{
+	int err;
+
+	/* First, or the variable would override the call. */
+	pb_read_environment();
+	err = pb_cpus_choose(list, "the list of CPUs");
+	if (!err)
+		choose(THREAD_CPUS, 0);
+	return err;
+}
+
+bool pb_gpu_setting(enum pinbuf_gpu *gpu)
+{
+	pb_read_environment();
+	*gpu = (enum pinbuf_gpu)(table[REGISTER].value - 1);
+	return table[REGISTER].value;
 }
 
 void pb_on_require(void (*listener)(enum pinbuf_guarantee least))

@@ -3,6 +3,7 @@
 #ifndef PB_BASE_SETTINGS_H
 #define PB_BASE_SETTINGS_H
 
+#include <pinbuf/gpu.h>
 #include <pinbuf/settings.h>
 
 /* Fails, naming the variable and its text, while any of them holds a bad value. */
@@ -14,8 +15,11 @@ bool pb_idle_limit(uint64_t *bytes);
 /* The chosen number of workers, or PINBUF_THREADS_AUTO. It is 0 while PINBUF_THREADS is bad. */
 int pb_thread_setting(void);
 void pb_choose_threads(int count);
-/* Fails, naming the text, while PINBUF_THREADS is bad. */
+/* Fails, naming the text, while PINBUF_THREADS or PINBUF_THREAD_CPUS is bad. */
 int pb_check_threads(void);
+
+/* Sets *@gpu to the driver that PINBUF_REGISTER names. False if it names none. */
+bool pb_gpu_setting(enum pinbuf_gpu *gpu);
 
 /* The others do this on first need. It may allocate, so call it before taking a lock. */
 void pb_read_environment(void);

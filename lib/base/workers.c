@@ -1,207 +1,114 @@
 // SPDX-License-Identifier: MIT
 /* The worker threads: when they start and end, and what they run. */
-#include <sched.h>
 #include <signal.h>
-#include <string.h>
 
 #include <pinbuf/threads.h>
 
+#include "base/clock.h"
+#include "base/cpus.h"
 #include "base/error.h"
 #include "base/fork.h"
-#include "base/settings.h"
+#include "base/lock.h"
 #include "base/workers.h"
 
-/* Beyond this, memory bandwidth is the limit on most machines. */
-#define AUTO_THREADS 8
+/* Short, since workers take no signals, and keep a process alive whose own threads have ended. */
+#define IDLE_NS (NS_PER_SECOND / 10)
 
-/* Room for as many CPUs as Linux can be built for. */
-struct affinity {
-	cpu_set_t sets[8192 / CPU_SETSIZE];
-};
+/*
+ * The workers that one thread wakes or starts. Each of those does the same before it begins, so a
+ * caller's cost does not grow with the machine, and a job that ends early has woken few.
+ */
+#define FAN_OUT 2
 
 /* One call of pb_parallel(), on its caller's stack. */
 struct batch {
-	struct pb_list link;
 	void (*task)(void *context, size_t index);
 	void *context;
 	size_t count;
-	atomic_size_t next;
 	int cpu; /* the caller's, at the start */
+	struct pb_cpus cpus;
+	struct pb_policy policy;
+
+	/* Under the pool's lock. */
+	struct pb_list link;
 	unsigned int seats; /* workers that may still join */
 	unsigned int helpers; /* workers inside */
+	struct pb_cond helpers_left;
+
+	/* All threads write this, so it shares its line with nothing that they read. */
+	_Alignas(PB_CACHE_LINE) atomic_size_t next;
 };
 
-/* The mutex guards the rest, and is never held over a call that could allocate. */
+/* What a worker has last adopted. */
+struct worker {
+	struct pb_cpus cpus;
+	struct pb_policy policy;
+};
+
+/* The lock guards the rest, and is never held over a call that could allocate. */
 static struct {
-	pthread_mutex_t mutex;
-	pthread_cond_t wanted, helper_left;
+	struct pb_lock lock;
+	struct pb_cond wanted;
 	struct pb_list works, batches;
 	unsigned int demand; /* queued works and free seats */
 	unsigned int threads, busy, limit;
-	struct affinity affinity;
-	unsigned int affinity_version;
 } pool = {
-	.mutex = PTHREAD_MUTEX_INITIALIZER,
-	.wanted = PTHREAD_COND_INITIALIZER,
-	.helper_left = PTHREAD_COND_INITIALIZER,
 	.works = PB_LIST_INIT(pool.works),
 	.batches = PB_LIST_INIT(pool.batches),
 };
 
-/* Not the caller's affinity: a thread that is bound to one core would pass that on to all. */
-static unsigned int read_affinity(struct affinity *affinity)
-{
-	memset(affinity, 0, sizeof(*affinity));
-	if (sched_getaffinity(getpid(), sizeof(*affinity), affinity->sets))
-		return 1;
-	return (unsigned int)CPU_COUNT_S(sizeof(*affinity), affinity->sets);
-}
+struct size {
+	unsigned int workers; /* that may exist */
+	unsigned int parallelism;
+};
 
-/* Brings the pool up to date with the setting and the affinity. Returns the parallelism. */
-static unsigned int lock_and_refresh(void)
+static struct size read_size(struct pb_cpus *cpus)
 {
-	struct affinity affinity;
-	unsigned int cpus = pb_min(read_affinity(&affinity), AUTO_THREADS);
-	int count;
+	int count = pb_thread_setting();
+	unsigned int threads = pb_min(pb_cpus_read(cpus), PINBUF_MAX_THREADS);
 
-	pb_read_environment();
-	pthread_mutex_lock(&pool.mutex);
-	if (memcmp(&affinity, &pool.affinity, sizeof(affinity)) != 0) {
-		pool.affinity = affinity;
-		pool.affinity_version++;
-	}
-	count = pb_thread_setting();
-	if (count == PINBUF_THREADS_AUTO) {
-		pool.limit = cpus;
-		return cpus;
-	}
-	pool.limit = (unsigned int)count;
-	return pool.limit + 1;
+	if (count == PINBUF_THREADS_AUTO)
+		return (struct size){ threads, threads };
+	return (struct size){ (unsigned int)count, (unsigned int)count + 1 };
 }
 
 unsigned int pb_parallelism(void)
 {
-	unsigned int parallelism = lock_and_refresh();
+	struct pb_cpus cpus;
 
-	pthread_mutex_unlock(&pool.mutex);
-	return parallelism;
+	return read_size(&cpus).parallelism;
 }
 
 int pinbuf_set_threads(int count)
 {
+	struct pb_cpus cpus;
+	struct size size;
+
 	if (count < PINBUF_THREADS_AUTO || count > PINBUF_MAX_THREADS)
 		return pb_fail(
 			EINVAL,
 			"cannot have %d worker threads; pass 0 to PINBUF_MAX_THREADS (%d), or PINBUF_THREADS_AUTO",
 			count, PINBUF_MAX_THREADS);
 	pb_choose_threads(count);
-	lock_and_refresh();
-	pthread_cond_broadcast(&pool.wanted);
-	pthread_mutex_unlock(&pool.mutex);
+	size = read_size(&cpus);
+	pb_lock(&pool.lock);
+	pool.limit = size.workers;
+	pb_unlock(&pool.lock);
+	pb_cond_wake_all(&pool.wanted);
 	return 0;
 }
 
 int pinbuf_get_threads(int *count)
 {
+	struct pb_cpus cpus;
+
 	if (!count)
 		return pb_fail(EINVAL, "the result is NULL; pass the address of an int");
-	lock_and_refresh();
-	*count = (int)pool.limit;
-	pthread_mutex_unlock(&pool.mutex);
+	*count = (int)read_size(&cpus).workers;
 	return pb_check_threads();
 }
 
-static void run_tasks(struct batch *batch)
-{
-	for (;;) {
-		size_t index = atomic_fetch_add_explicit(&batch->next, 1, memory_order_relaxed);
-
-		if (index >= batch->count)
-			return;
-		batch->task(batch->context, index);
-	}
-}
-
-/*
- * On a busy machine the kernel wakes a thread on its waker's CPU, and may leave the two to share
- * it for longer than the whole batch takes.
- */
-static void leave_cpu(int cpu)
-{
-	struct affinity allowed, others;
-
-	if (cpu < 0 || cpu != sched_getcpu() || sched_getaffinity(0, sizeof(allowed), allowed.sets))
-		return;
-	others = allowed;
-	CPU_CLR_S(cpu, sizeof(others), others.sets);
-	if (!sched_setaffinity(0, sizeof(others), others.sets))
-		sched_setaffinity(0, sizeof(allowed), allowed.sets);
-}
-
-/* This and the next two are called with the mutex, and drop it meanwhile. */
-static void help_first_batch(void)
-{
-	struct batch *batch = container_of(pool.batches.next, struct batch, link);
-
-	pool.demand--;
-	if (!--batch->seats)
-		pb_list_del(&batch->link);
-	batch->helpers++;
-	pthread_mutex_unlock(&pool.mutex);
-	leave_cpu(batch->cpu);
-	run_tasks(batch);
-	pthread_mutex_lock(&pool.mutex);
-	if (!--batch->helpers)
-		pthread_cond_broadcast(&pool.helper_left);
-}
-
-static void run_first_work(void)
-{
-	struct pb_work *work = container_of(pool.works.next, struct pb_work, link);
-
-	pool.demand--;
-	pb_list_del(&work->link);
-	pthread_mutex_unlock(&pool.mutex);
-	work->run(work);
-	pthread_mutex_lock(&pool.mutex);
-}
-
-static void follow_affinity(void)
-{
-	struct affinity affinity = pool.affinity;
-
-	pthread_mutex_unlock(&pool.mutex);
-	/* If a cpuset refuses it, the kernel has already confined this thread. */
-	sched_setaffinity(0, sizeof(affinity), affinity.sets);
-	pthread_mutex_lock(&pool.mutex);
-}
-
-static void *worker_main(void *unused)
-{
-	unsigned int affinity_version = 0;
-
-	pthread_setname_np(pthread_self(), "pinbuf-worker");
-	pthread_mutex_lock(&pool.mutex);
-	/* Nobody leaves while work is queued, since the limit may have dropped to none. */
-	while (pool.threads <= pool.limit || !pb_list_empty(&pool.works)) {
-		if (affinity_version != pool.affinity_version) {
-			affinity_version = pool.affinity_version;
-			follow_affinity();
-		} else if (!pool.demand) {
-			pthread_cond_wait(&pool.wanted, &pool.mutex);
-		} else {
-			pool.busy++;
-			if (pb_list_empty(&pool.works))
-				help_first_batch();
-			else
-				run_first_work();
-			pool.busy--;
-		}
-	}
-	pool.threads--;
-	pthread_mutex_unlock(&pool.mutex);
-	return NULL;
-}
+static void *worker_main(void *unused);
 
 static bool start_worker(void)
 {
@@ -222,107 +129,220 @@ static bool start_worker(void)
 	return !err;
 }
 
-/* Finds workers for @more works or seats. Called with the mutex, which it may drop meanwhile. */
-static void summon(unsigned int more)
+static struct pb_work *take_work(void)
 {
-	pool.demand += more;
-	while (more--)
-		pthread_cond_signal(&pool.wanted);
-	while (pool.threads < pool.limit && pool.threads - pool.busy < pool.demand) {
-		bool started;
+	struct pb_work *work = container_of(pool.works.next, struct pb_work, link);
 
-		pool.threads++;
-		pthread_mutex_unlock(&pool.mutex);
-		started = start_worker();
-		pthread_mutex_lock(&pool.mutex);
-		if (!started) {
-			pool.threads--;
-			break;
-		}
+	pool.demand--;
+	pb_list_del(&work->link);
+	return work;
+}
+
+/* After a worker failed to start. Others may have queued work too, counting on it. */
+static void do_without_worker(void)
+{
+	pb_lock(&pool.lock);
+	pool.threads--;
+	while (!pool.threads && !pb_list_empty(&pool.works)) {
+		struct pb_work *work = take_work();
+
+		pb_unlock(&pool.lock);
+		work->run(work);
+		pb_lock(&pool.lock);
 	}
-	/* Others may have queued work too, counting on a thread that failed to start. */
-	while (!pool.threads && !pb_list_empty(&pool.works))
-		run_first_work();
+	pb_unlock(&pool.lock);
+}
+
+/* Drops the lock, and then finds the next few workers for what is waiting. */
+static void unlock_and_recruit(void)
+{
+	unsigned int wakes = pb_min(pb_min(pool.demand, pool.threads - pool.busy), FAN_OUT);
+	unsigned int starts = 0;
+
+	for (; starts < FAN_OUT && pool.threads < pool.limit; starts++, pool.threads++)
+		if (pool.threads - pool.busy >= pool.demand)
+			break;
+	pb_unlock(&pool.lock);
+	while (wakes--)
+		pb_cond_wake_one(&pool.wanted);
+	while (starts--)
+		if (!start_worker())
+			do_without_worker();
+}
+
+static void run_tasks(struct batch *batch)
+{
+	for (;;) {
+		size_t index = atomic_fetch_add_explicit(&batch->next, 1, memory_order_relaxed);
+
+		if (index >= batch->count)
+			return;
+		batch->task(batch->context, index);
+	}
+}
+
+/* Needs the lock. */
+static void withdraw_seats(struct batch *batch, unsigned int seats)
+{
+	pool.demand -= seats;
+	batch->seats -= seats;
+	if (!batch->seats)
+		pb_list_del(&batch->link);
+}
+
+/* This and the next are called with the lock, and drop it meanwhile. */
+static void help_first_batch(struct worker *self)
+{
+	struct batch *batch = container_of(pool.batches.next, struct batch, link);
+
+	if (pb_load(&batch->next) >= batch->count) {
+		withdraw_seats(batch, batch->seats);
+		return;
+	}
+	withdraw_seats(batch, 1);
+	batch->helpers++;
+	unlock_and_recruit();
+
+	pb_cpus_adopt(&self->cpus, &batch->cpus);
+	/*
+	 * On a busy machine the kernel wakes a thread on its waker's CPU, and may leave the two to
+	 * share it for longer than the whole batch takes.
+	 */
+	pb_cpus_leave(batch->cpu);
+	pb_policy_adopt(&self->policy, &batch->policy);
+	run_tasks(batch);
+
+	pb_lock(&pool.lock);
+	if (!--batch->helpers)
+		pb_cond_wake_one(&batch->helpers_left);
+}
+
+static void run_first_work(struct worker *self)
+{
+	struct pb_work *work = take_work();
+	struct pb_cpus cpus;
+
+	unlock_and_recruit();
+	pb_cpus_read(&cpus);
+	pb_cpus_adopt(&self->cpus, &cpus);
+	pb_policy_adopt(&self->policy, &work->policy);
+	work->run(work);
+	pb_lock(&pool.lock);
+}
+
+/* Needs the lock. Nobody leaves while work is queued, since the limit may have dropped to none. */
+static bool await_demand(void)
+{
+	int64_t deadline = pb_deadline_ns(IDLE_NS);
+
+	while (!pool.demand && pool.threads <= pool.limit &&
+	       pb_cond_wait(&pool.wanted, &pool.lock, deadline))
+		continue;
+	return pool.demand;
+}
+
+static void *worker_main(void *unused)
+{
+	struct worker self = { 0 };
+
+	pthread_setname_np(pthread_self(), "pinbuf-worker");
+	pb_lock(&pool.lock);
+	while (await_demand()) {
+		pool.busy++;
+		if (pb_list_empty(&pool.works))
+			help_first_batch(&self);
+		else
+			run_first_work(&self);
+		pool.busy--;
+	}
+	pool.threads--;
+	pb_unlock(&pool.lock);
+	return NULL;
+}
+
+static void run_with_helpers(struct batch *batch, struct size size)
+{
+	int cancel_state;
+
+	/* Workers use this stack until the end. */
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+	batch->cpu = sched_getcpu();
+	batch->seats = pb_min(size.parallelism, batch->count) - 1;
+	pb_policy_read(&batch->policy);
+
+	pb_lock(&pool.lock);
+	pool.limit = size.workers;
+	pool.demand += batch->seats;
+	pb_list_add_tail(&batch->link, &pool.batches);
+	unlock_and_recruit();
+
+	run_tasks(batch);
+
+	pb_lock(&pool.lock);
+	withdraw_seats(batch, batch->seats);
+	while (batch->helpers)
+		pb_cond_wait(&batch->helpers_left, &pool.lock, PB_FOREVER);
+	pb_unlock(&pool.lock);
+	pthread_setcancelstate(cancel_state, NULL);
 }
 
 void pb_parallel(size_t count, void (*task)(void *context, size_t index), void *context)
 {
-	struct batch batch = { .task = task, .context = context, .count = count };
-	int cancel_state;
+	if (count > 1) {
+		struct batch batch = { .task = task, .context = context, .count = count };
+		struct size size = read_size(&batch.cpus);
 
-	if (count < 2) {
-		run_tasks(&batch);
-		return;
+		if (size.parallelism > 1)
+			run_with_helpers(&batch, size);
+		else
+			run_tasks(&batch);
+	} else if (count) {
+		task(context, 0);
 	}
-	/* Workers use this stack until the end. */
-	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-	pb_list_init(&batch.link);
-	batch.cpu = sched_getcpu();
-	batch.seats = pb_min(lock_and_refresh(), count) - 1;
-	if (batch.seats) {
-		pb_list_add_tail(&batch.link, &pool.batches);
-		summon(batch.seats);
-	}
-	pthread_mutex_unlock(&pool.mutex);
+}
 
-	run_tasks(&batch);
-
-	pthread_mutex_lock(&pool.mutex);
-	pool.demand -= batch.seats;
-	pb_list_del(&batch.link);
-	while (batch.helpers)
-		pthread_cond_wait(&pool.helper_left, &pool.mutex);
-	pthread_mutex_unlock(&pool.mutex);
-	pthread_setcancelstate(cancel_state, NULL);
+static void queue_and_unlock(struct pb_work *work)
+{
+	pool.demand++;
+	pb_list_add_tail(&work->link, &pool.works);
+	unlock_and_recruit();
 }
 
 void pb_work_submit(struct pb_work *work)
 {
-	lock_and_refresh();
-	if (!pool.limit) {
-		pthread_mutex_unlock(&pool.mutex);
+	struct pb_cpus cpus;
+	struct size size = read_size(&cpus);
+
+	if (!size.workers) {
 		work->run(work);
 		return;
 	}
-	pb_list_add_tail(&work->link, &pool.works);
-	summon(1);
-	pthread_mutex_unlock(&pool.mutex);
+	pb_policy_read(&work->policy);
+	pb_lock(&pool.lock);
+	pool.limit = size.workers;
+	queue_and_unlock(work);
 }
 
 bool pb_work_yield(struct pb_work *work)
 {
 	bool others_wait;
 
-	pthread_mutex_lock(&pool.mutex);
+	pb_lock(&pool.lock);
 	others_wait = pool.threads && !pb_list_empty(&pool.works);
-	if (others_wait) {
-		pb_list_add_tail(&work->link, &pool.works);
-		summon(1);
-	}
-	pthread_mutex_unlock(&pool.mutex);
+	if (others_wait)
+		queue_and_unlock(work);
+	else
+		pb_unlock(&pool.lock);
 	return others_wait;
-}
-
-static void lock_for_fork(void)
-{
-	pthread_mutex_lock(&pool.mutex);
-}
-
-static void unlock_in_parent(void)
-{
-	pthread_mutex_unlock(&pool.mutex);
 }
 
 static void reset_in_child(void)
 {
-	pthread_cond_init(&pool.wanted, NULL);
-	pthread_cond_init(&pool.helper_left, NULL);
 	pb_list_init(&pool.works);
 	pb_list_init(&pool.batches);
 	pool.demand = 0;
 	pool.threads = 0;
 	pool.busy = 0;
-	pthread_mutex_unlock(&pool.mutex);
 }
 
-PB_ON_FORK(PB_FORK_BASE, lock_for_fork, unlock_in_parent, reset_in_child);
+PB_ON_FORK(PB_FORK_BASE, NULL, NULL, reset_in_child);

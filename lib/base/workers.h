@@ -1,9 +1,13 @@
 /* SPDX-License-Identifier: MIT */
-/* The worker threads that large loads, copies and allocations share. */
+/*
+ * The worker threads that large loads, copies and allocations share. Whatever they run takes
+ * its pages from where its caller would have.
+ */
 #ifndef PB_BASE_WORKERS_H
 #define PB_BASE_WORKERS_H
 
 #include "base/list.h"
+#include "base/policy.h"
 #include "base/settings.h"
 
 /* The threads that pb_parallel() can use, the caller's included: 1 or more. */
@@ -19,6 +23,7 @@ void pb_parallel(size_t count, void (*task)(void *context, size_t index), void *
 struct pb_work {
 	struct pb_list link;
 	void (*run)(struct pb_work *work);
+	struct pb_policy policy; /* of the thread that submitted it */
 };
 
 /* Runs @work on a worker, or here and now if there is none. A forked child drops queued work. */

@@ -8,10 +8,54 @@
 #include <pinbuf/pinbuf.h>
 
 #include "base/fence.h"
+#include "base/lock.h"
 #include "base/workers.h"
-#include "common/test.h"
+#include "common/library.h"
 
 #define TASKS 1000
+
+/* The linker sends the library's calls through these, which count them or describe a machine. */
+static _Thread_local int started, woken;
+static int pretended_cpus;
+static const char *quota;
+
+__typeof__(pthread_create) __real_pthread_create;
+__typeof__(pb_cond_wake_one) __real_pb_cond_wake_one;
+__typeof__(sched_getaffinity) __real_sched_getaffinity;
+int __real_open64(const char *path, int flags, mode_t mode);
+
+int __wrap_pthread_create(pthread_t *thread, const pthread_attr_t *attr, void *(*start)(void *),
+			  void *argument)
+{
+	started++;
+	return __real_pthread_create(thread, attr, start, argument);
+}
+
+void __wrap_pb_cond_wake_one(struct pb_cond *cond)
+{
+	woken++;
+	__real_pb_cond_wake_one(cond);
+}
+
+int __wrap_sched_getaffinity(pid_t pid, size_t size, cpu_set_t *cpus)
+{
+	if (!pretended_cpus)
+		return __real_sched_getaffinity(pid, size, cpus);
+	CPU_ZERO_S(size, cpus);
+	for (int cpu = 0; cpu < pretended_cpus; cpu++)
+		CPU_SET_S(cpu, size, cpus);
+	return 0;
+}
+
+int __wrap_open64(const char *path, int flags, mode_t mode)
+{
+	int ends[2];
+
+	if (!quota || strcmp(path, "/sys/fs/cgroup/cpu.max") != 0)
+		return __real_open64(path, flags, mode);
+	CHECK(!pipe(ends) && write(ends[1], quota, strlen(quota)) > 0 && !close(ends[1]));
+	return ends[0];
+}
 
 /* Finds out about the thread that runs it. */
 struct probe {
@@ -94,6 +138,15 @@ static void meet_task(void *context, size_t index)
 	pthread_barrier_wait(context);
 }
 
+/* Returns only if @threads take part at once. */
+static void meet(unsigned int threads)
+{
+	pthread_barrier_t all;
+
+	pthread_barrier_init(&all, NULL, threads);
+	pb_parallel(threads, meet_task, &all);
+}
+
 TEST(each_task_runs_once_with_any_number_of_workers)
 {
 	for (int threads = PINBUF_THREADS_AUTO; threads < 5; threads++) {
@@ -107,14 +160,11 @@ TEST(each_task_runs_once_with_any_number_of_workers)
 
 TEST(workers_start_on_first_need_and_end_when_surplus)
 {
-	pthread_barrier_t all_four;
-
 	ASSERT_EQ(0, pinbuf_set_threads(3));
 	EXPECT_EQ(4, pb_parallelism());
 	EXPECT_EQ(0, count_workers());
-	pthread_barrier_init(&all_four, NULL, 4);
-	pb_parallel(4, meet_task, &all_four);
-	EXPECT_EQ(3, count_workers());
+	meet(4);
+	EXPECT_LE(count_workers(), 3);
 
 	ASSERT_EQ(0, pinbuf_set_threads(0));
 	while (count_workers() > 0)
@@ -139,19 +189,109 @@ TEST(workers_block_signals_but_not_their_own_faults)
 	EXPECT_FALSE(sigismember(&ours, SIGINT));
 }
 
-TEST(an_idle_worker_uses_no_cpu_time)
+TEST(idle_workers_end_and_come_back_on_need)
 {
-	struct timespec before, after;
-	clockid_t clock;
+	ASSERT_EQ(0, pinbuf_set_threads(3));
+	for (int round = 0; round < 2; round++) {
+		meet(4);
+		while (count_workers() > 0)
+			usleep(10000);
+	}
+}
 
+TEST(a_process_ends_when_its_own_threads_have)
+{
+	pid_t child;
+
+	NEED_NATIVE();
+	/* ThreadSanitizer has a thread of its own, which never ends. */
+	NEED_NO_SANITIZER();
 	ASSERT_EQ(0, pinbuf_set_threads(1));
-	ASSERT_EQ(0, pthread_getcpuclockid(send_probe().thread, &clock));
-	/* A worker that spins would never leave this loop. */
-	do {
-		ASSERT_EQ(0, clock_gettime(clock, &before));
-		usleep(50000);
-		ASSERT_EQ(0, clock_gettime(clock, &after));
-	} while (before.tv_sec != after.tv_sec || before.tv_nsec != after.tv_nsec);
+	child = fork();
+	if (!child) {
+		meet(2);
+		CHECK(pinbuf_malloc(MiB(32)));
+		pthread_exit(NULL);
+	}
+	EXPECT_EQ(0, test_wait(child));
+}
+
+TEST(by_default_a_job_takes_all_of_64_cpus)
+{
+	/* The machine may be a container, whose quota would count too. */
+	quota = "max 100000\n";
+	pretended_cpus = 64;
+	EXPECT_EQ(64, pb_parallelism());
+}
+
+TEST(a_containers_quota_bounds_the_default)
+{
+	quota = "250000 100000\n";
+	pretended_cpus = 64;
+	EXPECT_EQ(3, pb_parallelism());
+}
+
+TEST(a_caller_recruits_two_of_63_workers_and_they_the_rest)
+{
+	ASSERT_EQ(0, pinbuf_set_threads(63));
+	meet(64);
+	EXPECT_EQ(2, started);
+	EXPECT_EQ(0, woken);
+
+	started = 0;
+	meet(64);
+	EXPECT_LE(woken, 2);
+	EXPECT_LE(started, 2);
+}
+
+TEST(named_cpus_override_the_affinity_of_the_first_thread)
+{
+	cpu_set_t all, first, last;
+	struct probe probe;
+	char list[16];
+
+	CPU_ZERO(&first);
+	ASSERT_EQ(0, sched_getaffinity(0, sizeof(all), &all));
+	for (int cpu = 0; cpu < CPU_SETSIZE; cpu++) {
+		if (!CPU_ISSET(cpu, &all))
+			continue;
+		if (!CPU_COUNT(&first))
+			CPU_SET(cpu, &first);
+		CPU_ZERO(&last);
+		CPU_SET(cpu, &last);
+		snprintf(list, sizeof(list), "%d\n", cpu);
+	}
+	quota = "max 100000\n";
+	setenv("PINBUF_THREAD_CPUS", list, 1);
+	ASSERT_EQ(0, sched_setaffinity(0, sizeof(first), &first));
+	probe = send_probe();
+	EXPECT_TRUE(CPU_EQUAL(&last, &probe.cpus));
+	EXPECT_EQ(CPU_EQUAL(&first, &last) ? 1 : 2, pb_parallelism());
+
+	ASSERT_EQ(0, pinbuf_set_thread_cpus(NULL));
+	probe = send_probe();
+	EXPECT_TRUE(CPU_EQUAL(&first, &probe.cpus));
+}
+
+TEST(a_bad_list_of_cpus_is_refused_by_name)
+{
+	static const char *const bad[] = { "",	    " ",    "1,",  ",1",
+					   "1-",    "-1",   "3-1", "1 2",
+					   "1-2-3", "8192", "0x1", "99999999999999999999" };
+	int count;
+
+	quota = "max 100000\n";
+	setenv("PINBUF_THREAD_CPUS", "all", 1);
+	EXPECT_EQ(-EINVAL, pinbuf_get_threads(&count));
+	EXPECT_TRUE(error_says("PINBUF_THREAD_CPUS is \"all\""));
+	for (size_t i = 0; i < ARRAY_SIZE(bad); i++)
+		EXPECT_EQ(-EINVAL, pinbuf_set_thread_cpus(bad[i]));
+
+	/* Six, and the caller, which is on none of them. */
+	ASSERT_EQ(0, pinbuf_set_thread_cpus("8000-8003,8191,8002-8004"));
+	ASSERT_EQ(0, pinbuf_get_threads(&count));
+	EXPECT_EQ(7, count);
+	meet(7);
 }
 
 TEST(workers_follow_a_change_of_affinity)
