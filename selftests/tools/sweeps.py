@@ -18,7 +18,8 @@ NOT_SWEPT = {
         pinbuf_is_mapped pinbuf_is_read_only pinbuf_plan_bytes pinbuf_plan_count pinbuf_plan_steps
         pinbuf_plan_ref pinbuf_fence_ref pinbuf_slots_buffer pinbuf_stream_report
         pinbuf_get_allocator pinbuf_get_map_info pinbuf_get_settings pinbuf_get_slots_info
-        pinbuf_get_stats pinbuf_set_backend pinbuf_set_leak_report pinbuf_size""",
+        pinbuf_get_stats pinbuf_set_backend pinbuf_set_leak_report pinbuf_size
+        pinbuf_set_thread_cpus""",
     "lib/gpu fails each call of the driver in turn": "pinbuf_hook_add_gpu",
 }
 
@@ -32,6 +33,9 @@ NOT_FAILED = {
     "they give something back, and nothing could be done if they did not":
         "close fclose free munmap unlinkat SYS_close SYS_io_destroy SYS_munlock",
     "lib/gpu runs without a driver, and with one that lacks a call": "dlerror dlopen dlsym",
+    "they place workers, which do their work wherever they are":
+        "SYS_get_mempolicy SYS_set_mempolicy SYS_getcpu",
+    "they serve a constructor, where there is no call to refuse": "__ehdr_start dladdr getauxval",
     "they wait or wake": "nanosleep SYS_nanosleep SYS_futex SYS_write",
     "they do without what they cannot get": "qsort pthread_setname_np",
     "they serve fork() and exit(), where there is no call to refuse":
