@@ -14,32 +14,15 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/fork.h"
+#include "base/lock.h"
 #include "region/import.h"
 #include "share/member.h"
 
 #define JOIN_TRIES 16
 
 /* Orders joins, and keeps fork() from copying a lifeline that is half made. */
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static uint32_t forks;
-
-static void before_fork(void)
-{
-	pthread_mutex_lock(&lock);
-}
-
-static void in_parent(void)
-{
-	pthread_mutex_unlock(&lock);
-}
-
-static void in_child(void)
-{
-	forks++;
-	pthread_mutex_unlock(&lock);
-}
-
-PB_ON_FORK(PB_FORK_SHARE, before_fork, in_parent, in_child);
+static struct pb_lock lock;
+PB_LOCK_OVER_FORK(PB_FORK_SHARE, &lock);
 
 uint64_t pb_random(void)
 {
@@ -116,7 +99,7 @@ static uint32_t join(struct pb_member *member, const struct pb_region *region)
 	pb_close(fd);
 	if (!member->lifeline)
 		return 0;
-	pb_publish(&member->stamp, (uint64_t)forks << 32 | number);
+	pb_publish(&member->stamp, (uint64_t)pb_lock_mark << 32 | number);
 	return number;
 }
 
@@ -124,7 +107,7 @@ uint32_t pb_member_number(const struct pb_member *member)
 {
 	uint64_t stamp = pb_acquire(&member->stamp);
 
-	return stamp >> 32 == forks ? (uint32_t)stamp : 0;
+	return stamp >> 32 == pb_lock_mark ? (uint32_t)stamp : 0;
 }
 
 uint32_t pb_member_join(struct pb_member *member, const struct pb_region *region)
@@ -133,11 +116,11 @@ uint32_t pb_member_join(struct pb_member *member, const struct pb_region *region
 
 	if (likely(number))
 		return number;
-	pthread_mutex_lock(&lock);
+	pb_lock(&lock);
 	number = pb_member_number(member);
 	if (!number)
 		number = join(member, region);
-	pthread_mutex_unlock(&lock);
+	pb_unlock(&lock);
 	return number;
 }
 

@@ -7,7 +7,7 @@
 
 /* Zeroes have not joined; nor has a copy in a forked child. */
 struct pb_member {
-	_Atomic(uint64_t) stamp; /* the fork count at joining, above the number; publishes it */
+	_Atomic(uint64_t) stamp; /* pb_lock_mark at joining, above the number; publishes it */
 	void *lifeline;
 };
 

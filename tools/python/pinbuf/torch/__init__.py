@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: MIT
 """PyTorch's tensors in pinned memory, which is registered with the GPU if there is one."""
+from ._loader import DataLoader
 from ._tensors import empty, pin
 
-__all__ = ["empty", "pin"]
+__all__ = ["DataLoader", "empty", "pin"]

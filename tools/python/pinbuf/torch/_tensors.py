@@ -91,4 +91,6 @@ def pin(tensor: torch.Tensor, *, private: bool = False) -> torch.Tensor:
         return tensor
     strides = torch.empty_like(tensor, device="meta").stride()
     pinned = empty(tensor.shape, dtype=tensor.dtype, private=private)
-    return pinned.as_strided_(tensor.shape, strides).copy_(tensor)
+    pinned.as_strided_(tensor.shape, strides).copy_(tensor)
+    is_plain = type(tensor) in (torch.Tensor, torch.nn.Parameter)
+    return pinned if is_plain else pinned.as_subclass(type(tensor))
