@@ -3,6 +3,7 @@
 import importlib
 import random
 import signal
+import subprocess
 import sys
 import threading
 import time
@@ -20,6 +21,13 @@ MIB = 1 << 20
 
 def pattern(size: int) -> bytes:
     return random.Random(size).randbytes(size)
+
+
+def python(code: str, *wrapper: object, status: int = 0,
+           **variables: str) -> "subprocess.CompletedProcess[str]":
+    """Run some code in a fresh process."""
+    return tap.run(*wrapper, sys.executable, "-W", "always", "-c", code, status=status,
+                   env={"PYTHONPATH": str(tap.BUILD / "python"), **variables})
 
 
 class TestCase(tap.TestCase):

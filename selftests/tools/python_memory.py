@@ -4,10 +4,9 @@
 import errno
 import gc
 import os
-import sys
 
 import tap
-from binding import MIB, TestCase, pinbuf
+from binding import MIB, TestCase, pinbuf, python
 
 TENSORS = """
 import pinbuf
@@ -15,11 +14,6 @@ from pinbuf._memory import allocate
 {}
 print(*(allocate(size).guarantee for size in (100, 32 << 20, 64 << 20)))
 """
-
-
-def python(code, *wrapper, status=0, **variables):
-    return tap.run(*wrapper, sys.executable, "-W", "always", "-c", code, status=status,
-                   env={"PYTHONPATH": str(tap.BUILD / "python"), **variables})
 
 
 def tensors(first="", **options):

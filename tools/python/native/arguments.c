@@ -153,31 +153,6 @@ struct pinbuf_file_range *parse_ranges(PyObject *iterable, size_t *count)
 	return ranges;
 }
 
-/* In a struct format, the names of fields stand between colons. */
-static bool holds_objects(const char *format)
-{
-	bool in_name = false;
-
-	for (; format && *format; format++) {
-		in_name ^= *format == ':';
-		if (*format == 'O' && !in_name)
-			return true;
-	}
-	return false;
-}
-
-/* PyObject_GetBuffer(), but never of pointers to objects: moving those would crash Python. */
-int get_view(PyObject *object, Py_buffer *view, int flags)
-{
-	if (PyObject_GetBuffer(object, view, flags | PyBUF_FORMAT))
-		return -1;
-	if (!holds_objects(view->format))
-		return 0;
-	PyBuffer_Release(view);
-	PyErr_SetString(PyExc_TypeError, "the array holds Python objects; give one of plain data");
-	return -1;
-}
-
 int file_from(PyObject *object, struct file *file)
 {
 	*file = (struct file){ .fd = -1 };

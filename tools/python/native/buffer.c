@@ -9,25 +9,30 @@ struct buffer {
 
 static PyTypeObject buffer_type;
 
-PyObject *buffer_adopt(struct pinbuf *buf)
+static PyObject *adopt_as(PyTypeObject *type, struct pinbuf *buf)
 {
 	struct buffer *buffer;
 
 	if (!buf)
 		return raise_error(errno);
-	buffer = PyErr_Occurred() ? NULL : PyObject_New(struct buffer, &buffer_type);
+	buffer = PyErr_Occurred() ? NULL : (struct buffer *)type->tp_alloc(type, 0);
 	if (!buffer) {
-		pinbuf_unref(buf);
+		release_memory(pinbuf_unref(buf));
 		return NULL;
 	}
 	buffer->buf = buf;
 	return &buffer->base;
 }
 
+PyObject *buffer_adopt(struct pinbuf *buf)
+{
+	return adopt_as(&buffer_type, buf);
+}
+
 /* NULL, with no exception, for any other object. */
 struct pinbuf *buffer_of(PyObject *object)
 {
-	return Py_IS_TYPE(object, &buffer_type) ? ((struct buffer *)object)->buf : NULL;
+	return PyObject_TypeCheck(object, &buffer_type) ? ((struct buffer *)object)->buf : NULL;
 }
 
 void *buffer_data(struct pinbuf *buf)
@@ -58,7 +63,7 @@ static PyObject *buffer_new(PyTypeObject *type, PyObject *args, PyObject *kwargs
 		return NULL;
 	opts.flags = (zeroed ? PINBUF_NEW_ZEROED : 0) | (pageable ? PINBUF_NEW_PAGEABLE : 0);
 	without_gil(buf = pinbuf_new(size, &opts));
-	return buffer_adopt(buf);
+	return adopt_as(type, buf);
 }
 
 static PyObject *copy_of(PyObject *type, PyObject *args, PyObject *kwargs)
@@ -83,7 +88,7 @@ static PyObject *copy_of(PyObject *type, PyObject *args, PyObject *kwargs)
 
 static void dealloc(PyObject *self)
 {
-	pinbuf_unref(buffer_of(self));
+	release_memory(pinbuf_unref(buffer_of(self)));
 	Py_TYPE(self)->tp_free(self);
 }
 
@@ -131,7 +136,7 @@ static PyObject *subscript(PyObject *self, PyObject *key)
 			PyExc_ValueError,
 			"a buffer has no gaps; for a step of %zd, slice a memoryview of it", step);
 	size = PySlice_AdjustIndices(length(self), &start, &stop, step);
-	return buffer_adopt(pinbuf_slice(buffer_of(self), start, size));
+	return adopt_as(Py_TYPE(self), pinbuf_slice(buffer_of(self), start, size));
 }
 
 static int assign(PyObject *self, PyObject *key, PyObject *value)
@@ -206,6 +211,24 @@ static PyObject *unlock(PyObject *self, PyObject *unused)
 	return call_slowly(self, pinbuf_map_unlock);
 }
 
+static PyObject *adopt(PyObject *type, PyObject *pointer)
+{
+	return adopt_as((PyTypeObject *)type, PyLong_AsVoidPtr(pointer));
+}
+
+static PyObject *typed_view(PyObject *self, PyObject *args, PyObject *kwargs)
+{
+	PyObject *helpers = PyImport_ImportModule("pinbuf._dlpack");
+	PyObject *type = helpers ? PyObject_GetAttrString(helpers, "View") : NULL;
+	PyObject *bound = type ? PyMethod_New(type, self) : NULL;
+	PyObject *array = bound ? PyObject_Call(bound, args, kwargs) : NULL;
+
+	Py_XDECREF(bound);
+	Py_XDECREF(type);
+	Py_XDECREF(helpers);
+	return array;
+}
+
 static PyObject *get_address(PyObject *self, void *unused)
 {
 	void *data = buffer_data(buffer_of(self));
@@ -237,6 +260,9 @@ static PyMethodDef methods[] = {
 	{ "copy_of", WITH_KEYWORDS(copy_of), KEYWORDS | METH_CLASS,
 	  "copy_of($type, data, *, alignment=0, pageable=False, heap=None)\n--\n\n"
 	  "Make a buffer with a copy of some contiguous bytes." },
+	{ "_adopt", adopt, METH_O | METH_CLASS, "Take over a reference to a struct pinbuf." },
+	{ "view", WITH_KEYWORDS(typed_view), KEYWORDS,
+	  "view($self, dtype, shape=-1)\n--\n\nSee the bytes as an array, without a copy." },
 	{ "fetch", fetch, METH_NOARGS, "fetch($self, /)\n--\n\nLoad a lazy buffer now." },
 	{ "lock", lock, METH_NOARGS,
 	  "lock($self, /)\n--\n\nRead a map's pages in, and keep them in memory." },
@@ -268,7 +294,7 @@ static PyTypeObject buffer_type = {
 		"Buffer(size, *, alignment=0, zeroed=True, pageable=False, heap=None)\n--\n\n"
 		"Pinned bytes of a fixed length. Slices and views share them, and keep them alive.",
 	.tp_basicsize = sizeof(struct buffer),
-	.tp_flags = Py_TPFLAGS_DEFAULT,
+	.tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
 	.tp_new = buffer_new,
 	.tp_dealloc = dealloc,
 	.tp_repr = describe,
@@ -282,13 +308,6 @@ static PyTypeObject buffer_type = {
 	.tp_getset = properties,
 };
 
-static PyObject *adopt(PyObject *module, PyObject *number)
-{
-	struct pinbuf *buf = PyLong_AsVoidPtr(number);
-
-	return buffer_adopt(buf);
-}
-
 static PyObject *pointer_of(PyObject *module, PyObject *object)
 {
 	struct pinbuf *buf = buffer_of(object);
@@ -300,7 +319,6 @@ static PyObject *pointer_of(PyObject *module, PyObject *object)
 }
 
 static PyMethodDef functions[] = {
-	{ "adopt", adopt, METH_O, "Make a Buffer that takes over a struct pinbuf's reference." },
 	{ "pointer_of", pointer_of, METH_O, "The address of a Buffer's struct pinbuf." },
 	{},
 };

@@ -1,6 +1,12 @@
 // SPDX-License-Identifier: MIT
-/* Copies and fills between any objects with the buffer protocol, without the GIL. */
+/* Copies and fills between any arrays, without the GIL: now, or as a plan for a queue. */
 #include "native.h"
+
+/* The address of a plan, whose reference goes to the caller. */
+static PyObject *plan_or_error(struct pinbuf_plan *plan)
+{
+	return plan ? PyLong_FromVoidPtr(plan) : raise_error(errno);
+}
 
 static bool is_plain_bytes(const Py_buffer *view)
 {
@@ -15,7 +21,7 @@ static bool same_shape(const Py_buffer *one, const Py_buffer *other)
 }
 
 /* Plain bytes take on the layout of the other side, packed. */
-static PyObject *copy_views(const Py_buffer *dst, const Py_buffer *src)
+static PyObject *copy_views(const Py_buffer *dst, const Py_buffer *src, bool later)
 {
 	const Py_buffer *layout = is_plain_bytes(src) ? dst : src;
 	const ptrdiff_t *dst_strides = is_plain_bytes(dst) ? NULL : dst->strides;
@@ -30,6 +36,10 @@ static PyObject *copy_views(const Py_buffer *dst, const Py_buffer *src)
 		return PyErr_Format(
 			PyExc_ValueError,
 			"dst and src differ in shape or item size; reshape or convert one of them");
+	if (later)
+		return plan_or_error(pinbuf_plan_strided(dst->buf, dst_strides, src->buf,
+							 src_strides, (const size_t *)layout->shape,
+							 layout->ndim, layout->itemsize, NULL));
 	if (src->len)
 		without_gil(err = pinbuf_copy_strided(dst->buf, dst_strides, src->buf, src_strides,
 						      (const size_t *)layout->shape, layout->ndim,
@@ -37,7 +47,7 @@ static PyObject *copy_views(const Py_buffer *dst, const Py_buffer *src)
 	return none_or_error(err);
 }
 
-static PyObject *copy(PyObject *module, PyObject *args, PyObject *kwargs)
+static PyObject *copy_arrays(PyObject *args, PyObject *kwargs, bool later)
 {
 	static const char *const names[] = { "dst", "src", NULL };
 	PyObject *to, *from, *result = NULL;
@@ -46,7 +56,7 @@ static PyObject *copy(PyObject *module, PyObject *args, PyObject *kwargs)
 	if (!parse(args, kwargs, "OO:copy", names, &to, &from) || get_view(to, &dst, PyBUF_STRIDED))
 		return NULL;
 	if (!get_view(from, &src, PyBUF_STRIDED_RO)) {
-		result = copy_views(&dst, &src);
+		result = copy_views(&dst, &src, later);
 		PyBuffer_Release(&src);
 	}
 	PyBuffer_Release(&dst);
@@ -82,11 +92,10 @@ static int side_fill(struct side *side, PyObject *parts, int flags)
 	return 0;
 }
 
-/* From one object with the buffer protocol, or from an iterable of them. */
+/* From one array, or from an iterable of them. */
 static int side_from(struct side *side, PyObject *object, int flags)
 {
-	PyObject *parts =
-		PyObject_CheckBuffer(object) ? PyTuple_Pack(1, object) : PySequence_Tuple(object);
+	PyObject *parts = is_array(object) ? PyTuple_Pack(1, object) : PySequence_Tuple(object);
 	int result = parts ? side_fill(side, parts, flags | PyBUF_C_CONTIGUOUS) : -1;
 
 	Py_XDECREF(parts);
@@ -101,26 +110,54 @@ static void side_clear(struct side *side)
 	PyMem_Free(side->views);
 }
 
-static PyObject *copyv(PyObject *module, PyObject *args, PyObject *kwargs)
+static PyObject *copy_sides(const struct side *dst, const struct side *src, size_t size, bool later)
+{
+	struct pinbuf_plan *plan;
+	int err;
+
+	if (later) {
+		without_gil(plan = pinbuf_plan_new(dst->regions, dst->count, src->regions,
+						   src->count, size, NULL));
+		return plan_or_error(plan);
+	}
+	without_gil(err = pinbuf_copyv(dst->regions, dst->count, src->regions, src->count, size));
+	return err ? raise_error(err) : PyLong_FromSize_t(size);
+}
+
+static PyObject *copy_lists(PyObject *args, PyObject *kwargs, bool later)
 {
 	static const char *const names[] = { "dst", "src", "size", NULL };
 	PyObject *to, *from, *result = NULL;
 	struct side dst = {}, src = {};
 	size_t size = PINBUF_TO_END;
-	int err;
 
 	if (!parse(args, kwargs, "OO|O&:copyv", names, &to, &from, to_size_or_end, &size))
 		return NULL;
-	if (!side_from(&dst, to, PyBUF_WRITABLE) && !side_from(&src, from, 0)) {
-		if (size == PINBUF_TO_END)
-			size = src.bytes;
-		without_gil(
-			err = pinbuf_copyv(dst.regions, dst.count, src.regions, src.count, size));
-		result = err ? raise_error(err) : PyLong_FromSize_t(size);
-	}
+	if (!side_from(&dst, to, PyBUF_WRITABLE) && !side_from(&src, from, 0))
+		result = copy_sides(&dst, &src, size == PINBUF_TO_END ? src.bytes : size, later);
 	side_clear(&src);
 	side_clear(&dst);
 	return result;
+}
+
+static PyObject *copy(PyObject *module, PyObject *args, PyObject *kwargs)
+{
+	return copy_arrays(args, kwargs, false);
+}
+
+static PyObject *plan_copy(PyObject *module, PyObject *args, PyObject *kwargs)
+{
+	return copy_arrays(args, kwargs, true);
+}
+
+static PyObject *copyv(PyObject *module, PyObject *args, PyObject *kwargs)
+{
+	return copy_lists(args, kwargs, false);
+}
+
+static PyObject *plan_copyv(PyObject *module, PyObject *args, PyObject *kwargs)
+{
+	return copy_lists(args, kwargs, true);
 }
 
 static PyObject *fill(PyObject *module, PyObject *args, PyObject *kwargs)
@@ -149,6 +186,8 @@ static PyMethodDef functions[] = {
 	{ "copyv", WITH_KEYWORDS(copyv), KEYWORDS,
 	  "copyv(dst, src, size=None)\n--\n\n"
 	  "Copy from one list of contiguous parts to another, and return the number of bytes." },
+	{ "plan_copy", WITH_KEYWORDS(plan_copy), KEYWORDS, "Plan a copy()." },
+	{ "plan_copyv", WITH_KEYWORDS(plan_copyv), KEYWORDS, "Plan a copyv()." },
 	{ "fill", WITH_KEYWORDS(fill), KEYWORDS,
 	  "fill(dst, pattern)\n--\n\nRepeat some bytes over dst." },
 	{},

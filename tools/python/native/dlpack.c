@@ -2,30 +2,7 @@
 /* Buffers as DLPack tensors. */
 #include "native.h"
 
-#if !__has_include(<dlpack/dlpack.h>)
-#error "dlpack/dlpack.h is missing; install libdlpack-dev, or add its folder to CPPFLAGS"
-#endif
-#include <dlpack/dlpack.h>
-
-/* What DLPack 1.0 added, for older headers such as Debian 12's. */
-#ifndef DLPACK_MAJOR_VERSION
-#define DLPACK_FLAG_BITMASK_READ_ONLY 1
-#define DLPACK_FLAG_BITMASK_IS_COPIED 2
-
-struct DLManagedTensorVersioned {
-	struct {
-		uint32_t major, minor;
-	} version;
-	void *manager_ctx;
-	void (*deleter)(struct DLManagedTensorVersioned *self);
-	uint64_t flags;
-	DLTensor dl_tensor;
-};
-#endif
-
-/* The names of capsules, which a consumer changes when it takes the tensor over. */
-#define PLAIN "dltensor"
-#define VERSIONED "dltensor_versioned"
+#include "dlpack.h"
 
 struct tensor {
 	union {
@@ -33,14 +10,15 @@ struct tensor {
 		struct DLManagedTensorVersioned versioned;
 	};
 	struct pinbuf *buf;
-	int64_t shape;
-	int64_t stride;
+	int64_t shape[PyBUF_MAX_NDIM];
+	int64_t strides[PyBUF_MAX_NDIM];
 };
 
-/* Any thread may call this, even after Python has ended, so it touches nothing of Python's. */
+/* Any thread may call this, even after Python has ended, so it touches no object. */
 static void delete_tensor(struct tensor *tensor)
 {
-	pinbuf_unref(tensor->buf);
+	if (may_release())
+		pinbuf_unref(tensor->buf);
 	free(tensor);
 }
 
@@ -60,19 +38,24 @@ static void delete_capsule(PyObject *capsule)
 		delete_tensor(PyCapsule_GetPointer(capsule, PyCapsule_GetName(capsule)));
 }
 
-static DLTensor vector_of(struct tensor *tensor, void *data)
+static DLTensor packed(struct tensor *tensor, void *data, const DLTensor *layout)
 {
-	return (DLTensor){
-		.data = data,
-		.device = { .device_type = kDLCPU },
-		.ndim = 1,
-		.dtype = { .code = kDLUInt, .bits = 8, .lanes = 1 },
-		.shape = &tensor->shape,
-		.strides = &tensor->stride,
-	};
+	DLTensor array = *layout;
+	uint64_t items = 1;
+
+	for (int i = layout->ndim - 1; i >= 0; i--) {
+		tensor->shape[i] = layout->shape[i];
+		tensor->strides[i] = items;
+		items *= layout->shape[i];
+	}
+	array.data = data;
+	array.device.device_type = kDLCPU;
+	array.shape = tensor->shape;
+	array.strides = tensor->strides;
+	return array;
 }
 
-static PyObject *capsule_of(struct pinbuf *buf, bool versioned, bool copied)
+static PyObject *capsule_of(struct pinbuf *buf, const DLTensor *layout, bool versioned, bool copied)
 {
 	void *data = buffer_data(buf);
 	struct tensor *tensor;
@@ -87,7 +70,7 @@ static PyObject *capsule_of(struct pinbuf *buf, bool versioned, bool copied)
 	tensor = malloc(sizeof(*tensor));
 	if (!tensor)
 		return PyErr_NoMemory();
-	*tensor = (struct tensor){ .buf = pinbuf_ref(buf), .shape = pinbuf_size(buf), .stride = 1 };
+	*tensor = (struct tensor){ .buf = pinbuf_ref(buf) };
 	if (versioned)
 		tensor->versioned = (struct DLManagedTensorVersioned){
 			.version = { 1, 0 },
@@ -95,10 +78,11 @@ static PyObject *capsule_of(struct pinbuf *buf, bool versioned, bool copied)
 			.deleter = delete_versioned,
 			.flags = (pinbuf_is_read_only(buf) ? DLPACK_FLAG_BITMASK_READ_ONLY : 0) |
 				 (copied ? DLPACK_FLAG_BITMASK_IS_COPIED : 0),
-			.dl_tensor = vector_of(tensor, data),
+			.dl_tensor = packed(tensor, data, layout),
 		};
 	else
-		tensor->plain = (DLManagedTensor){ vector_of(tensor, data), tensor, delete_plain };
+		tensor->plain =
+			(DLManagedTensor){ packed(tensor, data, layout), tensor, delete_plain };
 	capsule = PyCapsule_New(tensor, versioned ? VERSIONED : PLAIN, delete_capsule);
 	if (!capsule)
 		delete_tensor(tensor);
@@ -118,7 +102,7 @@ static int check_place(PyObject *stream, PyObject *device)
 	return -1;
 }
 
-PyObject *dlpack_export(PyObject *self, PyObject *args, PyObject *kwargs)
+static PyObject *export_as(PyObject *self, const DLTensor *layout, PyObject *args, PyObject *kwargs)
 {
 	static const char *const names[] = { "stream", "max_version", "dl_device", "copy", NULL };
 	PyObject *stream = Py_None, *device = Py_None, *version = Py_None, *source, *capsule;
@@ -132,8 +116,37 @@ PyObject *dlpack_export(PyObject *self, PyObject *args, PyObject *kwargs)
 	source = copy ? PyObject_CallMethod(self, "copy_of", "(O)", self) : Py_NewRef(self);
 	if (!source)
 		return NULL;
-	capsule = capsule_of(buffer_of(source), major >= 1, copy);
+	capsule = capsule_of(buffer_of(source), layout, major >= 1, copy);
 	Py_DECREF(source);
+	return capsule;
+}
+
+PyObject *dlpack_export(PyObject *self, PyObject *args, PyObject *kwargs)
+{
+	int64_t size = pinbuf_size(buffer_of(self));
+	DLTensor bytes = { .ndim = 1, .dtype = { kDLUInt, 8, 1 }, .shape = &size };
+
+	return export_as(self, &bytes, args, kwargs);
+}
+
+/* For pinbuf.View, which has checked that the shape fills the buffer. */
+PyObject *dlpack_export_view(PyObject *module, PyObject *args)
+{
+	int64_t shape[PyBUF_MAX_NDIM];
+	DLTensor layout = { .dtype.lanes = 1, .shape = shape };
+	PyObject *buffer, *sizes, *kwargs, *none, *capsule;
+
+	if (!PyArg_ParseTuple(args, "ObbO!O!", &buffer, &layout.dtype.code, &layout.dtype.bits,
+			      &PyTuple_Type, &sizes, &PyDict_Type, &kwargs))
+		return NULL;
+	if (!buffer_of(buffer) || PyTuple_GET_SIZE(sizes) > PyBUF_MAX_NDIM)
+		return PyErr_Format(PyExc_BufferError, "give a Buffer and at most 64 dimensions");
+	for (; layout.ndim < PyTuple_GET_SIZE(sizes); layout.ndim++)
+		if (!PyArg_Parse(PyTuple_GET_ITEM(sizes, layout.ndim), "L", &shape[layout.ndim]))
+			return NULL;
+	none = PyTuple_New(0);
+	capsule = none ? export_as(buffer, &layout, none, kwargs) : NULL;
+	Py_XDECREF(none);
 	return capsule;
 }
 

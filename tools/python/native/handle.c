@@ -102,6 +102,6 @@ void handle_dealloc(PyObject *self)
 	struct handle *handle = (struct handle *)self;
 
 	if (handle->object)
-		without_gil(handle->destroy(handle->object));
+		release_memory(without_gil(handle->destroy(handle->object)));
 	Py_TYPE(self)->tp_free(self);
 }

@@ -10,12 +10,13 @@ struct loading {
 	int pageable;
 };
 
-#define LOAD_NAMES "mode", "map", "alignment", "pageable", "progress"
-#define LOAD_FORMAT "$O&OO&pO"
+#define LOAD_NAMES "mode", "map", "alignment", "pageable", "progress", "heap"
+#define LOAD_FORMAT "$O&OO&pOO&"
 #define LOAD_FIELDS(how)                                                          \
 	to_mode, &(how)->opts.mode, &(how)->map, to_size, &(how)->opts.alignment, \
-		&(how)->pageable, &(how)->progress.callback
-#define LOAD_SIGNATURE "*, mode='read', map='readonly', alignment=0, pageable=False, progress=None"
+		&(how)->pageable, &(how)->progress.callback, to_heap, &(how)->opts.heap
+#define LOAD_SIGNATURE \
+	"*, mode='read', map='readonly', alignment=0, pageable=False, progress=None, heap=None"
 
 static int finish_options(struct loading *how)
 {
@@ -25,6 +26,11 @@ static int finish_options(struct loading *how)
 
 	if (map < 0)
 		return -1;
+	if (how->opts.heap && how->opts.mode == PINBUF_FILE_LAZY) {
+		PyErr_SetString(PyExc_ValueError,
+				"a lazy buffer might outlive its heap; name none");
+		return -1;
+	}
 	how->opts.struct_size = sizeof(how->opts);
 	how->opts.flags = flags[map] | (how->pageable ? PINBUF_FILE_PAGEABLE : 0);
 	how->opts.progress = on_progress;

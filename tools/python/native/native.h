@@ -32,6 +32,7 @@ int add_process(PyObject *module);
 int add_save(PyObject *module);
 int add_slots(PyObject *module);
 int add_stream(PyObject *module);
+int add_views(PyObject *module);
 
 /* error.c: OSError with the library's text. @number is an errno of either sign. */
 PyObject *raise_error(int number);
@@ -48,7 +49,6 @@ int to_heap(PyObject *object, void *heap);
 int to_mode(PyObject *object, void *mode);
 int choose(PyObject *object, const char *what, const char *const *words);
 struct pinbuf_file_range *parse_ranges(PyObject *iterable, size_t *count);
-int get_view(PyObject *object, Py_buffer *view, int flags);
 
 /* A path, or else a descriptor. */
 struct file {
@@ -60,6 +60,12 @@ struct file {
 int file_from(PyObject *object, struct file *file);
 void file_clear(struct file *file);
 
+/* views.c: PyObject_GetBuffer() for DLPack's producers too. get_view() is for moving the bytes. */
+bool is_array(PyObject *object);
+int get_any_view(PyObject *object, Py_buffer *view, int flags);
+int get_view(PyObject *object, Py_buffer *view, int flags);
+int to_address(PyObject *object, void *address);
+
 /* buffer.c: buffer_adopt() takes over a reference, or raises from errno if @buf is NULL. */
 PyObject *buffer_adopt(struct pinbuf *buf);
 struct pinbuf *buffer_of(PyObject *object);
@@ -67,6 +73,7 @@ void *buffer_data(struct pinbuf *buf);
 
 /* dlpack.c */
 PyObject *dlpack_export(PyObject *self, PyObject *args, PyObject *kwargs);
+PyObject *dlpack_export_view(PyObject *module, PyObject *args);
 PyObject *dlpack_device(PyObject *self, PyObject *unused);
 
 /* progress.c: on_progress() is a pinbuf_progress_fn, whose context is a struct progress. */
@@ -102,6 +109,26 @@ PyObject *handle_close(PyObject *self, PyObject *unused);
 PyObject *handle_enter(PyObject *self, PyObject *unused);
 PyObject *handle_closed(PyObject *self, void *unused);
 void handle_dealloc(PyObject *self);
+
+/*
+ * Giving memory back may call a hook that is written in Python, which is gone or going once Python
+ * shuts down. From then on memory is left to the kernel, unless it would be reported as a leak.
+ */
+static inline bool may_release(void)
+{
+	return Py_IsInitialized() || getenv("PINBUF_LEAKS");
+}
+
+/* Such a hook must not meet the exception that may be unwinding. */
+#define release_memory(statement)                   \
+	do {                                        \
+		PyObject *kind, *value, *trace;     \
+                                                    \
+		PyErr_Fetch(&kind, &value, &trace); \
+		if (may_release())                  \
+			statement;                  \
+		PyErr_Restore(kind, value, trace);  \
+	} while (0)
 
 /* How long a long call goes without looking for signals, such as Ctrl-C. */
 #define SIGNAL_CHECK_NS 50000000

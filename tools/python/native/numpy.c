@@ -27,33 +27,50 @@ static _Thread_local struct {
 	char text[512];
 } refusal;
 
-static void *noting_refusal(void *block)
+/* Another thread may hold up the heap in a hook that waits for the GIL. */
+static _Atomic(bool) python_has_hooks;
+
+static PyThreadState *leave_python(void)
+{
+	return python_has_hooks && PyGILState_Check() ? PyEval_SaveThread() : NULL;
+}
+
+static void *noting_refusal(PyThreadState *left, void *block)
 {
 	if (!block) {
 		refusal.number = errno;
 		snprintf(refusal.text, sizeof(refusal.text), "%s", pinbuf_last_error());
 	}
+	if (left)
+		PyEval_RestoreThread(left);
 	return block;
 }
 
 static void *array_malloc(void *context, size_t size)
 {
-	return noting_refusal(pinbuf_malloc(size));
+	PyThreadState *left = leave_python();
+
+	return noting_refusal(left, pinbuf_malloc(size));
 }
 
 static void *array_calloc(void *context, size_t count, size_t size)
 {
-	return noting_refusal(pinbuf_calloc(count, size));
+	PyThreadState *left = leave_python();
+
+	return noting_refusal(left, pinbuf_calloc(count, size));
 }
 
 static void *array_realloc(void *context, void *block, size_t size)
 {
-	return noting_refusal(pinbuf_realloc(block, size));
+	PyThreadState *left = leave_python();
+
+	return noting_refusal(left, pinbuf_realloc(block, size));
 }
 
 static void array_free(void *context, void *block, size_t size)
 {
-	pinbuf_free(block);
+	if (may_release())
+		pinbuf_free(block);
 }
 
 static struct handler handler = {
@@ -87,7 +104,14 @@ static PyObject *raise_numpy_refusal(PyObject *module, PyObject *unused)
 	return raise_text(number, refusal.text);
 }
 
+static PyObject *expect_hooks(PyObject *module, PyObject *unused)
+{
+	python_has_hooks = true;
+	Py_RETURN_NONE;
+}
+
 static PyMethodDef functions[] = {
+	{ "expect_hooks", expect_hooks, METH_NOARGS, "Allocate arrays without the GIL from now." },
 	{ "set_numpy_handler", set_numpy_handler, METH_VARARGS,
 	  "Set the handler of this thread and task, and return the one before." },
 	{ "raise_numpy_refusal", raise_numpy_refusal, METH_NOARGS,

@@ -21,27 +21,12 @@ static PyStructSequence_Desc block_description = {
 
 static PyTypeObject *block_type;
 
-static int address_of(PyObject *object, void **address)
-{
-	Py_buffer view;
-
-	if (PyLong_Check(object)) {
-		*address = PyLong_AsVoidPtr(object);
-		return PyErr_Occurred() ? -1 : 0;
-	}
-	if (PyObject_GetBuffer(object, &view, PyBUF_STRIDED_RO))
-		return -1;
-	*address = view.buf;
-	PyBuffer_Release(&view);
-	return 0;
-}
-
 static PyObject *lookup(PyObject *module, PyObject *object)
 {
 	struct pinbuf_info info = { .struct_size = sizeof(info) };
 	void *address;
 
-	if (address_of(object, &address))
+	if (!to_address(object, &address))
 		return NULL;
 	if (pinbuf_lookup(address, &info))
 		Py_RETURN_NONE;
@@ -73,6 +58,11 @@ static PyObject *library_path(PyObject *module, PyObject *unused)
 	if (!dladdr(pinbuf_version(), &library))
 		return PyErr_Format(PyExc_OSError, "the loader does not know libpinbuf");
 	return PyUnicode_DecodeFSDefault(library.dli_fname);
+}
+
+static PyObject *check_release(PyObject *module, PyObject *unused)
+{
+	return PyBool_FromLong(may_release());
 }
 
 static PyObject *size(PyObject *module, PyObject *object)
@@ -144,6 +134,7 @@ static PyMethodDef functions[] = {
 	{ "library_path", library_path, METH_NOARGS,
 	  "library_path()\n--\n\n"
 	  "The shared object whose C calls act on this package's heaps, for ctypes or cffi." },
+	{ "may_release", check_release, METH_NOARGS, "False once Python shuts down." },
 	{ "size", size, METH_O, "The bytes that a number, or a text such as '4 MiB', stands for." },
 	{ "trim", trim, METH_NOARGS,
 	  "trim()\n--\n\nGive idle memory back to the kernel, and return how many bytes." },

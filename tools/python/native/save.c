@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* pinbuf.save(): any objects with the buffer protocol into a file. */
+/* pinbuf.save(): any arrays into a file. */
 #include "native.h"
 
 /* A Buffer goes as it is, so that a lazy one stays unloaded; anything else is wrapped. */

@@ -101,9 +101,9 @@ static PyObject *open_ranges(const struct file *file, PyObject *pairs,
 
 static PyObject *open_stream(PyObject *module, PyObject *args, PyObject *kwargs)
 {
-	static const char *const names[] = { "file",	 "ranges",	"mode",
-					     "buffers",	 "buffer_size", "alignment",
-					     "pageable", "timeout",	NULL };
+	static const char *const names[] = { "file",	    "ranges",	 "mode",     "buffers",
+					     "buffer_size", "alignment", "pageable", "timeout",
+					     "heap",	    NULL };
 	struct pinbuf_stream_opts opts = { .struct_size = sizeof(opts) };
 	PyObject *source, *pairs = Py_None, *self;
 	int64_t timeout_ns = 0;
@@ -111,9 +111,9 @@ static PyObject *open_stream(PyObject *module, PyObject *args, PyObject *kwargs)
 	size_t buffers = 0;
 	struct file file;
 
-	if (!parse(args, kwargs, "O|O$O&O&O&O&pO&:stream", names, &source, &pairs, to_mode,
+	if (!parse(args, kwargs, "O|O$O&O&O&O&pO&O&:stream", names, &source, &pairs, to_mode,
 		   &opts.mode, to_size, &buffers, to_size, &opts.buffer_size, to_size,
-		   &opts.alignment, &pageable, to_timeout, &timeout_ns) ||
+		   &opts.alignment, &pageable, to_timeout, &timeout_ns, to_heap, &opts.heap) ||
 	    file_from(source, &file))
 		return NULL;
 	opts.buffers = Py_MIN(buffers, UINT_MAX);
@@ -127,7 +127,7 @@ static PyObject *open_stream(PyObject *module, PyObject *args, PyObject *kwargs)
 
 static PyMethodDef functions[] = {
 	{ "stream", WITH_KEYWORDS(open_stream), KEYWORDS,
-	  "stream(file, ranges=None, *, mode='read', buffers=0, buffer_size=0, alignment=0, pageable=False, timeout=0)\n--\n\n"
+	  "stream(file, ranges=None, *, mode='read', buffers=0, buffer_size=0, alignment=0, pageable=False, timeout=0, heap=None)\n--\n\n"
 	  "Read a file, or each (offset, size) of it, ahead of the caller through a few buffers." },
 	{},
 };

@@ -7,20 +7,26 @@ import json
 from typing import Any
 
 from . import _native
+from ._dlpack import View
+from ._fence import Fence
 from ._heap import Heap
+from ._hooks import Hook, Region
 from ._memory import set_require
 from ._native import (Block, Buffer, Chunk, Stream, copy, copyv, fill, library_path, load,
                       load_ranges, lookup, read_into, save, set_backend, set_limit, set_threads,
                       stream, trim)
 from ._numpy import numpy_allocator
+from ._pin import Pin, pin
+from ._queue import Queue
+from ._share import SharedBuffer, receive, send
 from ._slots import SlotPool
 
 __all__ = [
-    "Block", "Buffer", "lookup",
+    "Block", "Buffer", "Pin", "View", "lookup", "pin",
     "Chunk", "Stream", "load", "load_ranges", "read_into", "save", "stream",
-    "copy", "copyv", "fill",
-    "Heap", "numpy_allocator",
-    "SlotPool",
+    "Fence", "Queue", "copy", "copyv", "fill",
+    "Heap", "Hook", "Region", "numpy_allocator",
+    "SharedBuffer", "SlotPool", "receive", "send",
     "library_path", "set_backend", "set_limit", "set_require", "set_threads", "stats", "trim",
 ]
 __version__ = _native.__version__

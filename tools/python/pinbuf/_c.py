@@ -46,7 +46,7 @@ def _check_pointer(result: int | None, *unused: Any) -> int:
 
 
 def _check_buffer(result: int | None, *unused: Any) -> _native.Buffer:
-    return _native.adopt(_check_pointer(result))
+    return _native.Buffer._adopt(_check_pointer(result))
 
 
 def call(name: str, result: Any, *arguments: Any) -> Callable[..., Any]:

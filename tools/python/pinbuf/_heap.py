@@ -1,15 +1,19 @@
 # SPDX-License-Identifier: MIT
 """Heaps: the two default ones, and the program's own."""
 import ctypes
+import errno
 import json
 import weakref
+from collections.abc import Callable
 from ctypes import c_char_p, c_int, c_size_t, c_uint, c_uint64, c_void_p
-from typing import Any
+from typing import Any, Literal
 
 from . import _c, _native
+from ._hooks import Hook, Region
 
 SHARED, PRIVATE = 1, 2
-NO_INHERIT, SHAREABLE, HUGE, NODE_STRICT, READ_ONLY = 1 << 0, 1 << 1, 1 << 2, 1 << 6, 1 << 7
+NO_INHERIT, SHAREABLE, HUGE, NODE_STRICT = 1 << 0, 1 << 1, 1 << 2, 1 << 6
+GPUS = ("auto", "cuda", "hip")
 
 
 class _Options(_c.Sized):
@@ -22,6 +26,7 @@ _destroy = _c.call("pinbuf_heap_destroy", c_size_t, c_void_p, c_void_p, c_void_p
 _default = _c.call("pinbuf_default_heap", c_void_p, c_int)
 _reserve = _c.call("pinbuf_heap_reserve", c_int, c_void_p, c_size_t)
 _trim = _c.call("pinbuf_heap_trim", c_size_t, c_void_p)
+_add_gpu = _c.call("pinbuf_hook_add_gpu", c_void_p, c_void_p, c_int)
 
 
 def placement(inherit: bool, huge: bool, node: int | None) -> dict[str, int]:
@@ -53,6 +58,27 @@ class Heap:
 
     def __reduce__(self) -> Any:
         raise TypeError("a Heap belongs to one process; make another there")
+
+    def register_gpu(self, gpu: Literal["auto", "cuda", "hip"] = "auto") -> None:
+        """Register the heap's memory with a GPU's driver, for good. ENODEV if there is no GPU."""
+        if gpu not in GPUS:
+            raise ValueError(f"the GPU is {gpu!r}; choose one of {GPUS}")
+        try:
+            _add_gpu(self._heap, GPUS.index(gpu))
+        except OSError as error:
+            if error.errno != errno.EEXIST:
+                raise
+
+    def add_hook(self, attach: Callable[[Region], Any],
+                 detach: Callable[[Region, Any], object] | None = None, *,
+                 pins: bool = False) -> Hook:
+        """Call attach(region) before each region's first use, and detach(region, cookie) after its
+        last. The cookie is what attach returned. With pins, attach itself pins the region.
+        """
+        if self is _defaults[True] and hasattr(_c.library, "pinbuf_preload_get_enabled"):
+            raise ValueError("under \"pinbuf run\" this heap serves Python's own malloc(), in which "
+                             "Python cannot run; write the hook in C, or use another heap")
+        return Hook(self, attach, detach, pins)
 
     def reserve(self, size: int | str) -> None:
         """Add memory ahead of need."""
