@@ -25,6 +25,7 @@
 #include <pinbuf/gpu.h>
 #include <pinbuf/heap.h>
 #include <pinbuf/hook.h>
+#include <pinbuf/keeper.h>
 #include <pinbuf/malloc.h>
 #include <pinbuf/map.h>
 #include <pinbuf/place.h>

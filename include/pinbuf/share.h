@@ -29,10 +29,20 @@ struct pinbuf_send_opts {
 };
 
 /**
+ * enum pinbuf_receive_flags - options for receiving, besides those of a region
+ * @PINBUF_RECEIVE_BEST_EFFORT: lock a memfd if that is possible, but take it whatever guarantee is
+ *                              required. This suits memory that another process keeps locked.
+ */
+enum pinbuf_receive_flags {
+	PINBUF_RECEIVE_BEST_EFFORT = 1 << 16,
+};
+
+/**
  * struct pinbuf_receive_opts - how to take in another process's region
  * @struct_size: sizeof(struct pinbuf_receive_opts)
  * @heap: whose hooks, limit and statistics apply; the shared default heap by default
- * @flags: PINBUF_REGION_NO_INHERIT; PINBUF_REGION_SHAREABLE, to be able to send it on
+ * @flags: PINBUF_REGION_NO_INHERIT; PINBUF_REGION_SHAREABLE, to be able to send it on; and those of
+ *         enum pinbuf_receive_flags
  * @max_size: refuse a region of more bytes than this; by default, take any
  */
 struct pinbuf_receive_opts {

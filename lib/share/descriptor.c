@@ -8,7 +8,8 @@
 #include "base/sized.h"
 #include "buffer/buffer.h"
 
-#define RECEIVE_FLAGS ((uint64_t)(PINBUF_REGION_NO_INHERIT | PINBUF_REGION_SHAREABLE))
+#define REGION_FLAGS ((uint64_t)(PINBUF_REGION_NO_INHERIT | PINBUF_REGION_SHAREABLE))
+#define RECEIVE_FLAGS (REGION_FLAGS | PINBUF_RECEIVE_BEST_EFFORT)
 
 struct pb_region *pb_region_under(const struct pinbuf *buf)
 {
@@ -24,13 +25,24 @@ struct pb_region *pb_region_under(const struct pinbuf *buf)
 	return region;
 }
 
-static int refuse_to_share(struct pinbuf *buf, const struct pb_region *region)
+static bool is_shareable(const struct pinbuf *buf)
 {
+	const struct pb_region *region = pb_region_under(buf);
+
+	/* Wrapped memory may start in a region and run on past it. */
+	return region && region->fd >= 0 &&
+	       pinbuf_size(buf) <=
+		       (size_t)(region->base + region->size - (char *)pb_acquire(&buf->data));
+}
+
+static int refuse_to_share(struct pinbuf *buf)
+{
+	const struct pb_region *region = pb_region_under(buf);
 	const char *fault = "is not shareable";
 
 	if (pinbuf_kind_of(pb_buffer_root(buf)) == PINBUF_KIND_HEAP)
 		fault = "is a heap block, and its descriptor would expose the blocks around it";
-	else if (region && pb_load(&region->identity))
+	else if (region && region->fd < 0 && pb_load(&region->identity))
 		return pb_fail(
 			EINVAL,
 			"the buffer kept no descriptor; receive it with PINBUF_REGION_SHAREABLE to send it on");
@@ -43,7 +55,6 @@ static int refuse_to_share(struct pinbuf *buf, const struct pb_region *region)
 int pinbuf_share_fd(struct pinbuf *buf, uint64_t flags, uint64_t *offset)
 {
 	struct pb_region *region;
-	size_t start;
 	int fd;
 
 	if (!buf)
@@ -51,18 +62,14 @@ int pinbuf_share_fd(struct pinbuf *buf, uint64_t flags, uint64_t *offset)
 	if (flags & ~(uint64_t)PINBUF_SHARE_READ_ONLY)
 		return pb_fail(EINVAL, "flags %#jx are unknown; use enum pinbuf_share_flags",
 			       (uintmax_t)(flags & ~(uint64_t)PINBUF_SHARE_READ_ONLY));
-	region = pb_region_under(buf);
-	if (!region || region->fd < 0)
-		return refuse_to_share(buf, region);
-	/* Wrapped memory may start in a region and run on past it. */
-	start = (size_t)((char *)pb_acquire(&buf->data) - region->base);
-	if (pinbuf_size(buf) > region->size - start)
-		return refuse_to_share(buf, NULL);
+	if (!is_shareable(buf))
+		return refuse_to_share(buf);
 
+	region = pb_region_under(buf);
 	fd = pb_region_share(region, (flags & PINBUF_SHARE_READ_ONLY) ||
 					     (region->style.flags & PINBUF_REGION_READ_ONLY));
 	if (fd >= 0 && offset)
-		*offset = start;
+		*offset = (uint64_t)((char *)pb_acquire(&buf->data) - region->base);
 	return fd;
 }
 
@@ -94,7 +101,7 @@ struct wanted {
 static bool will_do(const struct pb_region *region, const struct wanted *wanted)
 {
 	const struct pb_span *span = pb_acquire(&region->user);
-	uint64_t flags = wanted->opts->flags;
+	uint64_t flags = wanted->opts->flags & REGION_FLAGS;
 
 	return pb_region_matches(region, wanted->import) && !region->absent && span &&
 	       span->heap == wanted->opts->heap && pb_region_guarantee(region) >= wanted->least &&
@@ -133,10 +140,18 @@ static struct pinbuf *map_afresh(const struct wanted *wanted)
 {
 	const struct pb_import *import = wanted->import;
 	struct pinbuf_heap *heap = wanted->opts->heap;
-	struct pb_region *region =
-		pb_region_import(import, (unsigned int)wanted->opts->flags, pb_hooks_pin(heap));
-	struct pb_span *span = region ? pb_span_adopt(heap, region) : NULL;
+	bool hook_pins = pb_hooks_pin(heap);
+	bool best_effort = wanted->opts->flags & PINBUF_RECEIVE_BEST_EFFORT;
+	struct pb_region *region = pb_region_import(import, wanted->opts->flags & REGION_FLAGS,
+						    hook_pins || best_effort);
+	struct pb_span *span;
 
+	if (!region)
+		return NULL;
+	/* As when a hook lets go of it: it is locked if it can be. */
+	if (best_effort && !hook_pins)
+		pb_region_set_hook_pinned(region, false);
+	span = pb_span_adopt(heap, region);
 	if (!span)
 		return NULL;
 	if (pb_region_guarantee(region) < wanted->least) {
@@ -165,7 +180,8 @@ struct pinbuf *pb_buffer_import(const struct pb_import *import, uint64_t offset,
 			(uintmax_t)size, (uintmax_t)offset, (uintmax_t)import->size);
 	if (pb_settings(&settings))
 		return NULL;
-	wanted.least = settings.require;
+	wanted.least =
+		opts->flags & PINBUF_RECEIVE_BEST_EFFORT ? PINBUF_PAGEABLE : settings.require;
 
 	whole = find_mapped(&wanted, offset + size);
 	if (!whole)

@@ -3,6 +3,8 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include <pinbuf/settings.h>
 
@@ -70,6 +72,16 @@ int flush_output(void)
 	if (fflush(stdout) || ferror(stdout))
 		return failure("cannot write the output: %m");
 	return EXIT_SUCCESS;
+}
+
+bool is_standard_output(const char *path)
+{
+	struct stat named, ours;
+
+	return path &&
+	       (!strcmp(path, "-") ||
+		(!stat(path, &named) && !fstat(STDOUT_FILENO, &ours) && !S_ISCHR(ours.st_mode) &&
+		 named.st_dev == ours.st_dev && named.st_ino == ours.st_ino));
 }
 
 /* getopt_long() has passed the word at fault, unless it has stopped inside one such as "-watch". */

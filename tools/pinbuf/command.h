@@ -35,6 +35,9 @@ __attribute__((format(printf, 1, 2))) int usage_error(const char *format, ...); 
 /* Returns the exit status: a failure, with its message, if some output could not be written. */
 int flush_output(void);
 
+/* Whether @path, which may be NULL, is "-" or another name for it, such as /dev/stdout. */
+bool is_standard_output(const char *path);
+
 /* Whether PINBUF_REQUIRE is set. */
 bool guarantee_is_required(void);
 

@@ -8,7 +8,8 @@
 #include "commands.h"
 
 static const struct command *const commands[] = {
-	&load_command, &doctor_command, &verify_command, &list_command, &run_command, NULL,
+	&load_command, &doctor_command, &verify_command, &list_command, &run_command, &keep_command,
+	&put_command,  &get_command,	&drop_command,	 &kept_command, NULL,
 };
 
 static void print_usage(FILE *out)

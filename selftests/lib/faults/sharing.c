@@ -3,6 +3,7 @@
 /* selftest: where=host,asan,debug timeout=1500 */
 #include <sys/socket.h>
 
+#include "common/keeper.h"
 #include "support/sweep.h"
 
 /* With other flags than the sender's, the receiver maps the region afresh. */
@@ -68,6 +69,46 @@ static void slots(void)
 	close(fd);
 }
 SWEEP(slots)
+
+static int write_pattern(struct pinbuf *buf, void *context)
+{
+	test_fill(pinbuf_data(buf), pinbuf_size(buf), 0);
+	return 0;
+}
+
+static int go_on(const struct pinbuf_kept *kept, void *context)
+{
+	return 0;
+}
+
+/* A request whose answer was lost may have been carried out. */
+static int withdraw(const char *name)
+{
+	int err = pinbuf_withdraw(name, NULL);
+
+	return err == -ENOENT && inject_victim() ? 0 : err;
+}
+
+static void keeping(void)
+{
+	struct pinbuf *buf = GET(pinbuf_wrap(pattern, SIZE, NULL, NULL));
+	char path[108];
+
+	TRY(pinbuf_keeper_path(path, sizeof(path)));
+	TRY(pinbuf_publish("name", buf, OPTS(pinbuf_keep_opts, .timeout_ns = INT64_MAX)));
+	pinbuf_unref(buf);
+	consume(GET(pinbuf_attach("name",
+				  OPTS(pinbuf_keep_opts, .size = 9, .fill = write_pattern))),
+		0, 9);
+	TRY(pinbuf_list_kept(go_on, NULL, NULL));
+	TRY(withdraw("name"));
+}
+
+TEST(keeping_survives_every_failure)
+{
+	ASSERT_GT(test_start_keeper(NULL), 0);
+	sweep(_metadata, keeping);
+}
 
 static void dmabuf(void)
 {

@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <string.h>
 #include <strings.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <pinbuf/file.h>
@@ -159,16 +158,6 @@ static int load(const struct request *request, struct pinbuf **bufs, struct load
 	if (request->mode == PINBUF_FILE_DIRECT && moved.buffered_bytes)
 		warning("the file refuses O_DIRECT, so it was read through the page cache");
 	return EXIT_SUCCESS;
-}
-
-/* Under any name, such as /dev/stdout. */
-static bool is_standard_output(const char *path)
-{
-	struct stat named, ours;
-
-	return is_dash(path) || (path && !stat(path, &named) && !fstat(STDOUT_FILENO, &ours) &&
-				 !S_ISCHR(ours.st_mode) && named.st_dev == ours.st_dev &&
-				 named.st_ino == ours.st_ino);
 }
 
 static int write_out(const struct request *request, struct pinbuf *const *bufs, bool to_stdout)

@@ -1,0 +1,34 @@
+/* SPDX-License-Identifier: MIT */
+/* A connection to the keeper, which carries one request. */
+#ifndef PB_SHARE_CONNECTION_H
+#define PB_SHARE_CONNECTION_H
+
+#include <sys/un.h>
+
+#include <pinbuf/keeper_protocol.h>
+
+struct pb_connection {
+	const struct pinbuf_keep_opts *opts;
+	struct sockaddr_un address;
+	int socket;
+	bool lost; /* the keeper hung up, so the request is worth another try */
+};
+
+/* Connects and sends @request. Disconnect afterwards, even if this fails. */
+int pb_connect(struct pb_connection *connection, const struct pinbuf_keep_opts *opts,
+	       const struct pinbuf_keeper_message *request);
+void pb_disconnect(struct pb_connection *connection);
+
+/* Waits, as the options say, until there is something to read. */
+int pb_connection_wait(struct pb_connection *connection);
+
+/* Waits for a message and checks its form. */
+int pb_connection_read(struct pb_connection *connection, struct pinbuf_keeper_message *message);
+
+/* Passes on the result of a call on the socket, and notes if it means that the keeper hung up. */
+int pb_connection_check(struct pb_connection *connection, int err);
+
+/* Fails with -EBADMSG, for a message that has no place in the conversation. */
+int pb_connection_garbled(const struct pb_connection *connection);
+
+#endif

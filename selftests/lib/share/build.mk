@@ -1,0 +1,3 @@
+# SPDX-License-Identifier: GPL-2.0
+
+$(filter $(O)/selftests/lib/share/keeper%,$(TEST_PROGRAMS)): | $(COMMAND)
