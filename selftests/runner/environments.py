@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0
 """The places where programs run: how each is built, and what is true there."""
+import ctypes
 import os
 import re
 import resource
@@ -10,6 +11,9 @@ from .programs import OUTPUT, Program
 
 CAP_IPC_LOCK = 14
 LOW_MEMLOCK = 8 << 20
+SYS_IO_URING_SETUP = 425
+
+GUEST_FACTS = frozenset({"guest", "root", "device", "io_uring"})
 
 # Tests provoke faults and impossible allocations, and fork while threads run.
 SANITIZER_OPTIONS = "halt_on_error=1:allocator_may_return_null=1:handle_segv=0:handle_sigbus=0"
@@ -24,10 +28,11 @@ class Environment:
     variables: dict[str, str] = field(default_factory=dict)
     wrapper: tuple[str, ...] = ()
     kernel: str | None = None  # of the guest
+    subjects: str = "test-subjects"  # the goal that builds what tests outside lib/ start
 
     def takes(self, program: Program) -> bool:
         places = {self.name}
-        if self.kernel:
+        if "x86-guest" in self.facts:
             places.add("guest")
         elif self.name == "host" and "device" in self.facts:
             places.add("device")
@@ -35,9 +40,8 @@ class Environment:
 
     def backends(self, program: Program) -> list[str]:
         """The library's suite runs on every back end that there is."""
-        if "device" in self.facts and program.name.startswith("lib/"):
-            return ["device", "fallback"]
-        return ["device" if "device" in self.facts else "fallback"]
+        there = ["device"] * ("device" in self.facts) + ["fallback"]
+        return there if program.name.startswith("lib/") else there[:1]
 
 
 def has_capability(number: int) -> bool:
@@ -45,14 +49,23 @@ def has_capability(number: int) -> bool:
     return bool(int(effective, 16) >> number & 1)
 
 
+def has_io_uring() -> bool:
+    ring = ctypes.CDLL(None).syscall(SYS_IO_URING_SETUP, 1, ctypes.create_string_buffer(120))
+    if ring >= 0:
+        os.close(ring)
+    return bool(ring >= 0)
+
+
 def host_facts() -> frozenset[str]:
     memlock = resource.getrlimit(resource.RLIMIT_MEMLOCK)[0]
     huge_pages = Path("/sys/kernel/mm/transparent_hugepage/enabled")
+    low_memlock = memlock != resource.RLIM_INFINITY and not has_capability(CAP_IPC_LOCK)
     facts = {
         "host": True,
         "root": os.geteuid() == 0,
         "device": os.access("/dev/pinbuf", os.R_OK | os.W_OK),
-        "low-memlock": memlock != resource.RLIM_INFINITY and not has_capability(CAP_IPC_LOCK),
+        "low-memlock": low_memlock,
+        "io_uring": not low_memlock and has_io_uring(),
         "no-thp": not huge_pages.exists() or "[never]" in huge_pages.read_text(),
     }
     return frozenset(fact for fact, holds in facts.items() if holds)
@@ -65,7 +78,7 @@ def limited(host: frozenset[str]) -> Environment:
     wrapper = ["prlimit", f"--memlock={limit}"]
     if has_capability(CAP_IPC_LOCK):
         wrapper += ["setpriv", "--inh-caps=-ipc_lock", "--bounding-set=-ipc_lock"]
-    return Environment("limited", host | {"low-memlock"}, wrapper=tuple(wrapper))
+    return Environment("limited", host - {"io_uring"} | {"low-memlock"}, wrapper=tuple(wrapper))
 
 
 def sanitized(name: str, sanitizers: str, host: frozenset[str]) -> Environment:
@@ -76,23 +89,19 @@ def sanitized(name: str, sanitizers: str, host: frozenset[str]) -> Environment:
          "TSAN_OPTIONS": f"{SANITIZER_OPTIONS}:die_after_fork=0:atexit_sleep_ms=0"})
 
 
-def arm64(host: frozenset[str]) -> Environment:
-    """Without the device, whose requests qemu-user does not pass on."""
-    return Environment(
-        "arm64", host - {"device"} | {"arm64"}, OUTPUT / "arm64",
-        ("CC=aarch64-linux-gnu-gcc", "AR=aarch64-linux-gnu-ar", "CFLAGS=-O2"),
-        {"PINBUF_TEST_EMULATOR": "qemu-aarch64", "QEMU_LD_PREFIX": "/usr/aarch64-linux-gnu"},
-        ("qemu-aarch64",))
-
-
 def guest(kernel: str) -> Environment:
-    return Environment(kernel, frozenset({"guest", "root", "device", kernel}), kernel=kernel)
+    return Environment(kernel, GUEST_FACTS | {"x86-guest", kernel}, kernel=kernel)
+
+
+def arm64() -> Environment:
+    return Environment("arm64", GUEST_FACTS | {"arm64"}, OUTPUT / "arm64",
+                       ("CROSS_COMPILE=aarch64-linux-gnu-",), kernel="arm64", subjects="all")
 
 
 def all_environments() -> dict[str, Environment]:
     host = host_facts()
     return {environment.name: environment for environment in (
-        guest("6.1"), guest("6.12"), guest("newest"), guest("debug"),
+        guest("newest"), guest("6.1"), guest("6.12"), guest("debug"),
         Environment("packaging", host),
         Environment("host", host), limited(host), sanitized("asan", "address,undefined", host),
-        sanitized("tsan", "thread", host), arm64(host))}
+        sanitized("tsan", "thread", host), arm64())}

@@ -32,12 +32,13 @@ class Run:
 
     @property
     def place(self) -> str:
-        several = len(self.environment.backends(self.program)) > 1
-        return self.environment.name + (f"+{self.backend}" if several else "")
+        """Such as "6.1+fallback", or plain "6.1" on the back end that comes first there."""
+        first = self.backend == self.environment.backends(self.program)[0]
+        return self.environment.name + ("" if first else f"+{self.backend}")
 
     @property
     def facts(self) -> frozenset[str]:
-        return self.environment.facts | {self.backend} & {"fallback"}
+        return self.environment.facts | {self.backend}
 
     @property
     def log(self) -> Path:
@@ -94,7 +95,7 @@ def run_on_host(run: Run) -> None:
 def run_in_guest(runs: list[Run]) -> tuple[int, Path]:
     """Boot one guest for runs with the same needs. Returns the guest's own status and log."""
     kernel, options = str(runs[0].environment.kernel), runs[0].program.guest_options
-    stem = "".join((runs[0].place, *options))
+    stem = f"{runs[0].place}-{runs[0].program.name.replace('/', '-')}"
     script, statuses, log = (LOGS / f"{stem}.{suffix}" for suffix in ("sh", "status", "log"))
     lines = [f"""
         run() {{
@@ -110,8 +111,9 @@ def run_in_guest(runs: list[Run]) -> tuple[int, Path]:
     script.write_text("\n".join(lines) + "\n")
     statuses.write_text("")
 
-    status = supervise(["tools/vm/run", "--kernel", kernel, "--timeout", str(GUEST_TIMEOUT),
-                        *options, "--", "sh", str(script)], log, 2 * GUEST_TIMEOUT)
+    timeout = GUEST_TIMEOUT + max(run.program.timeout for run in runs)
+    status = supervise(["tools/vm/run", "--kernel", kernel, "--timeout", str(timeout),
+                        *options, "--", "sh", str(script)], log, 2 * timeout)
     for run, line in zip(runs, statuses.read_text().splitlines()):
         code, start, end = line.split()
         run.status, run.seconds = int(code), float(end) - float(start)

@@ -4,19 +4,20 @@ import argparse
 import os
 import signal
 import sys
-from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
 
 from .environments import Environment, all_environments
 from .execute import LOGS, Run, run_in_guest, run_on_host, stopping
-from .programs import CORES, TOP, Program, RunnerError, find_programs, make
+from .plan import batches_of, every_run, spread
+from .programs import CORES, OUTPUT, TOP, Program, RunnerError, find_programs, make
 from .report import Report
 from .verdict import ExpectedSkips, Outcome, Result, judge
 
 # A run of a group also demands that each program really tests something, somewhere.
+# "matrix" makes every run; the other two spread theirs.
 CHECK = {"host", "limited", "asan", "tsan", "6.1", "6.12", "newest"}
-GROUPS = {"check": CHECK, "all": CHECK | {"arm64", "packaging"}}
+GROUPS = {"check": CHECK, "all": CHECK | {"arm64", "packaging"}, "matrix": CHECK | {"arm64"}}
 
 
 def parse_arguments(names: list[str]) -> argparse.Namespace:
@@ -25,35 +26,27 @@ def parse_arguments(names: list[str]) -> argparse.Namespace:
     parser.add_argument("programs", nargs="*", metavar="PROGRAM",
                         help="such as lib/alloc/heap, or a folder; the default is all")
     parser.add_argument("-e", "--env", default="host", metavar="LIST",
-                        help=f"some of {','.join(names)}; or check, or all (default: host)")
+                        help=f"some of {','.join(names)}; or {' or '.join(GROUPS)} (default: host)")
+    parser.add_argument("-b", "--backend", choices=("device", "fallback", "uring"),
+                        help="only the runs on this back end")
+    parser.add_argument("-n", "--dry-run", action="store_true", help="only list the runs")
     parser.add_argument("-q", "--quiet", action="store_true", help="show only failures")
     arguments = parser.parse_args()
-    arguments.complete = arguments.env in GROUPS
+    arguments.complete = arguments.env in GROUPS and not arguments.backend
+    arguments.spread = arguments.env in ("check", "all")
     arguments.env = GROUPS.get(arguments.env) or set(arguments.env.split(","))
     if not arguments.env <= set(names):
         parser.error(f"unknown environment {min(arguments.env - set(names))!r}")
     return arguments
 
 
-def build(environment: Environment, programs: list[Program]) -> None:
-    goals = [str(program.path(environment.build)) for program in programs if not program.is_script]
+def build(environment: Environment, programs: set[Program]) -> None:
+    goals = sorted(str(each.path(environment.build)) for each in programs if not each.is_script)
     if not all(program.name.startswith("lib/") for program in programs):
-        goals.append("test-subjects")
-    if environment.kernel:
-        goals += ["all", f"{environment.build}/kmod/{environment.kernel}/pinbuf.ko"]
+        goals.append(environment.subjects)
     make(f"O={environment.build}", *environment.make_arguments, *goals)
-
-
-def make_batches(environment: Environment, programs: list[Program]) -> list[list[Run]]:
-    """A batch is one run on the host, or the runs that share a guest: each back end has its own."""
-    runs = [Run(program, environment, backend)
-            for program in programs for backend in environment.backends(program)]
-    if not environment.kernel:
-        return [[run] for run in runs]
-    guests = defaultdict(list)
-    for run in runs:
-        guests[run.place, run.program.guest_options].append(run)
-    return list(guests.values())
+    if environment.kernel:
+        make(f"O={OUTPUT}", "all", f"{OUTPUT}/kmod/{environment.kernel}/pinbuf.ko")
 
 
 def execute(batch: list[Run]) -> Result | None:
@@ -94,17 +87,21 @@ def run_batches(batches: list[list[Run]], expected: ExpectedSkips, report: Repor
 def run_tests(arguments: argparse.Namespace, environments: list[Environment]) -> int:
     expected = ExpectedSkips(Path("selftests/expected-skips"))
     programs = find_programs(arguments.programs)
+    runs = [run for program in programs
+            for run in (spread if arguments.spread else every_run)(program, environments)
+            if arguments.backend in (None, run.backend)]
+    if arguments.dry_run:
+        print(*(f"{run.place} {run.program.name}" for run in runs), sep="\n")
+        return 0
+
     report = Report(arguments.quiet)
-    batches = []
     for environment in environments:
-        taken = list(filter(environment.takes, programs))
+        taken = {run.program for run in runs if run.environment is environment}
         if taken:
             report.note(f"building for {environment.name}")
             build(environment, taken)
-            batches += make_batches(environment, taken)
 
-    # The longest first, so that the cores finish together.
-    exercised = run_batches(sorted(batches, key=len, reverse=True), expected, report)
+    exercised = run_batches(batches_of(runs), expected, report)
     elsewhere = set(all_environments()) - arguments.env
     for program in programs if arguments.complete else []:
         if program.name not in exercised and not program.places <= elsewhere:

@@ -10,10 +10,11 @@ from pathlib import Path
 TOP = Path(__file__).resolve().parents[2]
 OUTPUT = Path(os.environ.get("O") or "build")
 CORES = len(os.sched_getaffinity(0))
+STRESS_SECONDS = int(os.environ.get("PINBUF_TEST_SECONDS") or 0)
 
 DEFAULT_PLACES = {
     "lib": "host,limited,asan,tsan,arm64,guest",
-    "kmod": "device,guest",
+    "kmod": "device,guest,arm64",
     "tools": "host,limited",
     "packaging": "packaging",
 }
@@ -49,7 +50,7 @@ def describe(name: str, source: Path) -> Program:
             raise RunnerError(f"{source}: cannot understand 'selftest: {word}'")
         wishes[key] = value
     return Program(name, source, frozenset(wishes["where"].split(",")),
-                   tuple(wishes["vm"].split()), int(wishes["timeout"]))
+                   tuple(wishes["vm"].split()), int(wishes["timeout"]) + STRESS_SECONDS)
 
 
 def make(*arguments: str) -> str:

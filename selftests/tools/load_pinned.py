@@ -1,6 +1,6 @@
 #!/usr/bin/python3
 # SPDX-License-Identifier: GPL-2.0
-# selftest: where=guest
+# selftest: where=guest,arm64
 """The main job: a real file of over 100 MiB arrives in pinned 2 MiB pages, with the right CRC."""
 import json
 import zlib

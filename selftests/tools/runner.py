@@ -110,7 +110,7 @@ class Runner(tap.TestCase):
         guest.parent.mkdir(parents=True)
         guest.write_text('#!/bin/sh\nshift 5; "$@"; echo kernel warning; exit 125\n')
         guest.chmod(0o755)
-        self.check(PASSES, "2 passed, 2 failed, 0 skipped", "6.12+device", "6.12+fallback",
+        self.check(PASSES, "2 passed, 2 failed, 0 skipped", "6.12 guest", "6.12+fallback",
                    "kernel warning", env="6.12")
 
 
