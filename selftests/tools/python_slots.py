@@ -5,6 +5,7 @@ import errno
 import multiprocessing
 import os
 import pickle
+import sys
 import threading
 
 import tap
@@ -121,6 +122,30 @@ class Workers:
                 self.assertIs(result[0], pool)
                 self.consume(*result)
         self.assertEqual(pool.free, 4)
+
+
+class UnderAHookThatPins(TestCase):
+    SCRIPT = """
+import multiprocessing, pinbuf
+
+def fill(pool):
+    pinbuf.fill(pool[0], b"x")
+
+if __name__ == "__main__":
+    pinbuf.Heap.default().add_hook(lambda region: None, pins=True)
+    pool = pinbuf.SlotPool("16m", 1)
+    worker = multiprocessing.get_context("spawn").Process(target=fill, args=(pool,))
+    worker.start()
+    worker.join()
+    print(worker.exitcode, pool[0][-1], pool[0].guarantee)
+"""
+
+    def test_a_fresh_process_opens_a_pool_that_it_cannot_lock(self):
+        (self.dir / "main.py").write_text(self.SCRIPT)
+        done = tap.run(*tap.with_memlock(8 << 20), sys.executable, self.dir / "main.py",
+                       env={"PYTHONPATH": str(tap.BUILD / "python"), "PINBUF_REQUIRE": "locked",
+                            "PINBUF_BACKEND": "fallback"})
+        self.assertEqual(done.stdout.split(), ["0", str(ord("x")), "pinned"])
 
 
 class Fork(Workers, TestCase):

@@ -49,14 +49,21 @@ static PyObject *slots_new(PyTypeObject *type, PyObject *args, PyObject *kwargs)
 	return adopt(type, pool);
 }
 
-static PyObject *from_fd(PyObject *type, PyObject *file)
+static PyObject *from_fd(PyObject *type, PyObject *args, PyObject *kwargs)
 {
-	int fd = PyObject_AsFileDescriptor(file);
+	static const char *const names[] = { "", "best_effort", NULL };
+	struct pinbuf_receive_opts opts = { .struct_size = sizeof(opts) };
 	struct pinbuf_slots *pool;
+	int fd, best_effort = false;
+	PyObject *file;
 
+	if (!parse(args, kwargs, "O|$p:from_fd", names, &file, &best_effort))
+		return NULL;
+	fd = PyObject_AsFileDescriptor(file);
 	if (fd < 0)
 		return NULL;
-	without_gil(pool = pinbuf_slots_open(fd, NULL));
+	opts.flags = best_effort ? PINBUF_RECEIVE_BEST_EFFORT : 0;
+	without_gil(pool = pinbuf_slots_open(fd, &opts));
 	return adopt((PyTypeObject *)type, pool);
 }
 
@@ -183,8 +190,9 @@ static PyObject *get_buffer(PyObject *self, void *unused)
 }
 
 static PyMethodDef methods[] = {
-	{ "from_fd", from_fd, METH_O | METH_CLASS,
-	  "from_fd($type, fd, /)\n--\n\nOpen the pool behind a descriptor, which stays open." },
+	{ "from_fd", WITH_KEYWORDS(from_fd), KEYWORDS | METH_CLASS,
+	  "from_fd($type, fd, /, *, best_effort=False)\n--\n\n"
+	  "Open the pool behind a descriptor, which stays open." },
 	{ "fileno", get_fd, METH_NOARGS,
 	  "fileno($self, /)\n--\n\nA descriptor for from_fd(). The handle owns it." },
 	{ "acquire", WITH_KEYWORDS(acquire), KEYWORDS,

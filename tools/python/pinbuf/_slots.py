@@ -26,9 +26,12 @@ class SlotPool(_native.Slots):
         self._enrol()
 
     @classmethod
-    def from_fd(cls, fd: int, /) -> "SlotPool":
-        """Open a new handle of the pool behind a descriptor, which stays open."""
-        pool = super().from_fd(fd)
+    def from_fd(cls, fd: int, /, *, best_effort: bool = False) -> "SlotPool":
+        """Open a new handle of the pool behind a descriptor, which stays open.
+
+        With best_effort, take the pool even if this process cannot lock it.
+        """
+        pool = super().from_fd(fd, best_effort=best_effort)
         pool._enrol()
         return pool
 
@@ -61,14 +64,18 @@ def _close(reference: "weakref.ref[SlotPool]") -> None:
 
 
 def _send(pool: SlotPool) -> tuple[Callable[..., SlotPool], tuple[Any, ...]]:
-    return _receive, (type(pool), pool.id, reduction.DupFd(pool.fileno()))
+    # Memory that a hook pins here, or that is pageable by consent, may be more than can be locked.
+    best_effort = pool.buffer.guarantee != "locked"
+    return _receive, (type(pool), pool.id, reduction.DupFd(pool.fileno()), best_effort)
 
 
-def _receive(kind: type[SlotPool], pool_id: int, descriptor: Any) -> SlotPool:
+def _receive(kind: type[SlotPool], pool_id: int, descriptor: Any, best_effort: bool) -> SlotPool:
     fd = descriptor.detach()
     try:
         known = _handles.get(pool_id)
-        return kind.from_fd(fd) if known is None or known.closed else known
+        if known is None or known.closed:
+            return kind.from_fd(fd, best_effort=best_effort)
+        return known
     finally:
         os.close(fd)
 

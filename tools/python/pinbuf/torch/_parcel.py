@@ -36,11 +36,11 @@ class Parcel:
     pickled: bytes
 
 
-def _open_pool(descriptor: Any, attempt: Callable[[Callable[[], SlotPool]], SlotPool]) -> SlotPool:
+def _open_pool(descriptor: Any) -> SlotPool:
     fd = descriptor.detach()
     try:
         with explaining_refusals():
-            return attempt(lambda: SlotPool.from_fd(fd))
+            return obtain(lambda: SlotPool.from_fd(fd))
     finally:
         os.close(fd)
 
@@ -51,7 +51,7 @@ def unpack(parcel: Parcel, pools: Pools) -> Any:
         del pools[key]
     for key, descriptor in parcel.pools.items():
         if descriptor:
-            pools[key] = _open_pool(descriptor, obtain)
+            pools[key] = _open_pool(descriptor)
             _memory.warn_if_pageable(pools[key].buffer)
     storages = []
     for key, ticket, size in parcel.storages:
@@ -145,12 +145,7 @@ class Packer:
         self.stock = Stock(pools.values(), depth)
         self.announced = set(pools)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        descriptors = [DupFd(pool.fileno()) for pool in self.stock.pools]
-        return _spawned_packer, (self.collate_fn, self.worker, descriptors, self.stock.depth)
-
     def __call__(self, samples: Any) -> Parcel:
-        _accept_pageable()
         load, file = _Load(self.stock), io.BytesIO()
         _Pickler(file, load).dump(self._collate(samples, load))
         slots = load.close()
@@ -170,15 +165,3 @@ class Packer:
             return self.collate_fn(samples)
         finally:
             default_collate_fn_map[torch.Tensor] = usual
-
-
-def _accept_pageable() -> None:
-    """A worker only fills the slots. The main process locks them, or has its GPU pin them."""
-    _memory.set_require("none")
-
-
-def _spawned_packer(collate_fn: Callable[[Any], Any], worker: int, descriptors: list[Any],
-                    depth: int) -> Packer:
-    _accept_pageable()
-    pools = [_open_pool(descriptor, _memory.best) for descriptor in descriptors]
-    return Packer(collate_fn, worker, {pool.id: pool for pool in pools}, depth)

@@ -1,12 +1,14 @@
 # SPDX-License-Identifier: MIT
 """A worker's stock of slots: pools that it makes as it finds out what its batches need."""
 import contextlib
+import mmap
 import os
 from collections.abc import Callable, Iterable, Iterator
 
+from .. import _memory
 from .._slots import SlotPool
 
-PAGE = 4096
+PAGE = mmap.PAGESIZE
 LEAST_POOL_SIZE = 256 << 10
 # A pool that this many batches in a row have not needed is given up.
 IDLE_BATCHES = 64
@@ -45,6 +47,14 @@ def rounded(size: int) -> int:
     return -(-size // step) * step
 
 
+def _new_pool(size: int, count: int) -> SlotPool:
+    with contextlib.suppress(OSError):
+        return SlotPool(size, count, name="DataLoader")
+    # A worker only fills the slots. The main process locks them, has its GPU pin them, or warns.
+    _memory.set_require("none")
+    return SlotPool(size, count, name="DataLoader")
+
+
 class Stock:
     """It grows where it would have to wait, since the program may keep a batch for ever."""
 
@@ -63,7 +73,7 @@ class Stock:
                 return self._take_from(pool)
         count = max(sum(map(len, fitting)) // 2 or self.depth, LEAST_POOL_SIZE // size)
         with explaining_refusals():
-            self.pools.append(SlotPool(size, count, name="DataLoader"))
+            self.pools.append(_new_pool(size, count))
         return self._take_from(self.pools[-1])
 
     def _take_from(self, pool: SlotPool) -> Slot:
