@@ -51,4 +51,4 @@ $(foreach folder,$(TEST_FOLDERS),$(eval \
 	$(call programs_in,$(folder)): $(call objects,$(wildcard $(folder)/support/*.c)) \
 		| $(call programs_in,$(folder)/helpers)))
 
-include $(wildcard $(addsuffix /build.mk,$(TEST_FOLDERS) selftests/fuzz))
+include $(wildcard $(addsuffix /build.mk,$(TEST_FOLDERS) selftests/fuzz selftests/gpu))

@@ -1,4 +1,3 @@
 # SPDX-License-Identifier: GPL-2.0
 
 $(O)/selftests/lib/dma/devices: | $(addprefix $(O)/examples/,edu rdma vfio)
-$(O)/selftests/lib/dma/cuda: | $(O)/examples/cuda

@@ -1,0 +1,18 @@
+# SPDX-License-Identifier: GPL-2.0
+# The checks for a machine with a GPU. They fetch nothing, and need no toolkit.
+
+GPU_CHECK := $(O)/selftests/gpu/check
+TORCH_PYTHON ?= python3
+
+.PHONY: check-gpu
+
+test-subjects: $(GPU_CHECK) $(O)/examples/cuda
+
+# Apart from the other tests' objects, which wait for the harness to be fetched.
+$(GPU_CHECK): selftests/gpu/check.c $(LIB_A)
+	@mkdir -p $(@D)
+	$(call say,CC,$<)$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) $(ALL_LDFLAGS) -o $@ $^ -ldl
+
+check-gpu: all $(GPU_CHECK) ## check registration and time transfers on an NVIDIA GPU
+	@$(O)/pinbuf doctor
+	@env -u PINBUF_REGISTER $(GPU_CHECK) $(SIZE)

@@ -1,0 +1,38 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * A stand-in for the drivers of CUDA and HIP. Where a real one would return an error, so does this.
+ * Where a real one might hang or corrupt data, this names the broken rule and aborts. A copy from
+ * registered memory happens as late as it may, when somebody synchronises.
+ *
+ * It has two GPUs, unless CUDA_VISIBLE_DEVICES or HIP_VISIBLE_DEVICES is empty. With
+ * STANDIN_ALLOCATES=BYTES, each call takes that much from malloc() while it holds its lock.
+ */
+#ifndef SELFTESTS_GPU_STANDIN_H
+#define SELFTESTS_GPU_STANDIN_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#define STANDIN_GPUS 2
+
+struct standin {
+	/* For a test to set. */
+	bool cannot_register, uses_host_page_tables, lacks_read_only;
+	bool shut_down; /* as while the process exits */
+	size_t largest; /* registration */
+	int fail_in; /* the call that counts this down to 0 fails */
+
+	/* For a test to read. */
+	const char *failed; /* the name of that call */
+	int registrations, ranges;
+	int retained[STANDIN_GPUS];
+
+	/* -1 unless one registration covers all of the range. */
+	int (*flags_of)(const void *base, size_t size);
+	/* Whether this thread has no context, the default capture mode and no last error. */
+	bool (*thread_is_clean)(void);
+};
+
+extern struct standin standin;
+
+#endif

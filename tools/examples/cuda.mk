@@ -1,3 +1,0 @@
-# SPDX-License-Identifier: MIT
-
-$(O)/examples/cuda: LOCAL_LDLIBS += -ldl
