@@ -24,12 +24,13 @@ enum pinbuf_memory {
  * enum pinbuf_region_flags - options for a region, or for all regions of a heap
  * @PINBUF_REGION_NO_INHERIT: a forked child does not get it, which makes fork() cheap
  * @PINBUF_REGION_SHAREABLE: it keeps a descriptor, so that it can be sent; not for heaps
- * @PINBUF_REGION_HUGE: 2 MiB pages, or fail
- * @PINBUF_REGION_CONTIGUOUS: physically contiguous; 2 MiB at most; needs the module
+ * @PINBUF_REGION_HUGE: huge pages (2 MiB; 32 MiB where a page is 16 KiB), or fail
+ * @PINBUF_REGION_CONTIGUOUS: physically contiguous; a huge page at most; needs the module
  * @PINBUF_REGION_BELOW_4G: physical addresses below 4 GiB; needs the module
  * @PINBUF_REGION_NODE_PREFERRED: on the given NUMA node if it has room
  * @PINBUF_REGION_NODE_STRICT: on the given NUMA node, or fail
  * @PINBUF_REGION_READ_ONLY: only reported, never asked for: it was received without write access
+ * @PINBUF_REGION_NO_DUMP: it is left out of core files
  */
 enum pinbuf_region_flags {
 	PINBUF_REGION_NO_INHERIT = 1 << 0,
@@ -40,6 +41,7 @@ enum pinbuf_region_flags {
 	PINBUF_REGION_NODE_PREFERRED = 1 << 5,
 	PINBUF_REGION_NODE_STRICT = 1 << 6,
 	PINBUF_REGION_READ_ONLY = 1 << 7,
+	PINBUF_REGION_NO_DUMP = 1 << 8,
 };
 
 /**
@@ -48,7 +50,7 @@ enum pinbuf_region_flags {
  * @base: its first byte
  * @size: its length, in whole pages
  * @guarantee: what it has now
- * @backend: the device or the fallback
+ * @backend: the one that made or received it, so never PINBUF_BACKEND_AUTO
  * @memory: shared or private
  * @flags: of enum pinbuf_region_flags
  */
@@ -72,7 +74,7 @@ struct pinbuf_region_info {
 int pinbuf_region_of(const void *ptr, struct pinbuf_region_info *info);
 
 /**
- * pinbuf_huge_bytes() - count the bytes of a range that 2 MiB entries map
+ * pinbuf_huge_bytes() - count the bytes of a range that are mapped as huge pages
  * @ptr: the start of the range, in any memory
  * @size: its length
  * @bytes: receives the count
@@ -89,13 +91,13 @@ int pinbuf_huge_bytes(const void *ptr, size_t size, size_t *bytes);
  * @ptr: the start; the pages that the range touches are pinned whole
  * @size: the length, not 0
  *
- * The module takes writable anonymous and shmem memory, and counts it against its caps; the
- * fallback uses mlock(). Ranges may overlap or repeat: a page stays pinned until the last range
- * over it is unpinned. Unpin memory before unmapping or freeing it. A forked child has no pins.
- * On the fallback, unpinning also undoes the caller's own mlock() of those pages.
+ * The module and io_uring take writable anonymous and shmem memory, and count it against their
+ * limits; the fallback uses mlock(). Ranges may overlap or repeat: a page stays pinned until the
+ * last range over it is unpinned. Unpin memory before unmapping or freeing it. A forked child has
+ * no pins. Without the module, unpinning also undoes the caller's own mlock() of those pages.
  *
  * Return: 0; -EFAULT for memory that cannot be pinned; -ENOMEM at a limit; -ENODEV if the
- * required guarantee needs the module; -EINVAL.
+ * required guarantee cannot be had here; -EINVAL.
  */
 int pinbuf_pin(void *ptr, size_t size);
 

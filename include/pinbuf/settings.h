@@ -9,19 +9,22 @@ PINBUF_BEGIN_DECLS
 
 /**
  * enum pinbuf_backend - where memory comes from
- * @PINBUF_BACKEND_AUTO: the device if it opens, else the fallback
+ * @PINBUF_BACKEND_AUTO: the device if it opens, else the fallback; or io_uring in place of
+ *	the fallback while PINBUF_PINNED is required
  * @PINBUF_BACKEND_DEVICE: /dev/pinbuf, which gives PINBUF_PINNED
  * @PINBUF_BACKEND_FALLBACK: mlock(), which gives PINBUF_LOCKED
+ * @PINBUF_BACKEND_URING: io_uring's fixed buffers, which give PINBUF_PINNED without the module
  */
 enum pinbuf_backend {
 	PINBUF_BACKEND_AUTO,
 	PINBUF_BACKEND_DEVICE,
 	PINBUF_BACKEND_FALLBACK,
+	PINBUF_BACKEND_URING,
 };
 
 /**
  * pinbuf_set_backend() - choose the back end of the regions made from now on
- * @backend: overrides PINBUF_BACKEND=auto|device|fallback; the default is auto
+ * @backend: overrides PINBUF_BACKEND=auto|device|uring|fallback; the default is auto
  *
  * Return: 0, or -EINVAL.
  */

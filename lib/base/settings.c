@@ -33,7 +33,7 @@ struct word {
 struct setting {
 	const char *variable;
 	int (*parse)(const struct setting *setting, const char *text, uint64_t *value);
-	const struct word *words; /* for parse_word() */
+	const struct word *words; /* for parse_word(): four, then NULL */
 	_Atomic(uint64_t) value;
 	atomic_bool chosen;
 	struct pb_error error; /* in the variable; it stands until a call chooses a value */
@@ -42,6 +42,7 @@ struct setting {
 static const struct word backends[] = {
 	{ "auto", PINBUF_BACKEND_AUTO },
 	{ "device", PINBUF_BACKEND_DEVICE },
+	{ "uring", PINBUF_BACKEND_URING },
 	{ "fallback", PINBUF_BACKEND_FALLBACK },
 	{ NULL, 0 },
 };
@@ -83,8 +84,8 @@ static int parse_word(const struct setting *setting, const char *text, uint64_t 
 			return 0;
 		}
 	}
-	return pb_fail(EINVAL, "%s: \"%s\" is unknown; write %s, %s or %s", setting->variable, text,
-		       words[0].text, words[1].text, words[2].text);
+	return pb_fail(EINVAL, "%s: \"%s\" is unknown; write %s, %s, %s or %s", setting->variable,
+		       text, words[0].text, words[1].text, words[2].text, words[3].text);
 }
 
 static int parse_size(const struct setting *setting, const char *text, uint64_t *value)
@@ -241,7 +242,7 @@ int pinbuf_get_settings(struct pinbuf_settings *settings)
 
 int pinbuf_set_backend(enum pinbuf_backend backend)
 {
-	if ((unsigned int)backend > PINBUF_BACKEND_FALLBACK)
+	if ((unsigned int)backend > PINBUF_BACKEND_URING)
 		return pb_fail(EINVAL, "back end %d is unknown; pass an enum pinbuf_backend",
 			       (int)backend);
 	choose(BACKEND, backend);

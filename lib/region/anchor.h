@@ -12,8 +12,8 @@ void *pb_anchor(int fd);
 void pb_anchor_drop(void *anchor);
 
 /*
- * An anchor whose name in /proc/PID/maps tells "pinbuf list" where some anonymous memory is.
- * @kind is "private" or "pin". Returns NULL if there can be none, which is no error.
+ * An anchor whose name in /proc/PID/maps tells "pinbuf list" where some of our memory is.
+ * @kind is "private", "pin" or "uring". Returns NULL if there can be none, which is no error.
  */
 void *pb_label(const char *kind, uintptr_t start, size_t size, const char *name);
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The two sources of memory, behind one table of operations. */
+/* The sources of memory, behind one table of operations. */
 #ifndef PB_REGION_BACKEND_H
 #define PB_REGION_BACKEND_H
 
@@ -13,6 +13,7 @@ struct pb_source {
 	const struct pb_backend *backend;
 	int device;
 	enum pinbuf_guarantee least;
+	bool stopgap; /* the device would have been chosen, but for a failure that may pass */
 	int cancel_state; /* the thread's: as in malloc(), it is not cancelled during a request */
 };
 
@@ -21,15 +22,20 @@ struct pb_backend {
 	/* Sets base, own_guarantee, and fd or anchor. On failure, leaves to the caller what is set. */
 	int (*create)(const struct pb_source *source, const struct pb_region_request *request,
 		      struct pb_region *region);
+	/* Gives its guarantee to a mapped memfd from elsewhere. NULL for the device. */
+	int (*adopt)(const struct pb_source *source, struct pb_region *region);
 	/* Pins the pages of pin->backing.range and sets their guarantee. */
 	int (*pin)(const struct pb_source *source, struct pb_pin *pin);
 };
 
 extern const struct pb_backend pb_device_backend;
 extern const struct pb_backend pb_fallback_backend;
+extern const struct pb_backend pb_uring_backend;
 
 /* Picks the back end by the settings. With @hook_pins the requirement is waived. */
 int pb_source_open(struct pb_source *source, bool hook_pins);
+/* The same for a memfd from elsewhere, for which the device is no choice. */
+int pb_source_open_for_memfd(struct pb_source *source);
 void pb_source_close(struct pb_source *source);
 
 /* A descriptor of /dev/pinbuf, or -errno with no error text set. */

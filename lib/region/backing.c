@@ -1,23 +1,22 @@
 // SPDX-License-Identifier: MIT
 /* The set of regions and pins, and questions about any range of addresses. */
-#include <pthread.h>
 #include <stdlib.h>
 
 #include "base/fork.h"
+#include "base/lock.h"
 #include "region/backing.h"
 
 static struct pb_ranges backings;
-/* A mutex, as munlock() runs under it. */
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct pb_lock lock;
 
 void pb_backing_lock(void)
 {
-	pthread_mutex_lock(&lock);
+	pb_lock(&lock);
 }
 
 void pb_backing_unlock(void)
 {
-	pthread_mutex_unlock(&lock);
+	pb_unlock(&lock);
 }
 
 PB_ON_FORK(PB_FORK_BACKING, pb_backing_lock, pb_backing_unlock, pb_backing_unlock);

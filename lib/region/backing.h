@@ -19,6 +19,7 @@ struct pb_backing {
 	enum pb_backing_type type;
 	_Atomic(enum pinbuf_guarantee) guarantee;
 	bool mlocked; /* under the backing lock */
+	struct pb_uring_pin *uring; /* NULL unless io_uring pins it */
 	struct pb_deferred deferred;
 };
 

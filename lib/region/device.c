@@ -12,6 +12,7 @@
 #include "region/anchor.h"
 #include "region/backend.h"
 #include "region/mapping.h"
+#include "region/remedy.h"
 
 #define PARAMETERS "/sys/module/pinbuf/parameters/"
 
@@ -31,16 +32,13 @@ static const char *remedy_for(int code)
 int pb_device_fail(int err, const char *need)
 {
 	if (err == -ENOENT || err == -ENODEV || err == -ENXIO)
-		return pb_fail(ENODEV,
-			       "%s needs " PINBUF_DEVICE_PATH
-			       ", but the module is not loaded; run \"sudo modprobe pinbuf\"",
-			       need);
-	if (err == -EACCES)
-		return pb_fail(
-			EACCES,
-			"%s needs " PINBUF_DEVICE_PATH
-			", which this user may not open; join its group with \"sudo usermod -aG pinbuf $USER\", then log in again",
-			need);
+		return pb_fail(ENODEV, "%s needs " PINBUF_DEVICE_PATH ", which is not there; %s",
+			       need, pb_remedy(PB_LOAD_MODULE));
+	/* The second is from a container's list of devices. */
+	if (err == -EACCES || err == -EPERM)
+		return pb_fail(-err,
+			       "%s needs " PINBUF_DEVICE_PATH ", which this user may not open; %s",
+			       need, pb_remedy(PB_JOIN_GROUP));
 	return pb_fail(-err, "%s needs " PINBUF_DEVICE_PATH ": %m; %s", need, remedy_for(-err));
 }
 
@@ -54,7 +52,7 @@ static int explain_refusal(const struct pinbuf_ioc_refusal *refusal, size_t size
 		[PINBUF_REFUSED_USER] = { "the module's cap for each user",
 					  "raise " PARAMETERS "max_user_bytes" },
 		[PINBUF_REFUSED_MEMORY] = { "the machine's memory", "free some, or ask for less" },
-		[PINBUF_REFUSED_CGROUP] = { "the cgroup's limit", "raise its memory.max" },
+		[PINBUF_REFUSED_CGROUP] = { "the cgroup's limit" },
 		[PINBUF_REFUSED_PLACEMENT] = { "the free memory that meets the placement flags",
 					       "drop a flag, or write 1 to /proc/sys/vm/compact_memory" },
 		[PINBUF_REFUSED_SIZE] = { "the largest such region", "split the request" },
@@ -66,7 +64,7 @@ static int explain_refusal(const struct pinbuf_ioc_refusal *refusal, size_t size
 			       remedy_for(errno));
 	return pb_fail(ENOMEM, "%zu more bytes exceed %s, %ju bytes with %ju in use; %s", size,
 		       texts[limit].limit, (uintmax_t)refusal->value, (uintmax_t)refusal->used,
-		       texts[limit].remedy);
+		       texts[limit].remedy ?: pb_remedy(PB_RAISE_CGROUP));
 }
 
 static int pin_pages(int device, uintptr_t start, size_t size, const char *name, void **anchor)

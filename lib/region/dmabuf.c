@@ -9,6 +9,7 @@
 
 #include "base/error.h"
 #include "region/handle.h"
+#include "region/remedy.h"
 
 #define ANY_ACCESS (PINBUF_DMABUF_READ | PINBUF_DMABUF_WRITE)
 
@@ -24,7 +25,8 @@ static int check_range(const void *ptr, size_t size)
 	if (region.backend != PINBUF_BACKEND_DEVICE)
 		return pb_fail(
 			EOPNOTSUPP,
-			"only the module's regions can be dma-bufs; load it with \"sudo modprobe pinbuf\", and leave PINBUF_BACKEND unset");
+			"only the module's regions can be dma-bufs; %s, and leave PINBUF_BACKEND unset",
+			pb_remedy(PB_LOAD_MODULE));
 	if (!size || ((uintptr_t)ptr | size) % pb_page_size())
 		return pb_fail(
 			EINVAL,

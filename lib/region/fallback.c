@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* The fallback back end: memfd or anonymous memory, under mlock(). */
+/* Without the module: memfd or anonymous memory under mlock(), which io_uring may pin as well. */
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/mman.h>
@@ -11,15 +11,8 @@
 #include "region/backend.h"
 #include "region/lock.h"
 #include "region/mapping.h"
-
-/* Asks before any page is touched, so that a refusal is quick. */
-static bool is_over_lock_limit(const struct pb_region *region)
-{
-	if (syscall(SYS_mlock2, region->base, region->size, MLOCK_ONFAULT))
-		return errno == ENOMEM || errno == EPERM;
-	pb_munlock(region->base, region->size);
-	return false;
-}
+#include "region/remedy.h"
+#include "region/uring.h"
 
 static int open_memfd(struct pb_region *region)
 {
@@ -44,16 +37,45 @@ static int open_memfd(struct pb_region *region)
 	return 0;
 }
 
+static void note_locked(struct pb_region *region)
+{
+	region->backing.mlocked = true;
+	region->own_guarantee = PINBUF_LOCKED;
+}
+
+static int lock_region(const struct pb_source *source, struct pb_region *region)
+{
+	if (pb_mlock(region->base, region->size))
+		return source->least == PINBUF_PAGEABLE ? 0 : pb_mlock_fail(region->size);
+	note_locked(region);
+	return 0;
+}
+
+/* Locking comes first, so that a refusal is quick, and no page is swapped out meanwhile. */
+static int lock_and_populate(const struct pb_source *source, struct pb_region *region,
+			     const struct pb_filler *filler)
+{
+	int err;
+
+	if (!syscall(SYS_mlock2, region->base, region->size, MLOCK_ONFAULT))
+		note_locked(region);
+	else if (source->least > PINBUF_PAGEABLE && (errno == ENOMEM || errno == EPERM))
+		return pb_mlock_fail(region->size);
+	err = pb_region_populate(region, filler);
+	/* Emulators lack mlock2(). */
+	return err || region->backing.mlocked ? err : lock_region(source, region);
+}
+
 static int fallback_create(const struct pb_source *source, const struct pb_region_request *request,
 			   struct pb_region *region)
 {
-	bool lock = !request->hook_pins;
 	int err = 0;
 
 	if (region->style.flags & PB_REGION_PHYSICAL_FLAGS)
 		return pb_fail(
 			EOPNOTSUPP,
-			"only the module places pages physically; load it with \"sudo modprobe pinbuf\", and leave PINBUF_BACKEND unset");
+			"only the module places pages physically; %s, and leave PINBUF_BACKEND unset",
+			pb_remedy(PB_LOAD_MODULE));
 
 	if (region->style.memory == PINBUF_MEMORY_SHARED)
 		err = open_memfd(region);
@@ -61,21 +83,22 @@ static int fallback_create(const struct pb_source *source, const struct pb_regio
 		err = pb_region_map(region, region->fd, request->alignment, PROT_READ | PROT_WRITE);
 	if (!err)
 		err = pb_region_bind(region);
-	if (err)
-		return err;
-
-	if (source->least > PINBUF_PAGEABLE && is_over_lock_limit(region))
-		return pb_mlock_fail(region->size);
-	err = pb_region_populate(region, request->filler);
-	if (err)
-		return err;
-
-	if (region->style.memory == PINBUF_MEMORY_PRIVATE)
+	if (!err)
+		err = request->hook_pins ? pb_region_populate(region, request->filler) :
+					   lock_and_populate(source, region, request->filler);
+	if (!err && region->style.memory == PINBUF_MEMORY_PRIVATE)
 		region->anchor = pb_label("private", (uintptr_t)region->base, region->size,
 					  region->style.name);
-	region->backing.mlocked = lock && !pb_mlock(region->base, region->size);
-	region->own_guarantee = region->backing.mlocked ? PINBUF_LOCKED : PINBUF_PAGEABLE;
-	return region->own_guarantee < source->least ? pb_mlock_fail(region->size) : 0;
+	return err;
+}
+
+static int fallback_adopt(const struct pb_source *source, struct pb_region *region)
+{
+	if (source->least == PINBUF_PINNED)
+		return pb_fail(
+			ENODEV,
+			"this back end cannot pin a memfd for PINBUF_REQUIRE=pinned; let the sender use the module, or leave PINBUF_BACKEND unset");
+	return lock_region(source, region);
 }
 
 static int fallback_pin(const struct pb_source *source, struct pb_pin *pin)
@@ -91,5 +114,65 @@ static int fallback_pin(const struct pb_source *source, struct pb_pin *pin)
 const struct pb_backend pb_fallback_backend = {
 	.id = PINBUF_BACKEND_FALLBACK,
 	.create = fallback_create,
+	.adopt = fallback_adopt,
 	.pin = fallback_pin,
+};
+
+/* What could not be locked is past io_uring's limit too. Who accepts that takes the best there is. */
+static int pin_locked(const struct pb_source *source, struct pb_backing *backing, void *start,
+		      size_t size)
+{
+	int err = backing->mlocked ? pb_uring_pin(backing, start, size) : 0;
+
+	return err == -ENOMEM && source->least == PINBUF_PAGEABLE ? 0 : err;
+}
+
+static int pin_region(const struct pb_source *source, struct pb_region *region)
+{
+	int err = pin_locked(source, &region->backing, region->base, region->size);
+
+	if (region->backing.uring)
+		region->own_guarantee = PINBUF_PINNED;
+	return err;
+}
+
+static int uring_create(const struct pb_source *source, const struct pb_region_request *request,
+			struct pb_region *region)
+{
+	int err = fallback_create(source, request, region);
+
+	return err ? err : pin_region(source, region);
+}
+
+static int uring_adopt(const struct pb_source *source, struct pb_region *region)
+{
+	bool read_only = region->style.flags & PINBUF_REGION_READ_ONLY;
+	int err;
+
+	if (read_only && source->least == PINBUF_PINNED)
+		return pb_fail(
+			ENODEV,
+			"io_uring pins only writable memory, so a read-only memfd cannot meet PINBUF_REQUIRE=pinned; let the sender use the module, or require only locked memory");
+	err = lock_region(source, region);
+	return err || read_only ? err : pin_region(source, region);
+}
+
+static int uring_pin(const struct pb_source *source, struct pb_pin *pin)
+{
+	struct pb_backing *backing = &pin->backing;
+	int err = fallback_pin(source, pin);
+
+	if (!err)
+		err = pin_locked(source, backing, pb_pin_start(pin),
+				 backing->range.end - backing->range.start);
+	if (backing->uring)
+		pb_store(&backing->guarantee, PINBUF_PINNED);
+	return err;
+}
+
+const struct pb_backend pb_uring_backend = {
+	.id = PINBUF_BACKEND_URING,
+	.create = uring_create,
+	.adopt = uring_adopt,
+	.pin = uring_pin,
 };

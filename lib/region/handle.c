@@ -16,8 +16,9 @@ static const void *mapping_of(struct pb_backing *backing)
 	if (backing->type != PB_BACKING_REGION) {
 		const struct pb_pin *pin = container_of(backing, struct pb_pin, backing);
 
-		/* The anchor of one that is only locked is a label. */
-		if (!pb_load(&pin->ready) || pb_load(&backing->guarantee) != PINBUF_PINNED)
+		/* The anchor of one that is not the module's is a label. */
+		if (!pb_load(&pin->ready) || pb_load(&backing->guarantee) != PINBUF_PINNED ||
+		    backing->uring)
 			return NULL;
 		return pin->anchor;
 	}
@@ -74,8 +75,8 @@ int pb_handle_open(struct pb_handle *handle, uintptr_t address, const char *need
 	else
 		err = pb_fail(
 			EFAULT,
-			"the module does not pin the byte at %#jx, so it may move; allocate it or pinbuf_pin() it on the device back end",
-			(uintmax_t)address);
+			"only the module gives %s, and it does not pin the byte at %#jx; allocate that or pinbuf_pin() it on the device back end",
+			need, (uintmax_t)address);
 	pb_backing_unlock();
 	return err;
 }

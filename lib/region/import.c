@@ -11,9 +11,8 @@
 #include <linux/pinbuf.h>
 
 #include "base/error.h"
-#include "base/settings.h"
+#include "region/backend.h"
 #include "region/import.h"
-#include "region/lock.h"
 #include "region/mapping.h"
 
 #ifndef MADV_POPULATE_READ
@@ -96,22 +95,17 @@ static int duplicate(int fd)
 	return descriptor_or_fail(fcntl(fd, F_DUPFD_CLOEXEC, 0));
 }
 
-static int lock_memfd(struct pb_region *region)
+static int adopt_memfd(struct pb_region *region)
 {
-	struct pinbuf_settings settings;
-	int err = pb_settings(&settings);
+	struct pb_source source;
+	int err = pb_source_open_for_memfd(&source);
 
 	if (err)
 		return err;
-	if (settings.require == PINBUF_PINNED)
-		return pb_fail(
-			ENODEV,
-			"a memfd cannot meet PINBUF_REQUIRE=pinned; let the sender use the module, or require only locked memory");
-	if (pb_mlock(region->base, region->size))
-		return settings.require == PINBUF_PAGEABLE ? 0 : pb_mlock_fail(region->size);
-	region->backing.mlocked = true;
-	region->own_guarantee = PINBUF_LOCKED;
-	return 0;
+	region->backend = source.backend->id;
+	err = source.backend->adopt(&source, region);
+	pb_source_close(&source);
+	return err;
 }
 
 static int map_import(struct pb_region *region, const struct pb_import *import, bool hook_pins)
@@ -133,7 +127,7 @@ static int map_import(struct pb_region *region, const struct pb_import *import, 
 	if (import->backend == PINBUF_BACKEND_DEVICE)
 		region->own_guarantee = PINBUF_PINNED;
 	else if (!hook_pins)
-		err = lock_memfd(region);
+		err = adopt_memfd(region);
 	/* The pages exist, so this only saves faults later. Locking has done it already. */
 	if (!err && !region->backing.mlocked)
 		madvise(region->base, region->size, MADV_POPULATE_READ);
@@ -156,10 +150,17 @@ struct pb_region *pb_region_import(const struct pb_import *import, unsigned int 
 	return pb_region_finish(region, map_import(region, import, hook_pins));
 }
 
+static bool is_of_same_kind(const struct pb_region *region, const struct pb_import *import)
+{
+	return (region->backend == PINBUF_BACKEND_DEVICE) ==
+		       (import->backend == PINBUF_BACKEND_DEVICE) &&
+	       region->size == import->size;
+}
+
 bool pb_region_matches(const struct pb_region *region, const struct pb_import *import)
 {
 	return import->identity && pb_load(&region->identity) == import->identity &&
-	       region->backend == import->backend && region->size == import->size &&
+	       is_of_same_kind(region, import) &&
 	       !!(region->style.flags & PINBUF_REGION_READ_ONLY) == import->read_only;
 }
 
@@ -192,8 +193,8 @@ static int inspect_own(struct pb_region *region, struct pb_import *own)
 {
 	uint64_t known = pb_load(&region->identity);
 
-	if (pb_import_inspect(own, region->fd) || own->backend != region->backend ||
-	    own->size != region->size || (known && own->identity != known))
+	if (pb_import_inspect(own, region->fd) || !is_of_same_kind(region, own) ||
+	    (known && own->identity != known))
 		return pb_fail(
 			EBADF,
 			"descriptor %d no longer stands for the whole region; leave the library's descriptors open, and punch no holes",

@@ -8,7 +8,7 @@
 /* What the kernel says of a descriptor from elsewhere. */
 struct pb_import {
 	int fd;
-	enum pinbuf_backend backend;
+	enum pinbuf_backend backend; /* the device, or the fallback for any memfd */
 	uint64_t identity;
 	uint64_t size;
 	bool read_only;
@@ -17,7 +17,7 @@ struct pb_import {
 /* Fails with -EBADF unless @fd is a region that is safe to map, whatever its sender does next. */
 int pb_import_inspect(struct pb_import *import, int fd);
 
-/* Maps it, and locks a memfd unless @hook_pins. The descriptor stays the caller's. */
+/* Maps it, and locks or pins a memfd unless @hook_pins. The descriptor stays the caller's. */
 struct pb_region *pb_region_import(const struct pb_import *import, unsigned int flags,
 				   bool hook_pins);
 

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "region/lock.h"
+#include "region/remedy.h"
 
 int pb_mlock(const void *start, size_t size)
 {
@@ -27,8 +28,8 @@ int pb_mlock_fail(size_t size)
 			       size);
 	return pb_fail(
 		ENOMEM,
-		"cannot lock %zu more bytes under RLIMIT_MEMLOCK of %ju; raise it with \"ulimit -l\", load the pinbuf module, or accept pageable memory with PINBUF_REQUIRE=none",
-		size, (uintmax_t)limit.rlim_cur);
+		"cannot lock %zu more bytes under RLIMIT_MEMLOCK of %ju; %s, use the pinbuf module, or accept pageable memory with PINBUF_REQUIRE=none",
+		size, (uintmax_t)limit.rlim_cur, pb_remedy(PB_RAISE_MEMLOCK));
 }
 
 struct gap {
@@ -50,11 +51,6 @@ static int narrow_gap(struct pb_backing *backing, void *context)
 	return 0;
 }
 
-static char *first_page(const struct pb_pin *pin)
-{
-	return (char *)pin->ptr - ((uintptr_t)pin->ptr - pin->backing.range.start);
-}
-
 void pb_pin_unlock(struct pb_pin *pin)
 {
 	const struct pb_range *range = &pin->backing.range;
@@ -66,7 +62,7 @@ void pb_pin_unlock(struct pb_pin *pin)
 		if (pb_backings_visit(at, range->end, narrow_gap, &gap)) {
 			at = gap.locked_until;
 		} else {
-			pb_munlock(first_page(pin) + (at - range->start), gap.end - at);
+			pb_munlock(pb_pin_start(pin) + (at - range->start), gap.end - at);
 			at = gap.end;
 		}
 	}
@@ -78,7 +74,7 @@ int pb_pin_lock(struct pb_pin *pin)
 	bool unreadable;
 
 	/* mlock() gives ENOMEM for a hole and for the limit alike; this tells them apart. */
-	if (syscall(SYS_msync, first_page(pin), size, MS_ASYNC))
+	if (syscall(SYS_msync, pb_pin_start(pin), size, MS_ASYNC))
 		return pb_fail(EFAULT, "the %zu bytes at %p are not all mapped; check the range",
 			       pin->size, pin->ptr);
 
@@ -86,13 +82,14 @@ int pb_pin_lock(struct pb_pin *pin)
 	pb_backing_lock();
 	pin->backing.mlocked = true;
 	pb_backing_unlock();
-	if (!pb_mlock(first_page(pin), size)) {
+	if (!pb_mlock(pb_pin_start(pin), size)) {
 		pb_store(&pin->backing.guarantee, PINBUF_LOCKED);
 		return 0;
 	}
 
 	/* It also gives ENOMEM for a page that it cannot read, which this form does not try. */
-	unreadable = errno == ENOMEM && !syscall(SYS_mlock2, first_page(pin), size, MLOCK_ONFAULT);
+	unreadable =
+		errno == ENOMEM && !syscall(SYS_mlock2, pb_pin_start(pin), size, MLOCK_ONFAULT);
 	pb_backing_lock();
 	pb_pin_unlock(pin);
 	pb_backing_unlock();

@@ -27,7 +27,9 @@ int pb_region_map(struct pb_region *region, int fd, size_t alignment, int protec
 
 	if (mmap(region->base, size, protection, flags, fd, 0) == MAP_FAILED ||
 	    ((region->style.flags & PINBUF_REGION_NO_INHERIT) &&
-	     madvise(region->base, size, MADV_DONTFORK)))
+	     madvise(region->base, size, MADV_DONTFORK)) ||
+	    ((region->style.flags & PINBUF_REGION_NO_DUMP) &&
+	     madvise(region->base, size, MADV_DONTDUMP)))
 		return pb_fail(
 			errno,
 			"cannot map %zu bytes: %m; ask for less, or raise ulimit -v or vm.max_map_count",

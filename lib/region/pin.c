@@ -6,6 +6,7 @@
 #include "region/anchor.h"
 #include "region/backend.h"
 #include "region/lock.h"
+#include "region/uring.h"
 
 /* Enters a pin that has no effect yet. */
 static struct pb_pin *begin(void *ptr, size_t size, enum pb_backing_type type)
@@ -33,12 +34,23 @@ static struct pb_pin *begin(void *ptr, size_t size, enum pb_backing_type type)
 	return pin;
 }
 
+/* Needs the backing lock. */
+static void release(struct pb_pin *pin)
+{
+	pb_store(&pin->backing.guarantee, PINBUF_PAGEABLE);
+	if (pin->backing.mlocked)
+		pb_pin_unlock(pin);
+	pb_uring_unpin(&pin->backing);
+	pb_anchor_drop(pin->anchor);
+	pb_backing_remove(&pin->backing);
+}
+
 /* Makes the pin known to unpinning and lookups, or takes it out again after @err. */
 static int finish(struct pb_pin *pin, int err)
 {
 	pb_backing_lock();
 	if (err)
-		pb_backing_remove(&pin->backing);
+		release(pin);
 	else
 		pb_publish(&pin->ready, true);
 	pb_backing_unlock();
@@ -99,10 +111,7 @@ static int drop_if_wanted(struct pb_backing *backing, void *context)
 	    pin->size != wanted->size)
 		return 0;
 
-	pb_backing_remove(backing);
-	if (backing->mlocked)
-		pb_pin_unlock(pin);
-	pb_anchor_drop(pin->anchor);
+	release(pin);
 	return 1;
 }
 

@@ -15,7 +15,12 @@ struct pb_pin {
 	atomic_bool ready; /* publishes that pinning has succeeded */
 };
 
-/* mlock() that nests, on either back end: for file maps, which the module does not pin. */
+static inline char *pb_pin_start(const struct pb_pin *pin)
+{
+	return (char *)pin->ptr - ((uintptr_t)pin->ptr - pin->backing.range.start);
+}
+
+/* mlock() that nests, on any back end: for file maps, which the module does not pin. */
 int pb_lock_pages(void *ptr, size_t size);
 /* Undoes one pb_lock_pages() with the same arguments; -ENOENT if none, as in a forked child. */
 int pb_unlock_pages(void *ptr, size_t size);

@@ -12,10 +12,11 @@
 #include "region/backend.h"
 #include "region/lock.h"
 #include "region/mapping.h"
+#include "region/uring.h"
 
 #define KNOWN_FLAGS                                                                \
 	(PINBUF_REGION_NO_INHERIT | PINBUF_REGION_SHAREABLE | PINBUF_REGION_HUGE | \
-	 PB_REGION_PHYSICAL_FLAGS | PB_REGION_NODE_FLAGS)
+	 PINBUF_REGION_NO_DUMP | PB_REGION_PHYSICAL_FLAGS | PB_REGION_NODE_FLAGS)
 
 int pb_region_style_init(struct pb_region_style *style, enum pinbuf_memory memory,
 			 unsigned int flags, uint64_t node, const char *name)
@@ -61,6 +62,7 @@ static void close_descriptor(struct pb_region *region)
 
 static void release_memory(struct pb_region *region)
 {
+	pb_uring_unpin(&region->backing);
 	pb_anchor_drop(region->anchor);
 	if (region->base)
 		munmap(region->base, region->size);
@@ -108,6 +110,7 @@ struct pb_region *pb_region_create(const struct pb_region_request *request)
 	err = pb_source_open(&source, request->hook_pins);
 	if (!err) {
 		region->backend = source.backend->id;
+		region->stopgap = source.stopgap;
 		err = source.backend->create(&source, request, region);
 		pb_source_close(&source);
 	}
@@ -198,6 +201,9 @@ static int inherit(struct pb_backing *backing, void *context)
 {
 	struct pb_region *region = container_of(backing, struct pb_region, backing);
 
+	/* The child has none of the anchors. */
+	free(backing->uring);
+	backing->uring = NULL;
 	if (backing->type != PB_BACKING_REGION) {
 		pb_backing_remove(backing);
 		return 0;

@@ -50,6 +50,7 @@ struct pb_region {
 	int fd; /* -1 unless it is shareable */
 	_Atomic(uint64_t) identity; /* among its back end's regions; 0 until it is shared */
 	void *anchor; /* for private memory: the mapping that holds the module's pin, or a label */
+	bool stopgap; /* the module would have made it, but for a failure that may pass */
 	bool filled; /* its filler wrote all its bytes */
 	bool absent; /* in a child that did not inherit it: only the addresses are held */
 	_Atomic(void *) user; /* publishes the heap's record of it */
@@ -64,6 +65,9 @@ size_t pb_region_round(const struct pb_region_style *style, size_t size);
 
 struct pb_region *pb_region_create(const struct pb_region_request *request);
 void pb_region_destroy(struct pb_region *region);
+
+/* Whether a region made now would be no stopgap. */
+bool pb_device_is_back(void);
 
 /* The last step of making a region: enters it, or after @err frees what there is of it. */
 struct pb_region *pb_region_finish(struct pb_region *region, int err);

@@ -15,6 +15,10 @@
 
 #include "common/machine.h"
 
+#ifndef SYS_io_uring_setup
+#define SYS_io_uring_setup 425
+#endif
+
 static bool variable_is(const char *name, const char *value)
 {
 	return !strcmp(getenv(name) ?: "", value);
@@ -31,12 +35,23 @@ bool test_has_device(void)
 
 bool test_uses_device(void)
 {
-	return !variable_is("PINBUF_BACKEND", "fallback") && test_has_device();
+	return !variable_is("PINBUF_BACKEND", "fallback") && !test_uses_uring() &&
+	       test_has_device();
+}
+
+bool test_uses_uring(void)
+{
+	return variable_is("PINBUF_BACKEND", "uring");
+}
+
+bool test_has_uring(void)
+{
+	return syscall(SYS_io_uring_setup, 1, NULL) && errno == EFAULT;
 }
 
 enum pinbuf_guarantee test_guarantee(void)
 {
-	return test_uses_device() ? PINBUF_PINNED : PINBUF_LOCKED;
+	return test_uses_device() || test_uses_uring() ? PINBUF_PINNED : PINBUF_LOCKED;
 }
 
 /* Tried for real, since root in a container may lack the right. Sanitizers stub out mlock(). */

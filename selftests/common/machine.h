@@ -23,6 +23,10 @@ bool test_has_device(void);
 /* Whether the library should be using it, given PINBUF_BACKEND. */
 bool test_uses_device(void);
 
+/* Whether this process may use io_uring, and whether PINBUF_BACKEND asks for it. */
+bool test_has_uring(void);
+bool test_uses_uring(void);
+
 /* What the back end in use should give; see NEED_LOCKED(). */
 enum pinbuf_guarantee test_guarantee(void);
 

@@ -11,6 +11,9 @@ import tap
 from tap import PINBUF, run
 
 FALLBACK = {"PINBUF_BACKEND": "fallback"}
+IN_CONTAINER = (any(map(os.path.exists, ["/.dockerenv", "/run/.containerenv"]))
+                or {"container", "KUBERNETES_SERVICE_HOST"} & set(os.environ))
+HIDE_DEVICE = ["unshare", "-m", "sh", "-c", 'mount -t tmpfs none /dev && exec "$@"', "sh"]
 AS_NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
 
 
@@ -41,7 +44,13 @@ class Doctor(tap.TestCase):
         self.assertEqual(report["guarantee"], "pageable")
         self.assertEqual(report["limits"]["memlock"], 65536)
         self.assertIn("io_uring", report["memlock"]["detail"])
-        self.assertIn("prlimit", report["memlock"]["remedy"])
+        self.assertIn("--ulimit" if IN_CONTAINER else "prlimit", report["memlock"]["remedy"])
+
+    def test_container_is_given_its_own_remedies(self):
+        report = doctor(*tap.with_memlock(65536), env=FALLBACK | {"container": "podman"})
+        self.assertIn("--ulimit memlock=-1", report["memlock"]["remedy"])
+        if not tap.HAS_DEVICE:
+            self.assertIn("--device /dev/pinbuf", report["module"]["remedy"])
 
     def test_requirement_that_cannot_be_met_is_a_failure(self):
         report = doctor(env=FALLBACK | {"PINBUF_REQUIRE": "pinned"}, status=1)
@@ -88,8 +97,32 @@ class Doctor(tap.TestCase):
 
     @tap.need_system
     def test_container_without_the_node_is_told_to_pass_it(self):
-        hide = ["unshare", "-m", "sh", "-c", 'mount -t tmpfs none /dev && exec "$@"', "sh"]
-        self.assertIn("--device /dev/pinbuf", doctor(*hide)["module"]["remedy"])
+        self.assertIn("--device /dev/pinbuf", doctor(*HIDE_DEVICE)["module"]["remedy"])
+
+    @tap.need_system
+    def test_io_uring_is_offered_in_place_of_the_module(self):
+        self.assertNotIn("uring", doctor())
+        self.assertEqual(doctor(*HIDE_DEVICE)["uring"]["severity"], "ok")
+        report = doctor(*HIDE_DEVICE, env={"PINBUF_REQUIRE": "pinned"})
+        self.assertEqual((report["backend"], report["guarantee"]), ("uring", "pinned"))
+
+    @tap.need_system
+    def test_group_with_several_members_is_told_to_cap_each(self):
+        def doctor_with(members):
+            (self.dir / "group").write_text(f"pinbuf:x:4242:{members}\n")
+            bind = f'mount --bind {self.dir}/group /etc/group && exec "$@"'
+            return doctor("unshare", "-m", "sh", "-c", bind, "sh")
+
+        self.addCleanup(os.chown, "/dev/pinbuf", 0, os.stat("/dev/pinbuf").st_gid)
+        os.chown("/dev/pinbuf", 0, 4242)
+        self.change("/sys/module/pinbuf/parameters/max_user_bytes", "1000T")
+        self.assertNotIn("user-cap", doctor_with("daemon"))
+        finding = doctor_with("daemon,bin")["user-cap"]
+        self.assertEqual(finding["severity"], "warning")
+        apply_remedy(finding)
+        report = doctor_with("daemon,bin")
+        self.assertEqual(report["user-cap"]["severity"], "ok")
+        self.assertEqual(report["device"]["user_limit"], report["device"]["total_limit"] // 2)
 
     @tap.need_system
     def test_cgroup_limit_is_found_in_a_parent(self):

@@ -63,3 +63,15 @@ struct size_text format_size(uint64_t bytes)
 		 (double)bytes / (double)scale, units[unit]);
 	return size;
 }
+
+const char *backend_name(enum pinbuf_backend backend)
+{
+	static const char *const names[] = {
+		[PINBUF_BACKEND_AUTO] = "auto",
+		[PINBUF_BACKEND_DEVICE] = "device",
+		[PINBUF_BACKEND_FALLBACK] = "fallback",
+		[PINBUF_BACKEND_URING] = "uring",
+	};
+
+	return names[backend];
+}

@@ -8,6 +8,8 @@
 #include <stdint.h>
 #include <stdio.h>
 
+#include <pinbuf/settings.h>
+
 /* The length of the UTF-8 character at @text, which goes to @code; 0 if it is malformed. */
 size_t decode_character(const char *text, uint32_t *code);
 
@@ -16,6 +18,8 @@ bool is_control(uint32_t code);
 
 /* Prints @text with \xNN for each byte of a control or malformed character. */
 void print_escaped(FILE *out, const char *text);
+
+const char *backend_name(enum pinbuf_backend backend);
 
 struct size_text {
 	char text[16];

@@ -40,7 +40,7 @@ TEST(variables_are_read_and_calls_override_them)
 	pinbuf_set_limit(1);
 	pinbuf_set_idle_limit(2);
 	pinbuf_set_scratch_limit(3);
-	EXPECT_EQ(-EINVAL, pinbuf_set_backend(3));
+	EXPECT_EQ(-EINVAL, pinbuf_set_backend(4));
 	EXPECT_EQ(-EINVAL, pinbuf_set_require(-1));
 	EXPECT_EQ(PINBUF_BACKEND_DEVICE, settings().backend);
 	EXPECT_EQ(PINBUF_PINNED, settings().require);

@@ -40,7 +40,9 @@ TEST(the_kernel_counts_a_region_for_as_long_as_it_lives)
 		EXPECT_TRUE(is_zero(data, size));
 		EXPECT_EQ(test_guarantee(), pinbuf_guarantee_of(buf));
 		EXPECT_EQ(test_guarantee(), region.guarantee);
-		EXPECT_EQ(test_uses_device() ? PINBUF_BACKEND_DEVICE : PINBUF_BACKEND_FALLBACK,
+		EXPECT_EQ(test_uses_device() ? PINBUF_BACKEND_DEVICE :
+			  test_uses_uring()  ? PINBUF_BACKEND_URING :
+					       PINBUF_BACKEND_FALLBACK,
 			  region.backend);
 		EXPECT_EQ(memories[i], region.memory);
 		EXPECT_EQ(data, region.base);
@@ -61,7 +63,7 @@ TEST(huge_regions_are_mapped_by_2_mib_entries)
 			pinbuf_new_region(1, OPTS(pinbuf_region_opts, .memory = memories[i],
 						  .flags = PINBUF_REGION_HUGE));
 
-		NEED(buf || !error_says("no 2 MiB pages"), "needs a transparent huge page");
+		NEED(buf || !error_says("no huge pages"), "needs a transparent huge page");
 		ASSERT_EQ(0, pinbuf_huge_bytes(pinbuf_data(buf), MiB(2), &huge));
 		EXPECT_EQ(MiB(2), huge);
 		pinbuf_unref(buf);
@@ -147,11 +149,7 @@ TEST(without_access_to_the_device_the_refusal_says_how_to_get_it)
 	pinbuf_set_backend(PINBUF_BACKEND_DEVICE);
 	EXPECT_EQ(loaded ? EACCES : ENODEV, error_of(pinbuf_new(1, NULL)));
 	EXPECT_TRUE(error_says("PINBUF_BACKEND=device"));
-
-	pinbuf_set_backend(PINBUF_BACKEND_AUTO);
-	pinbuf_set_require(PINBUF_PINNED);
-	EXPECT_EQ(loaded ? EACCES : ENODEV, error_of(pinbuf_malloc(1)));
-	EXPECT_TRUE(error_says(loaded ? "usermod -aG pinbuf" : "modprobe pinbuf"));
+	EXPECT_TRUE(error_says(loaded ? "group" : "modprobe pinbuf"));
 }
 
 static uint64_t swap_cap(const char *path, uint64_t bytes)

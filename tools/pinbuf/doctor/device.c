@@ -52,11 +52,8 @@ static void diagnose_unloaded(struct finding *finding)
 	}
 }
 
-static bool is_listed_in(gid_t gid)
+static bool lists(const struct group *group, const struct passwd *user)
 {
-	const struct passwd *user = getpwuid(geteuid());
-	const struct group *group = getgrgid(gid);
-
 	if (!user || !group)
 		return false;
 	for (char **member = group->gr_mem; *member; member++)
@@ -73,7 +70,7 @@ static void diagnose_permission(struct finding *finding, const struct stat *node
 			 " is open to no group; give it one, then log in again");
 		prescribe(finding, "sudo groupadd -rf pinbuf && sudo chgrp pinbuf " NODE
 				   " && sudo chmod 660 " NODE " && sudo usermod -aG pinbuf " USER);
-	} else if (is_listed_in(node->st_gid)) {
+	} else if (lists(getgrgid(node->st_gid), getpwuid(geteuid()))) {
 		conclude(finding, SEVERITY_WARNING,
 			 "loaded, but this session is older than your joining the group of " NODE);
 		prescribe(finding, "newgrp " GROUP);
@@ -85,18 +82,48 @@ static void diagnose_permission(struct finding *finding, const struct stat *node
 	}
 }
 
-void diagnose_device(struct finding *finding, int err)
+static void diagnose_container(struct finding *finding, int err, bool loaded)
 {
-	struct stat node;
-
-	if (access("/sys/module/pinbuf", F_OK)) {
-		diagnose_unloaded(finding);
-	} else if (stat(NODE, &node) || !access(NODE, R_OK | W_OK)) {
+	if (loaded)
 		conclude(finding, SEVERITY_WARNING,
 			 "loaded, but " NODE " does not open (%s); a container must be given it",
 			 strerror(-err));
-		prescribe(finding, "docker run --device " NODE " --group-add " GROUP " IMAGE");
-	} else {
+	else
+		conclude(
+			finding, SEVERITY_WARNING,
+			"not loaded, so pages may move; run \"sudo modprobe pinbuf\" on the host, then give the container the device");
+	prescribe(finding,
+		  "docker run --device " NODE " --group-add \"$(stat -c %%g " NODE ")\" IMAGE");
+}
+
+void diagnose_device(struct finding *finding, int err, bool in_container)
+{
+	bool loaded = !access("/sys/module/pinbuf", F_OK);
+	struct stat node;
+
+	if (!loaded && !in_container)
+		diagnose_unloaded(finding);
+	else if (in_container || stat(NODE, &node) || !access(NODE, R_OK | W_OK))
+		diagnose_container(finding, err, loaded);
+	else
 		diagnose_permission(finding, &node);
-	}
+}
+
+size_t count_device_members(void)
+{
+	const struct group *group;
+	const struct passwd *user;
+	struct stat node;
+	size_t count = 0;
+
+	group = stat(NODE, &node) || !node.st_gid ? NULL : getgrgid(node.st_gid);
+	if (!group)
+		return 0;
+	while (group->gr_mem[count])
+		count++;
+	/* Those whose first group it is need not be listed. */
+	while ((user = getpwent()))
+		count += user->pw_gid == node.st_gid && !lists(group, user);
+	endpwent();
+	return count;
 }

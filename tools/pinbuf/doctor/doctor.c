@@ -25,7 +25,7 @@ static void check_settings(struct finding *finding, const struct facts *facts)
 	} else if (!facts->device_err && !uses_device(facts)) {
 		conclude(finding, SEVERITY_WARNING, "PINBUF_BACKEND leaves the module unused");
 		prescribe(finding, "unset PINBUF_BACKEND");
-	} else if (facts->settings.limit < HUGE_PAGE) {
+	} else if (facts->settings.limit < TRIAL_SIZE) {
 		conclude(finding, SEVERITY_WARNING, "PINBUF_LIMIT allows only %s",
 			 format_size(facts->settings.limit).text);
 		prescribe(finding, "unset PINBUF_LIMIT");
@@ -38,32 +38,45 @@ static void check_settings(struct finding *finding, const struct facts *facts)
 
 static void check_memory(struct finding *finding, const struct facts *facts)
 {
+	static const char *const meanings[] = {
+		[PINBUF_PAGEABLE] = "programs need PINBUF_REQUIRE=none",
+		[PINBUF_LOCKED] = "never swapped, may move",
+		[PINBUF_PINNED] = "never swapped, never moved",
+	};
+	enum pinbuf_guarantee got = guarantee(facts);
+
 	if (!allocates(facts))
 		conclude(finding, SEVERITY_ERROR, "%s", facts->trial_error);
-	else if (guarantee(facts) == PINBUF_PINNED)
-		conclude(finding, SEVERITY_OK,
-			 "pinned (device back end): never swapped, never moved");
-	else if (guarantee(facts) == PINBUF_LOCKED)
-		conclude(finding, SEVERITY_OK,
-			 "locked (fallback back end): never swapped, may move");
 	else
-		conclude(finding, SEVERITY_WARNING,
-			 "pageable (fallback back end): programs need PINBUF_REQUIRE=none");
+		conclude(finding, got == PINBUF_PAGEABLE ? SEVERITY_WARNING : SEVERITY_OK,
+			 "%s (%s back end): %s", pinbuf_guarantee_name(got),
+			 backend_name(facts->shared.region.backend), meanings[got]);
 }
 
 static void check_module(struct finding *finding, const struct facts *facts)
 {
 	if (facts->device_err)
-		diagnose_device(finding, facts->device_err);
+		diagnose_device(finding, facts->device_err, facts->in_container);
 	else
 		conclude(finding, SEVERITY_OK, "loaded, and /dev/pinbuf opens");
+}
+
+static void check_uring(struct finding *finding, const struct facts *facts)
+{
+	if (!facts->device_err || !allocates(facts))
+		return;
+	if (*facts->uring_error)
+		conclude(finding, SEVERITY_WARNING, "%s", facts->uring_error);
+	else
+		conclude(finding, SEVERITY_OK,
+			 "with PINBUF_REQUIRE=pinned, io_uring pins in the module's place");
 }
 
 static void check_cap(struct finding *finding, const struct facts *facts, const char *parameter,
 		      uint64_t used, uint64_t limit)
 {
 	uint64_t room = limit > used ? limit - used : 0;
-	bool tight = room < HUGE_PAGE || room < limit / 16;
+	bool tight = room < TRIAL_SIZE || room < limit / 16;
 	uint64_t more = used + (facts->memory > used ? (facts->memory - used) / 2 : 0);
 
 	conclude(finding, tight ? SEVERITY_WARNING : SEVERITY_OK, "%s of %s in use",
@@ -82,9 +95,24 @@ static void check_total_cap(struct finding *finding, const struct facts *facts)
 
 static void check_user_cap(struct finding *finding, const struct facts *facts)
 {
-	if (!facts->device_err && facts->device.user_limit < facts->device.total_limit)
-		check_cap(finding, facts, "max_user_bytes", facts->device.user_bytes,
-			  facts->device.user_limit);
+	const struct pinbuf_device_info *device = &facts->device;
+	size_t members;
+
+	if (facts->device_err)
+		return;
+	if (device->user_limit < device->total_limit) {
+		check_cap(finding, facts, "max_user_bytes", device->user_bytes, device->user_limit);
+		return;
+	}
+	members = count_device_members();
+	if (members < 2)
+		return;
+	conclude(
+		finding, SEVERITY_WARNING,
+		"none, so any of the %zu members of the device's group can pin all %s; set one, and keep it in /etc/modprobe.d/pinbuf.conf",
+		members, format_size(device->total_limit).text);
+	prescribe(finding, "echo %" PRIu64 " | sudo tee " MODULE_PARAMETERS "max_user_bytes",
+		  device->total_limit / members);
 }
 
 static void check_memlock(struct finding *finding, const struct facts *facts)
@@ -103,6 +131,8 @@ static void check_memlock(struct finding *finding, const struct facts *facts)
 	getrlimit(RLIMIT_MEMLOCK, &limit);
 	if (limit.rlim_max >= facts->memory / 16)
 		prescribe(finding, "ulimit -Sl \"$(ulimit -Hl)\"");
+	else if (facts->in_container)
+		prescribe(finding, "docker run --ulimit memlock=-1 IMAGE");
 	else
 		prescribe(finding, "sudo prlimit --pid $$ --memlock=unlimited");
 }
@@ -111,7 +141,7 @@ static void check_cgroup(struct finding *finding, const struct facts *facts)
 {
 	if (facts->cgroup != PINBUF_UNLIMITED)
 		conclude(finding, SEVERITY_OK,
-			 "memory.max is %s, and pinned memory counts against it",
+			 "the memory limit is %s, and pinned memory counts against it",
 			 format_size(facts->cgroup).text);
 }
 
@@ -120,7 +150,8 @@ static void check_huge_pages(struct finding *finding, const struct facts *facts)
 	if (!allocates(facts))
 		return;
 	if (facts->shared.huge && facts->private.huge) {
-		conclude(finding, SEVERITY_OK, "buffers and malloc blocks get 2 MiB pages");
+		conclude(finding, SEVERITY_OK, "buffers and malloc blocks get %s pages",
+			 format_size(facts->huge_size).text);
 		return;
 	}
 	conclude(finding, SEVERITY_WARNING, "%s get small pages, which are slower",
@@ -142,10 +173,11 @@ static const struct {
 	const char *topic;
 	void (*run)(struct finding *finding, const struct facts *facts);
 } checks[] = {
-	{ "memory", check_memory },	{ "settings", check_settings },
-	{ "module", check_module },	{ "total-cap", check_total_cap },
-	{ "user-cap", check_user_cap }, { "memlock", check_memlock },
-	{ "cgroup", check_cgroup },	{ "huge-pages", check_huge_pages },
+	{ "memory", check_memory },	    { "settings", check_settings },
+	{ "module", check_module },	    { "uring", check_uring },
+	{ "total-cap", check_total_cap },   { "user-cap", check_user_cap },
+	{ "memlock", check_memlock },	    { "cgroup", check_cgroup },
+	{ "huge-pages", check_huge_pages },
 };
 
 static int doctor(int argc, char **argv)

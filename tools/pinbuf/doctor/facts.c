@@ -34,10 +34,10 @@ static uint64_t lockable_bytes(void)
 	return limit.rlim_cur;
 }
 
-/* The lowest memory.max from this process's cgroup up. */
-static uint64_t cgroup_memory_limit(void)
+/* The lowest value of @file from a cgroup up. Its line in /proc/self/cgroup is @line. */
+static uint64_t lowest_limit(const char *mount, char *line, const char *file)
 {
-	char *group = read_line(AT_FDCWD, "/proc/self/cgroup", "0::/");
+	char *group = strchr(line, '/');
 	uint64_t lowest = PINBUF_UNLIMITED;
 
 	for (char *end = group ? strchr(group, '\0') : NULL; end; end = strrchr(group, '/')) {
@@ -45,45 +45,107 @@ static uint64_t cgroup_memory_limit(void)
 		uint64_t limit;
 
 		*end = '\0';
-		snprintf(path, sizeof(path), "/sys/fs/cgroup%s/memory.max", group + strlen("0::"));
-		if (read_number(AT_FDCWD, path, "", &limit) && limit < lowest)
+		snprintf(path, sizeof(path), "%s%s/%s", mount, group, file);
+		/* Version 1 writes a huge number for no limit. */
+		if (read_number(AT_FDCWD, path, "", &limit) && limit < lowest && limit < 1ULL << 62)
 			lowest = limit;
 	}
-	free(group);
 	return lowest;
 }
 
-static bool try_region(struct trial *trial, enum pinbuf_memory memory, size_t size)
+static uint64_t cgroup_memory_limit(void)
+{
+	FILE *groups = open_in(AT_FDCWD, "/proc/self/cgroup");
+	uint64_t limit = PINBUF_UNLIMITED;
+	char line[PATH_MAX];
+
+	if (!groups)
+		return limit;
+	while (limit == PINBUF_UNLIMITED && fgets(line, sizeof(line), groups)) {
+		line[strcspn(line, "\n")] = '\0';
+		if (strstr(line, ":memory:/"))
+			limit = lowest_limit("/sys/fs/cgroup/memory", line,
+					     "memory.limit_in_bytes");
+		else if (!strncmp(line, "0::/", 4))
+			limit = lowest_limit("/sys/fs/cgroup", line, "memory.max");
+	}
+	fclose(groups);
+	return limit;
+}
+
+/* The marks of Docker, Podman, Kubernetes, and of LXC and systemd-nspawn. */
+static bool in_container(void)
+{
+	return !access("/.dockerenv", F_OK) || !access("/run/.containerenv", F_OK) ||
+	       getenv("KUBERNETES_SERVICE_HOST") || getenv("container");
+}
+
+static struct pinbuf *new_region(enum pinbuf_memory memory, size_t size)
 {
 	const struct pinbuf_region_opts opts = { .struct_size = sizeof(opts), .memory = memory };
-	struct pinbuf *buf = pinbuf_new_region(size, &opts);
-	size_t huge_bytes;
+
+	return pinbuf_new_region(size, &opts);
+}
+
+static bool gets_huge_page(enum pinbuf_memory memory, size_t size)
+{
+	struct pinbuf *buf = new_region(memory, size);
+	size_t huge_bytes = 0;
+
+	if (buf)
+		pinbuf_huge_bytes(pinbuf_data(buf), size, &huge_bytes);
+	pinbuf_unref(buf);
+	return huge_bytes == size;
+}
+
+static bool try_memory(struct trial *trial, enum pinbuf_memory memory, size_t huge_size)
+{
+	struct pinbuf *buf = new_region(memory, TRIAL_SIZE);
 
 	if (!buf)
 		return false;
-	memset(pinbuf_data(buf), 1, size);
 	trial->region.struct_size = sizeof(trial->region);
 	trial->worked = !pinbuf_region_of(pinbuf_data(buf), &trial->region);
-	trial->huge = !pinbuf_huge_bytes(pinbuf_data(buf), size, &huge_bytes) && huge_bytes == size;
 	pinbuf_unref(buf);
+	trial->huge = gets_huge_page(memory, huge_size);
 	return trial->worked;
+}
+
+/* It changes the settings, so it is the last trial. */
+static void try_uring(struct facts *facts)
+{
+	struct pinbuf *buf;
+
+	pinbuf_set_backend(PINBUF_BACKEND_URING);
+	pinbuf_set_require(PINBUF_PINNED);
+	buf = new_region(PINBUF_MEMORY_PRIVATE, 1);
+	if (!buf)
+		snprintf(facts->uring_error, sizeof(facts->uring_error), "%s", pinbuf_last_error());
+	pinbuf_unref(buf);
 }
 
 void gather_facts(struct facts *facts)
 {
+	uint64_t page = getpagesize();
+
 	facts->settings.struct_size = sizeof(facts->settings);
 	facts->settings_err = pinbuf_get_settings(&facts->settings);
 	snprintf(facts->settings_error, sizeof(facts->settings_error), "%s", pinbuf_last_error());
 	facts->device.struct_size = sizeof(facts->device);
 	facts->device_err = pinbuf_get_device_info(&facts->device);
+	facts->in_container = in_container();
 	facts->memlock = lockable_bytes();
 	facts->cgroup = cgroup_memory_limit();
-	facts->memory = (uint64_t)sysconf(_SC_PHYS_PAGES) * getpagesize();
+	facts->memory = (uint64_t)sysconf(_SC_PHYS_PAGES) * page;
+	/* What a whole page table of 64-bit entries maps. */
+	facts->huge_size = page / sizeof(uint64_t) * page;
 
 	accept_any_memory();
-	if (!try_region(&facts->shared, PINBUF_MEMORY_SHARED, HUGE_PAGE) ||
-	    !try_region(&facts->private, PINBUF_MEMORY_PRIVATE, HUGE_PAGE))
+	if (!try_memory(&facts->shared, PINBUF_MEMORY_SHARED, facts->huge_size) ||
+	    !try_memory(&facts->private, PINBUF_MEMORY_PRIVATE, facts->huge_size))
 		snprintf(facts->trial_error, sizeof(facts->trial_error), "%s", pinbuf_last_error());
+	else if (facts->device_err)
+		try_uring(facts);
 }
 
 bool allocates(const struct facts *facts)
@@ -100,5 +162,6 @@ enum pinbuf_guarantee guarantee(const struct facts *facts)
 
 bool uses_device(const struct facts *facts)
 {
-	return !facts->device_err && facts->settings.backend != PINBUF_BACKEND_FALLBACK;
+	return !facts->device_err && (facts->settings.backend == PINBUF_BACKEND_AUTO ||
+				      facts->settings.backend == PINBUF_BACKEND_DEVICE);
 }

@@ -5,7 +5,8 @@
 
 #include <pinbuf/pinbuf.h>
 
-#define HUGE_PAGE (2 << 20)
+/* As much as a heap takes at first. */
+#define TRIAL_SIZE (2 << 20)
 
 /* What one trial allocation got. */
 struct trial {
@@ -19,6 +20,9 @@ struct facts {
 	int settings_err, device_err;
 	struct trial shared, private;
 	char settings_error[512], trial_error[512];
+	char uring_error[512]; /* why io_uring would not pin, if the device does not open */
+	bool in_container;
+	uint64_t huge_size;
 	uint64_t memlock, cgroup; /* the limits, or PINBUF_UNLIMITED */
 	uint64_t memory; /* the machine's */
 };

@@ -38,7 +38,7 @@ static void print_limits(struct json *json, const struct facts *facts)
 
 void print_findings_json(const struct facts *facts, const struct finding *findings, size_t count)
 {
-	const char *backend = uses_device(facts) ? "device" : "fallback";
+	const char *backend = backend_name(facts->shared.region.backend);
 	struct json json = { .out = stdout };
 
 	json_begin_object(&json, NULL);

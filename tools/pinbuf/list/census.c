@@ -20,7 +20,8 @@ static int by_identity(const void *left, const void *right)
 {
 	const struct holding *a = left, *b = right;
 
-	return compare(a->backend, b->backend) ?: compare(a->id, b->id);
+	return compare(b->backend == PINBUF_BACKEND_DEVICE, a->backend == PINBUF_BACKEND_DEVICE) ?:
+		       compare(a->id, b->id);
 }
 
 static int by_size(const void *left, const void *right)
@@ -51,6 +52,8 @@ static void merge_repeats(struct holdings *holdings)
 		}
 		if (next->size > kept->size)
 			kept->size = next->size;
+		if (next->backend == PINBUF_BACKEND_URING)
+			kept->backend = next->backend;
 		if (!kept->address)
 			kept->address = next->address;
 	}

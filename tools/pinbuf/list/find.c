@@ -91,7 +91,7 @@ static bool parse_memfd_name(const char *path, struct holding *holding)
 	return name;
 }
 
-/* "/memfd:pinbuf-KIND:ADDRESS+SIZE:NAME" stands for anonymous memory elsewhere. */
+/* "/memfd:pinbuf-KIND:ADDRESS+SIZE:NAME" stands for memory elsewhere. */
 static bool parse_label(const char *path, struct holding *holding)
 {
 	const char *text = after(path, "/memfd:pinbuf-");
@@ -103,6 +103,8 @@ static bool parse_label(const char *path, struct holding *holding)
 	    !name || address + size <= address)
 		return false;
 	start_fallback(holding, HOLDING_PRIVATE, text + name);
+	if (after(text, "uring:"))
+		holding->backend = PINBUF_BACKEND_URING;
 	holding->address = address;
 	holding->size = size;
 	return true;
@@ -130,6 +132,37 @@ static bool parse_mapping(const char *line, struct holding *holding)
 	return true;
 }
 
+static int by_address_with_uring_first(const void *left, const void *right)
+{
+	const struct holding *a = left, *b = right;
+
+	if (a->address != b->address)
+		return a->address < b->address ? -1 : 1;
+	return (int)b->backend - (int)a->backend;
+}
+
+/* A label of the kind "uring" is no holding. It says that io_uring pins the one at its address. */
+static void apply_uring_labels(struct holdings *holdings)
+{
+	struct holding *items = holdings->items;
+	uint64_t pinned_at = UINT64_MAX;
+	size_t kept = 0;
+
+	if (!holdings->count)
+		return;
+	qsort(items, holdings->count, sizeof(*items), by_address_with_uring_first);
+	for (size_t i = 0; i < holdings->count; i++) {
+		if (items[i].backend == PINBUF_BACKEND_URING) {
+			pinned_at = items[i].address;
+			continue;
+		}
+		if (items[i].address == pinned_at)
+			items[i].backend = PINBUF_BACKEND_URING;
+		items[kept++] = items[i];
+	}
+	holdings->count = kept;
+}
+
 void find_mapped(int process, struct holdings *holdings)
 {
 	FILE *maps = open_in(process, "maps");
@@ -146,6 +179,7 @@ void find_mapped(int process, struct holdings *holdings)
 	}
 	free(line);
 	fclose(maps);
+	apply_uring_labels(holdings);
 }
 
 static bool parse_descriptor(int directory, const char *number, struct holding *holding)

@@ -118,7 +118,10 @@ static void measure(struct holding *holding, const struct mappings *all)
 			i == first || holding->node == mapping->node ? mapping->node : NO_NODE;
 		locked += mapping->locked ? overlap : 0;
 	}
-	holding->guarantee = locked == holding->size ? PINBUF_LOCKED : PINBUF_PAGEABLE;
+	if (holding->backend == PINBUF_BACKEND_URING)
+		holding->guarantee = PINBUF_PINNED;
+	else
+		holding->guarantee = locked == holding->size ? PINBUF_LOCKED : PINBUF_PAGEABLE;
 }
 
 void measure_fallback(int process, struct holdings *holdings)

@@ -83,10 +83,8 @@ void print_list(const struct census *census, const struct totals *totals)
 
 static void write_holding(struct json *json, const struct holding *holding)
 {
-	bool device = holding->backend == PINBUF_BACKEND_DEVICE;
-
 	json_begin_object(json, NULL);
-	json_string(json, "backend", device ? "device" : "fallback");
+	json_string(json, "backend", backend_name(holding->backend));
 	json_uint(json, "id", holding->id);
 	json_string(json, "name", holding->name);
 	json_string(json, "memory", memory_name(holding));

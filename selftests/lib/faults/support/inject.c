@@ -94,6 +94,8 @@ static bool syscall_can_fail(long number)
 	case SYS_io_getevents:
 	case SYS_io_setup:
 	case SYS_io_submit:
+	case SYS_io_uring_register:
+	case SYS_io_uring_setup:
 	case SYS_mbind:
 	case SYS_membarrier:
 	case SYS_mlock:

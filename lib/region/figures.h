@@ -1,0 +1,16 @@
+/* SPDX-License-Identifier: MIT */
+/* The kernel's figures in /proc and /sys. These calls may run inside malloc(), and use no stream. */
+#ifndef PB_REGION_FIGURES_H
+#define PB_REGION_FIGURES_H
+
+#include "base/util.h"
+
+#define PB_FIGURES_SIZE 2048
+
+/* Reads the start of the file whose path @format gives. @text is empty if it cannot be read. */
+pb_printf(2, 3) char *pb_read_figures(char text[PB_FIGURES_SIZE], const char *format, ...);
+
+/* The number after the first @key in @text; @otherwise if there is none, as with "max". */
+uint64_t pb_figure(const char *text, const char *key, uint64_t otherwise);
+
+#endif
