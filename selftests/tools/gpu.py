@@ -2,8 +2,10 @@
 # SPDX-License-Identifier: GPL-2.0
 # selftest: where=host
 """Whole programs on the stand-in for the GPU drivers."""
+import json
+
 import tap
-from tap import BUILD, run
+from tap import BUILD, PINBUF, run
 
 STANDIN = {"LD_LIBRARY_PATH": str(BUILD / "selftests/standin"),
            "CUDA_VISIBLE_DEVICES": "0", "HIP_VISIBLE_DEVICES": "0"}
@@ -17,6 +19,13 @@ class Programs(tap.TestCase):
         self.assertIn("are registered, and pinned", run(example, env=STANDIN).stdout)
         self.assertIn(f"are registered, and {tap.GUARANTEE}", run(example, env=ONLY_HIP).stdout)
         self.assertIn("skipped: CUDA has no GPU", run(example, env=NO_GPU).stdout)
+
+    def test_doctor_tells_what_it_found(self):
+        for variables, detail in ((STANDIN, "CUDA registers memory, which is then pinned"),
+                                  (ONLY_HIP, f"HIP registers .* then {tap.GUARANTEE}"),
+                                  (NO_GPU, "none: CUDA has no GPU .*error 100.*; HIP has no GPU")):
+            findings = json.loads(run(PINBUF, "doctor", "--json", env=variables).stdout)["findings"]
+            self.assertRegex({each["topic"]: each["detail"] for each in findings}["gpu"], detail)
 
     def test_check_for_real_gpus_passes_and_needs_one(self):
         check = BUILD / "selftests/gpu/check"

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/error.h"
+#include "base/loaded.h"
 #include "region/gpu/driver.h"
 #include "region/gpu/gpu.h"
 
@@ -20,7 +21,7 @@ static void *open_first(const char *const *names, int flags)
 	void *library = NULL;
 
 	while (*names && !library)
-		library = dlopen(*names++, RTLD_LAZY | flags);
+		library = pb_dlopen(*names++, RTLD_LAZY | flags);
 	return library;
 }
 
@@ -34,7 +35,7 @@ static int load(struct pb_gpu *gpu)
 
 	if (!library)
 		return pb_fail(ENODEV, "cannot load %s (%s); install it, or set LD_LIBRARY_PATH",
-			       driver->name, dlerror());
+			       driver->name, dlerror() ?: "the program is static");
 	for (size_t i = 0; i < driver->symbol_count; i++) {
 		gpu->calls[i] = dlsym(library, driver->symbols[i]);
 		if (!gpu->calls[i])

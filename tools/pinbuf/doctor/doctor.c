@@ -7,6 +7,7 @@
 #include "../array.h"
 #include "../commands.h"
 #include "device.h"
+#include "gpu.h"
 #include "report.h"
 #include "../procfs.h"
 #include "../text.h"
@@ -177,7 +178,7 @@ static const struct {
 	{ "module", check_module },	    { "uring", check_uring },
 	{ "total-cap", check_total_cap },   { "user-cap", check_user_cap },
 	{ "memlock", check_memlock },	    { "cgroup", check_cgroup },
-	{ "huge-pages", check_huge_pages },
+	{ "huge-pages", check_huge_pages }, { "gpu", check_gpu },
 };
 
 static int doctor(int argc, char **argv)
