@@ -4,14 +4,19 @@
 #define PINBUF_FILE_H
 
 #include <pinbuf/buffer.h>
+#include <pinbuf/fence.h>
 
 PINBUF_BEGIN_DECLS
 
 /* As a size: from the offset to the end of the file. */
 #define PINBUF_TO_END SIZE_MAX
 
-/* The most ranges that one call takes. */
+/* The most ranges or pieces that one call takes. */
 #define PINBUF_MAX_FILE_RANGES 16777216
+
+/* The most direct reads that a thread can keep in flight, and the largest size of one: 64 MiB. */
+#define PINBUF_MAX_READ_DEPTH 64
+#define PINBUF_MAX_READ_SIZE 67108864
 
 /* How far a pipe, or any other file of unknown size, is read by default: 1 GiB. */
 #define PINBUF_UNSIZED_LIMIT 1073741824
@@ -22,6 +27,7 @@ PINBUF_BEGIN_DECLS
  * @PINBUF_FILE_DIRECT: past the page cache with O_DIRECT, several reads in flight
  * @PINBUF_FILE_MAP: a mapping of the file, with no copy; pageable until it is locked
  * @PINBUF_FILE_LAZY: not at all until the first use
+ * @PINBUF_FILE_AUTO: what is in the page cache comes from there, and the rest directly
  * @PINBUF_FILE_BUFFERED: PINBUF_FILE_READ, by a name that suits saving
  */
 enum pinbuf_file_mode {
@@ -29,6 +35,7 @@ enum pinbuf_file_mode {
 	PINBUF_FILE_DIRECT,
 	PINBUF_FILE_MAP,
 	PINBUF_FILE_LAZY,
+	PINBUF_FILE_AUTO,
 	PINBUF_FILE_BUFFERED = PINBUF_FILE_READ,
 };
 
@@ -82,7 +89,8 @@ struct pinbuf_file_report {
  * @total: bytes in all; PINBUF_UNLIMITED until a file of unknown size has ended
  * @context: the caller's
  *
- * It runs on the thread that made the call: at the start, every few MiB, and at the end.
+ * It runs at the start, every few MiB, and at the end, on the thread that made the call. For work
+ * in the background it may run on any worker thread, but never on two at once.
  *
  * Return: 0 to go on; anything else fails the call with ECANCELED.
  */
@@ -101,6 +109,9 @@ typedef int (*pinbuf_progress_fn)(uint64_t done, uint64_t total, void *context);
  * @progress: may be NULL; maps and lazy buffers move no bytes here, and do not call it
  * @context: for @progress
  * @report: filled in on success; may be NULL
+ * @depth: the direct reads that each thread keeps in flight; the default is 8
+ * @read_size: the bytes of a direct read, rounded up to whole pages; the default is 1 MiB
+ * @cancel: a fence whose signal, with any status, ends the load with ECANCELED; may be NULL
  */
 struct pinbuf_load_opts {
 	size_t struct_size;
@@ -114,6 +125,9 @@ struct pinbuf_load_opts {
 	pinbuf_progress_fn progress;
 	void *context;
 	struct pinbuf_file_report *report;
+	size_t depth;
+	size_t read_size;
+	struct pinbuf_fence *cancel;
 };
 
 /**
@@ -200,7 +214,7 @@ struct pinbuf_file_read {
  * @path: as for pinbuf_load()
  * @reads: in any order; they may overlap in the file, but not in memory
  * @count: how many, up to PINBUF_MAX_FILE_RANGES
- * @opts: may be NULL; the mode is read or direct, and what concerns new memory is ignored
+ * @opts: may be NULL; the mode is read, direct or auto; what concerns new memory is ignored
  *
  * No byte outside the ranges is written. A direct read needs no copy where the memory starts at
  * the same place in a page as the range does in the file. All ranges are checked before the first
@@ -222,6 +236,66 @@ int pinbuf_read_into(const char *path, const struct pinbuf_file_read *reads, siz
  */
 int pinbuf_read_into_fd(int fd, const struct pinbuf_file_read *reads, size_t count,
 			const struct pinbuf_load_opts *opts);
+
+/**
+ * struct pinbuf_piece - bytes of some file, and where they go
+ * @path: the file, or NULL to read @fd. Pieces with equal paths share one opening of it.
+ * @fd: as for pinbuf_load_fd(); used only if @path is NULL
+ * @offset: where the first row starts
+ * @size: the bytes of each row; PINBUF_TO_END for a single row that gets a new buffer
+ * @rows: how many rows; 0 is taken as 1. They arrive packed, with no gap between them.
+ * @pitch: from the start of one row to that of the next, in the file; at least @size
+ * @alignment: of its new buffer, a power of two; the default is that of the options
+ * @data: the caller's room for all its rows, or NULL for a new buffer
+ */
+struct pinbuf_piece {
+	const char *path;
+	int fd;
+	uint64_t offset;
+	size_t size;
+	size_t rows;
+	uint64_t pitch;
+	size_t alignment;
+	void *data;
+};
+
+/**
+ * pinbuf_load_pieces() - load pieces of any number of files, such as the tensors of a model
+ * @pieces: in any order; they may overlap in a file, but not in memory
+ * @count: how many, up to PINBUF_MAX_FILE_RANGES
+ * @bufs: receives a buffer for each piece, or NULL for one with memory of the caller's; all NULL
+ *        on failure. It may be NULL itself if every piece has such memory.
+ * @opts: may be NULL; the mode is read, direct or auto
+ *
+ * Every file and piece is checked before any buffer is made. Then the worker threads make the
+ * memory and read into it, with at most 64 descriptors open. Each buffer is a block of its own, so
+ * keeping one does not keep the others.
+ *
+ * Return: 0; -EIO if a file changes meanwhile; or an error as from pinbuf_load_ranges().
+ */
+int pinbuf_load_pieces(const struct pinbuf_piece *pieces, size_t count, struct pinbuf **bufs,
+		       const struct pinbuf_load_opts *opts);
+
+/**
+ * pinbuf_load_pieces_async() - pinbuf_load_pieces() in the background, in the order of the list
+ * @pieces: copied, with their paths; a descriptor may be closed once the call has returned
+ * @count: how many
+ * @bufs: as for pinbuf_load_pieces(). Each is set just before its fence succeeds.
+ * @fences: receives a fence for each piece, with a reference for the caller; all NULL on failure
+ * @opts: may be NULL
+ *
+ * The files and pieces are checked before it returns. The fences are signalled in order, so the
+ * last one stands for the whole load. Until then, keep @bufs, the memory of the pieces, and the
+ * heap, context and report of @opts. To end the load early, signal the cancel fence of @opts.
+ *
+ * After an error, the fences that are still pending fail with it, once nothing is being read any
+ * more. Their buffers stay NULL; those that arrived before remain the caller's.
+ *
+ * Return: 0 if the load has started; -ESPIPE for a file of unknown size; or an error as from
+ * pinbuf_load_pieces().
+ */
+int pinbuf_load_pieces_async(const struct pinbuf_piece *pieces, size_t count, struct pinbuf **bufs,
+			     struct pinbuf_fence **fences, const struct pinbuf_load_opts *opts);
 
 /**
  * pinbuf_fetch() - load a lazy buffer now, as pinbuf_data() would

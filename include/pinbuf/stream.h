@@ -16,13 +16,15 @@ struct pinbuf_stream;
 /**
  * struct pinbuf_stream_opts - how to stream
  * @struct_size: sizeof(struct pinbuf_stream_opts)
- * @mode: PINBUF_FILE_READ, the default, or PINBUF_FILE_DIRECT
+ * @mode: PINBUF_FILE_READ, the default, PINBUF_FILE_DIRECT or PINBUF_FILE_AUTO
  * @buffers: how many; the default is 4
  * @flags: PINBUF_FILE_PAGEABLE, PINBUF_FILE_MUST_BE_DIRECT
  * @buffer_size: the bytes of each, rounded up to whole pages. The default is 8 MiB, or less if the
  *               ranges are smaller or a limit on pinned memory refuses that much.
  * @alignment: of each chunk; the default is 64, or in direct mode as for pinbuf_load_ranges()
  * @heap: where the buffers come from; the default is that of pinbuf_new()
+ * @depth: as in struct pinbuf_load_opts
+ * @read_size: as in struct pinbuf_load_opts
  */
 struct pinbuf_stream_opts {
 	size_t struct_size;
@@ -32,13 +34,15 @@ struct pinbuf_stream_opts {
 	size_t buffer_size;
 	size_t alignment;
 	struct pinbuf_heap *heap;
+	size_t depth;
+	size_t read_size;
 };
 
 /**
  * struct pinbuf_chunk - a range of a stream, or a part of one that is larger than a buffer
  * @struct_size: sizeof(struct pinbuf_chunk)
  * @buf: the bytes, with a reference for the caller; NULL at the end of the stream
- * @range: the index of the range
+ * @range: the index of the range or piece
  * @range_offset: where the chunk starts in the range
  * @range_size: the bytes of the whole range
  * @file_offset: where the chunk starts in the file
@@ -77,6 +81,19 @@ struct pinbuf_stream *pinbuf_stream_open(const char *path, const struct pinbuf_f
  */
 struct pinbuf_stream *pinbuf_stream_open_fd(int fd, const struct pinbuf_file_range *ranges,
 					    size_t count, const struct pinbuf_stream_opts *opts);
+
+/**
+ * pinbuf_stream_open_pieces() - pinbuf_stream_open() over pieces of any number of files
+ * @pieces: copied; they arrive in this order, and none has memory of the caller's
+ * @count: how many, up to PINBUF_MAX_FILE_RANGES
+ * @opts: may be NULL
+ *
+ * The rows of a piece arrive packed, as one range, and a chunk may end in the middle of a row.
+ *
+ * Return: the stream, or NULL as pinbuf_load_pieces_async().
+ */
+struct pinbuf_stream *pinbuf_stream_open_pieces(const struct pinbuf_piece *pieces, size_t count,
+						const struct pinbuf_stream_opts *opts);
 
 /**
  * pinbuf_stream_next() - take the next chunk

@@ -37,7 +37,7 @@ struct pb_descriptor *pb_descriptor_new(int fd, enum pb_descriptor_tenure tenure
 	if (!descriptor) {
 		if (tenure != PB_DESCRIPTOR_BORROWED)
 			pb_close(fd);
-		(void)pb_fail_books();
+		(void)pb_fail_metadata();
 		return NULL;
 	}
 	descriptor->fd = fd;
@@ -86,11 +86,10 @@ bool pb_descriptor_set_direct(struct pb_descriptor *descriptor, bool direct)
 	return true;
 }
 
-bool pb_descriptor_is_still_direct(struct pb_descriptor *descriptor)
+void pb_descriptor_refresh(struct pb_descriptor *descriptor)
 {
 	if (atomic_load(&descriptor->direct) && !(fcntl(descriptor->fd, F_GETFL) & O_DIRECT))
 		atomic_store(&descriptor->direct, false);
-	return atomic_load(&descriptor->direct);
 }
 
 bool pb_direct_was_refused(const struct pb_descriptor *descriptor, bool must_be_direct)

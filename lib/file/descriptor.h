@@ -43,8 +43,8 @@ struct pb_descriptor *pb_descriptor_reopen(int fd, int flags);
 /* False if the filesystem refuses, or the flags are not ours to change. */
 bool pb_descriptor_set_direct(struct pb_descriptor *descriptor, bool direct);
 
-/* Asks the kernel, since a forked process shares the flag, and may have cleared it. */
-bool pb_descriptor_is_still_direct(struct pb_descriptor *descriptor);
+/* Asks the kernel about O_DIRECT, since a forked process shares the flag and may clear it. */
+void pb_descriptor_refresh(struct pb_descriptor *descriptor);
 
 /* After a direct transfer failed with errno: true if the cause may be O_DIRECT itself. */
 bool pb_direct_was_refused(const struct pb_descriptor *descriptor, bool must_be_direct);

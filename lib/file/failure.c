@@ -16,7 +16,7 @@ char *pb_origin_name(struct pb_origin origin)
 	else
 		return pb_fail_null(EINVAL, "the path is NULL; pass the name of a file");
 	if (length < 0) {
-		(void)pb_fail_books();
+		(void)pb_fail_metadata();
 		return NULL;
 	}
 	return name;

@@ -24,7 +24,7 @@ int pb_check_range_list(const void *list, size_t count)
 	return 0;
 }
 
-static int check_flags(enum pinbuf_file_mode mode, uint64_t flags, uint64_t known)
+int pb_check_flags(enum pinbuf_file_mode mode, uint64_t flags, uint64_t known)
 {
 	if (flags & ~known)
 		return pb_fail(EINVAL,
@@ -37,19 +37,30 @@ static int check_flags(enum pinbuf_file_mode mode, uint64_t flags, uint64_t know
 	return 0;
 }
 
-int pb_check_transfer(enum pinbuf_file_mode mode, uint64_t flags, uint64_t known)
+int pb_check_reading(enum pinbuf_file_mode mode, uint64_t flags)
 {
-	if (mode != PINBUF_FILE_BUFFERED && mode != PINBUF_FILE_DIRECT)
+	if (mode != PINBUF_FILE_READ && mode != PINBUF_FILE_DIRECT && mode != PINBUF_FILE_AUTO)
 		return pb_fail(
 			EINVAL,
-			"mode %d does not suit this call; use PINBUF_FILE_BUFFERED or PINBUF_FILE_DIRECT",
+			"mode %d does not suit this call; use PINBUF_FILE_READ, PINBUF_FILE_DIRECT or PINBUF_FILE_AUTO",
 			(int)mode);
-	return check_flags(mode, flags, known);
+	return pb_check_flags(mode, flags, PB_READ_FLAGS);
+}
+
+int pb_check_direct_reads(size_t depth, size_t read_size)
+{
+	if (depth > PINBUF_MAX_READ_DEPTH)
+		return pb_fail(EINVAL, "the depth is %zu; pass at most PINBUF_MAX_READ_DEPTH (%d)",
+			       depth, PINBUF_MAX_READ_DEPTH);
+	if (read_size > PINBUF_MAX_READ_SIZE)
+		return pb_fail(EINVAL, "read_size is %zu; pass at most PINBUF_MAX_READ_SIZE (%d)",
+			       read_size, PINBUF_MAX_READ_SIZE);
+	return 0;
 }
 
 static int check_modes(const struct pinbuf_load_opts *opts)
 {
-	if ((unsigned int)opts->mode > PINBUF_FILE_LAZY)
+	if ((unsigned int)opts->mode > PINBUF_FILE_AUTO)
 		return pb_fail(EINVAL, "the mode is %d; pass one of enum pinbuf_file_mode",
 			       (int)opts->mode);
 	if ((unsigned int)opts->lazy_mode > PINBUF_FILE_MAP)
@@ -75,11 +86,13 @@ int pb_load_opts(struct pinbuf_load_opts *ours, const struct pinbuf_load_opts *t
 		err = check_modes(ours);
 	if (!err)
 		err = pb_check_alignment(ours->alignment);
+	if (!err)
+		err = pb_check_direct_reads(ours->depth, ours->read_size);
 	if (err)
 		return err;
 	if (!ours->unsized_limit)
 		ours->unsized_limit = PINBUF_UNSIZED_LIMIT;
 	mode = pb_final_mode(ours);
-	return check_flags(mode, ours->flags,
-			   PB_READ_FLAGS | (mode == PINBUF_FILE_MAP ? PB_MAP_FLAGS : 0));
+	return pb_check_flags(mode, ours->flags,
+			      PB_READ_FLAGS | (mode == PINBUF_FILE_MAP ? PB_MAP_FLAGS : 0));
 }

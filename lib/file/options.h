@@ -8,13 +8,17 @@
 /* Copies @theirs, which may be NULL, to @ours, and checks it. */
 int pb_load_opts(struct pinbuf_load_opts *ours, const struct pinbuf_load_opts *theirs);
 
-/* For calls that only move bytes: the mode is read or direct, and the flags are among @known. */
-int pb_check_transfer(enum pinbuf_file_mode mode, uint64_t flags, uint64_t known);
+/* The flags are among @known, and suit the mode. */
+int pb_check_flags(enum pinbuf_file_mode mode, uint64_t flags, uint64_t known);
 
+/* For calls that only read bytes: the mode is read, direct or auto, and the flags suit it. */
+int pb_check_reading(enum pinbuf_file_mode mode, uint64_t flags);
+
+int pb_check_direct_reads(size_t depth, size_t read_size);
 int pb_check_alignment(size_t alignment);
 int pb_check_range_list(const void *list, size_t count);
 
-/* How the bytes will arrive, now or at the first use: read, direct or map. */
+/* How the bytes will arrive, now or at the first use: any mode but lazy. */
 static inline enum pinbuf_file_mode pb_final_mode(const struct pinbuf_load_opts *opts)
 {
 	return opts->mode == PINBUF_FILE_LAZY ? opts->lazy_mode : opts->mode;

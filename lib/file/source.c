@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <linux/magic.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <sys/vfs.h>
 
 #include "file/source.h"
@@ -165,6 +166,7 @@ static int examine(struct pb_file *source, int purpose, bool lasting)
 		return pb_fail_file(errno, "examine", source->name);
 	if (S_ISDIR(stat.st_mode))
 		return pb_fail_file(EISDIR, "load", source->name);
+	source->modified = stat.st_mtim;
 	source->sized = has_size(source->descriptor->fd, &stat);
 	if (!source->sized && lasting)
 		return pb_fail(ESPIPE,
@@ -180,11 +182,61 @@ static int examine(struct pb_file *source, int purpose, bool lasting)
 	return measure(source, &stat, &source->size);
 }
 
+/* Where anything is refused, the whole file goes through the page cache. */
+static void open_bypass(struct pb_file *source)
+{
+	int fd = source->descriptor->fd;
+	struct pb_descriptor *bypass;
+	void *view = MAP_FAILED;
+
+	if (!source->sized || !source->size || atomic_load(&source->descriptor->direct))
+		return;
+	bypass = pb_descriptor_reopen(fd, O_RDONLY);
+	if (bypass && pb_descriptor_set_direct(bypass, true))
+		view = mmap(NULL, source->size, PROT_NONE, MAP_PRIVATE, fd, 0);
+	if (view == MAP_FAILED) {
+		pb_descriptor_put(bypass);
+		return;
+	}
+	source->bypass = bypass;
+	source->view = view;
+}
+
+bool pb_file_reads_directly(const struct pb_file *source, uint64_t offset)
+{
+	unsigned char cached;
+
+	if (!source->bypass)
+		return atomic_load(&source->descriptor->direct);
+	offset = pb_align_down(pb_min(offset, source->size - 1), pb_page_size());
+	return atomic_load(&source->bypass->direct) &&
+	       !mincore(source->view + offset, 1, &cached) && !(cached & 1);
+}
+
+bool pb_file_is_same(const struct pb_file *a, const struct pb_file *b)
+{
+	/* Not by inode: on some network filesystems its number changes while no one has it open. */
+	return a->sized == b->sized && a->size == b->size &&
+	       a->modified.tv_sec == b->modified.tv_sec &&
+	       a->modified.tv_nsec == b->modified.tv_nsec;
+}
+
+void pb_file_close(struct pb_file *source)
+{
+	if (source->bypass)
+		munmap(source->view, source->size);
+	pb_descriptor_put(source->bypass);
+	pb_descriptor_put(source->descriptor);
+	source->bypass = NULL;
+	source->descriptor = NULL;
+}
+
 static void release(struct pb_ref *ref)
 {
 	struct pb_file *source = container_of(ref, struct pb_file, ref);
 
-	pb_descriptor_put(source->descriptor);
+	pb_file_close(source);
+	free(source->spool);
 	free(source->name);
 	free(source);
 }
@@ -207,6 +259,8 @@ struct pb_file *pb_file_open(struct pb_origin origin, enum pinbuf_file_mode mode
 		goto put;
 	if (examine(source, access | (mode == PINBUF_FILE_DIRECT ? O_DIRECT : 0), lasting))
 		goto put;
+	if (mode == PINBUF_FILE_AUTO)
+		open_bypass(source);
 	return source;
 
 put:

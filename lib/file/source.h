@@ -11,11 +11,18 @@
 
 struct pb_file {
 	struct pb_ref ref;
-	struct pb_descriptor *descriptor;
+	struct pb_descriptor *descriptor; /* NULL after pb_file_close() */
 	char *name;
 	bool sized;
 	bool must_be_direct;
-	uint64_t size; /* when it was opened */
+	uint64_t size; /* when it was opened; or else how far it has been spooled */
+	struct timespec modified;
+	/* In auto mode, unless all goes through @descriptor: */
+	struct pb_descriptor *bypass; /* with O_DIRECT, for what is not cached */
+	char *view; /* a mapping without access, for mincore() */
+	/* For a file of unknown size: its bytes from @spool_start on. */
+	char *spool;
+	uint64_t spool_start;
 };
 
 /*
@@ -36,6 +43,15 @@ static inline void pb_file_put(struct pb_file *source)
 {
 	pb_ref_put(&source->ref);
 }
+
+/* Gives up the descriptors, and keeps what is known about the file. Keeps errno. */
+void pb_file_close(struct pb_file *source);
+
+/* Whether two openings of a path have found the same contents, as far as a look can tell. */
+bool pb_file_is_same(const struct pb_file *a, const struct pb_file *b);
+
+/* Whether the byte at @offset is to be read with O_DIRECT. */
+bool pb_file_reads_directly(const struct pb_file *source, uint64_t offset);
 
 int pb_file_size_now(const struct pb_file *source, uint64_t *size);
 

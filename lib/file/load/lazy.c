@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "buffer/buffer.h"
-#include "file/claim.h"
+#include "base/lock.h"
 #include "file/read/landing.h"
 #include "file/load/lazy.h"
 #include "file/map/map.h"
@@ -18,7 +18,7 @@ struct family {
 	bool is_list;
 	/* One map serves them all: it reads only what is touched, and maps are limited in number. */
 	struct pinbuf_file_range span;
-	struct pb_claim claim; /* guards @map */
+	struct pb_lock lock; /* guards @map */
 	struct pinbuf *map;
 };
 
@@ -26,7 +26,7 @@ struct lazy {
 	struct pinbuf buf;
 	struct family *family;
 	uint64_t offset;
-	struct pb_claim claim; /* held while loading */
+	struct pb_lock lock; /* held while loading */
 	struct pinbuf *contents; /* published by buf.data */
 };
 
@@ -48,20 +48,22 @@ static const struct lazy *loaded_kin(const struct lazy *lazy)
 static struct pinbuf *read_contents(const struct lazy *lazy)
 {
 	const struct family *family = lazy->family;
-	struct pb_landing landing = { family->source, &family->opts, NULL, family->is_list };
-	struct pinbuf_file_read read = { lazy->offset, pinbuf_size(&lazy->buf), NULL };
-	struct pinbuf *contents = pb_landing_new(&landing, &read);
+	struct pb_read read = { .offset = lazy->offset, .size = pinbuf_size(&lazy->buf) };
+	struct pb_schedule schedule;
+	struct pb_reader reader;
+	struct pb_landing landing = { &reader, &schedule, &family->opts, family->is_list };
+	struct pinbuf *contents;
 	int err;
 
-	if (!contents)
-		return NULL;
-	err = pb_read_ranges(family->source, &read, 1, NULL);
-	if (err) {
+	pb_reader_init(&reader, family->opts.depth, family->opts.read_size);
+	pb_schedule_init(&schedule, family->source, reader.read_size);
+	contents = pb_landing_new(&landing, read, family->opts.alignment);
+	pb_reader_run(&reader, &schedule);
+	if (pb_load(&reader.failed))
 		pinbuf_unref(contents);
-		errno = -err;
-		return NULL;
-	}
-	return contents;
+	err = pb_reader_result(&reader);
+	pb_reader_destroy(&reader);
+	return err ? NULL : contents;
 }
 
 static struct pinbuf *map_contents(const struct lazy *lazy)
@@ -73,11 +75,11 @@ static struct pinbuf *map_contents(const struct lazy *lazy)
 	/* Mapping would succeed, and the first touch would raise SIGBUS. */
 	if (pb_file_check_shrinkage(family->source, range.offset + range.size))
 		return NULL;
-	pb_claim(&family->claim);
+	pb_lock(&family->lock);
 	if (!family->map)
 		family->map = pb_map_new(family->source, family->span, &family->opts);
 	map = family->map;
-	pb_unclaim(&family->claim);
+	pb_unlock(&family->lock);
 	return map ? pinbuf_slice(map, range.offset - family->span.offset, range.size) : NULL;
 }
 
@@ -101,11 +103,11 @@ static void *load(struct pinbuf *buf)
 	struct lazy *lazy = container_of(buf, struct lazy, buf);
 	void *data;
 
-	pb_claim(&lazy->claim);
+	pb_lock(&lazy->lock);
 	if (!pb_load(&buf->data))
 		publish(lazy, make_contents(lazy, loaded_kin(lazy)));
 	data = pb_load(&buf->data);
-	pb_unclaim(&lazy->claim);
+	pb_unlock(&lazy->lock);
 	return data;
 }
 
@@ -166,8 +168,8 @@ static void release_family(struct pb_ref *ref)
 	free(family);
 }
 
-int pb_lazy_ranges(struct pb_file *source, const struct pinbuf_file_read *reads, size_t count,
-		   const struct pinbuf_load_opts *opts, struct pinbuf **bufs)
+int pb_lazy_ranges(const struct pb_manifest *manifest, const struct pinbuf_load_opts *opts,
+		   struct pinbuf **bufs)
 {
 	struct family *family = pb_zalloc(sizeof(*family));
 	int err = 0;
@@ -175,13 +177,15 @@ int pb_lazy_ranges(struct pb_file *source, const struct pinbuf_file_read *reads,
 	if (!family)
 		return -ENOMEM;
 	pb_ref_init(&family->ref, release_family);
-	family->source = pb_file_get(source);
+	family->source = pb_file_get(manifest->inputs->file);
 	family->opts = *opts;
-	family->is_list = count > 1;
+	family->is_list = manifest->count > 1;
 	if (opts->lazy_mode == PINBUF_FILE_MAP)
-		err = pb_map_span(source, reads, count, opts->alignment, &family->span);
-	for (size_t i = 0; !err && i < count; i++) {
-		bufs[i] = new_lazy(family, reads[i].offset, reads[i].size);
+		err = pb_map_span(manifest, opts->alignment, &family->span);
+	for (size_t i = 0; !err && i < manifest->count; i++) {
+		const struct pb_read *read = &manifest->pieces[i].read;
+
+		bufs[i] = new_lazy(family, read->offset, read->size);
 		if (!bufs[i])
 			err = -ENOMEM;
 	}

@@ -3,11 +3,11 @@
 #ifndef PB_FILE_LAZY_H
 #define PB_FILE_LAZY_H
 
-#include "file/source.h"
+#include "file/read/manifest.h"
 
 /* @reads have been checked, and are at least one. On failure, the caller drops those made. */
-int pb_lazy_ranges(struct pb_file *source, const struct pinbuf_file_read *reads, size_t count,
-		   const struct pinbuf_load_opts *opts, struct pinbuf **bufs);
+int pb_lazy_ranges(const struct pb_manifest *manifest, const struct pinbuf_load_opts *opts,
+		   struct pinbuf **bufs);
 
 /* The file of a lazy buffer, and where it starts in it; NULL for any other buffer. */
 struct pb_file *pb_lazy_source(const struct pinbuf *buf, uint64_t *offset);

@@ -89,17 +89,15 @@ static int map_over(struct pb_file *source, uint64_t offset, char *to, size_t si
 {
 	struct pb_split whole = pb_split(offset, size, pb_page_size());
 	size_t middle = whole.end - whole.start;
-	struct pinbuf_file_read ends[] = {
-		{ offset, whole.start, to },
-		{ offset + whole.end, size - whole.end, to + whole.end },
-	};
 	int err = middle ? check_replaceable(to + whole.start, middle) : 0;
 
 	/* Mapping would succeed, and the first touch would raise SIGBUS. */
 	if (!err)
 		err = pb_file_check_shrinkage(source, offset + size);
 	if (!err)
-		err = pb_read_ranges(source, ends, ARRAY_SIZE(ends), NULL);
+		err = pb_read_range(source, offset, whole.start, to);
+	if (!err)
+		err = pb_read_range(source, offset + whole.end, size - whole.end, to + whole.end);
 	if (!err && middle &&
 	    !pb_map_pages(source, to + whole.start, offset + whole.start, middle,
 			  PINBUF_FILE_MAP_PRIVATE))

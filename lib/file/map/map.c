@@ -6,7 +6,7 @@
 #include <pinbuf/map.h>
 
 #include "buffer/buffer.h"
-#include "file/claim.h"
+#include "base/lock.h"
 #include "file/map/map.h"
 #include "file/options.h"
 #include "region/pin.h"
@@ -15,7 +15,7 @@
 struct view {
 	struct pinbuf buf;
 	struct pb_mapping *mapping;
-	struct pb_claim claim; /* guards @locker, and a map's size and mapping */
+	struct pb_lock lock; /* guards @locker, and a map's size and mapping */
 	pid_t locker; /* the process in which it is locked, as a child inherits no lock; or 0 */
 };
 
@@ -50,14 +50,14 @@ int pb_map_set_locked(struct pinbuf *buf, bool locked)
 	struct view *view = view_of(buf);
 	int err = 0;
 
-	pb_claim(&view->claim);
+	pb_lock(&view->lock);
 	if (locked && !is_locked(view))
 		err = lock_bytes(view, pinbuf_size(buf));
 	else if (!locked && is_locked(view))
 		unlock_bytes(view, pinbuf_size(buf));
 	if (!err)
 		view->locker = locked ? getpid() : 0;
-	pb_unclaim(&view->claim);
+	pb_unlock(&view->lock);
 	return err;
 }
 
@@ -157,46 +157,49 @@ free_map:
 	return NULL;
 }
 
-int pb_map_span(const struct pb_file *source, const struct pinbuf_file_read *reads, size_t count,
-		size_t alignment, struct pinbuf_file_range *span)
+int pb_map_span(const struct pb_manifest *manifest, size_t alignment,
+		struct pinbuf_file_range *span)
 {
+	const struct pb_piece *pieces = manifest->pieces;
 	uint64_t start = UINT64_MAX, end = 0;
 
-	for (size_t i = 0; i < count; i++) {
-		start = pb_min(start, reads[i].offset);
-		end = pb_max(end, reads[i].offset + reads[i].size);
+	for (size_t i = 0; i < manifest->count; i++) {
+		start = pb_min(start, pieces[i].read.offset);
+		end = pb_max(end, pieces[i].read.offset + pieces[i].read.size);
 	}
-	for (size_t i = 0; alignment && i < count; i++) {
+	for (size_t i = 0; alignment && i < manifest->count; i++) {
 		/* The first page can go to any aligned address, and the rest follow it. */
-		if ((reads[i].offset - pb_align_down(start, pb_page_size())) % alignment)
+		if ((pieces[i].read.offset - pb_align_down(start, pb_page_size())) % alignment)
 			return pb_fail(
 				EINVAL,
 				"offset %" PRIu64
 				" of %s cannot be mapped with alignment %zu; load it in read mode",
-				reads[i].offset, source->name, alignment);
+				pieces[i].read.offset, pb_manifest_name(manifest), alignment);
 	}
 	*span = (struct pinbuf_file_range){ start, end - start };
 	return 0;
 }
 
-int pb_map_ranges(struct pb_file *source, const struct pinbuf_file_read *reads, size_t count,
-		  const struct pinbuf_load_opts *opts, struct pinbuf **bufs)
+int pb_map_ranges(const struct pb_manifest *manifest, const struct pinbuf_load_opts *opts,
+		  struct pinbuf **bufs)
 {
+	const struct pb_piece *pieces = manifest->pieces;
 	struct pinbuf_file_range span = { 0 };
 	struct pinbuf *map;
-	int err = pb_map_span(source, reads, count, opts->alignment, &span);
+	int err = pb_map_span(manifest, opts->alignment, &span);
 
 	if (err)
 		return err;
-	map = pb_map_new(source, span, opts);
+	map = pb_map_new(manifest->inputs->file, span, opts);
 	if (!map)
 		return pb_errno();
-	if (count == 1) {
+	if (manifest->count == 1) {
 		bufs[0] = map;
 		return 0;
 	}
-	for (size_t i = 0; !err && i < count; i++) {
-		bufs[i] = pinbuf_slice(map, reads[i].offset - span.offset, reads[i].size);
+	for (size_t i = 0; !err && i < manifest->count; i++) {
+		bufs[i] =
+			pinbuf_slice(map, pieces[i].read.offset - span.offset, pieces[i].read.size);
 		if (!bufs[i])
 			err = pb_errno();
 	}
@@ -256,14 +259,14 @@ int pinbuf_map_resize(struct pinbuf *buf, size_t size)
 	view = view_of(buf);
 	lead = (uintptr_t)pinbuf_data(buf) % pb_page_size();
 
-	pb_claim(&view->claim);
+	pb_lock(&view->lock);
 	err = check_new_size(view, &size);
 	if (!err)
 		err = pb_mapping_extend(view->mapping, pages_for(lead, size));
 	if (!err)
 		err = adopt_size(view, size);
 	pb_mapping_retract(view->mapping, pages_for(lead, pinbuf_size(buf)));
-	pb_unclaim(&view->claim);
+	pb_unlock(&view->lock);
 	if (err)
 		errno = -err;
 	return err;

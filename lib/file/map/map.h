@@ -4,20 +4,21 @@
 #define PB_FILE_MAP_H
 
 #include "file/map/mapping.h"
+#include "file/read/manifest.h"
 
 /*
- * Finds the one range to map for @reads, which have been checked and are at least one. Fails if
- * an offset does not suit @alignment.
+ * Finds the one range to map for the pieces of one file, which are checked and at least one.
+ * Fails if an offset does not suit @alignment.
  */
-int pb_map_span(const struct pb_file *source, const struct pinbuf_file_read *reads, size_t count,
-		size_t alignment, struct pinbuf_file_range *span);
+int pb_map_span(const struct pb_manifest *manifest, size_t alignment,
+		struct pinbuf_file_range *span);
 
 struct pinbuf *pb_map_new(struct pb_file *source, struct pinbuf_file_range span,
 			  const struct pinbuf_load_opts *opts);
 
 /* On failure, the caller drops the buffers made so far. */
-int pb_map_ranges(struct pb_file *source, const struct pinbuf_file_read *reads, size_t count,
-		  const struct pinbuf_load_opts *opts, struct pinbuf **bufs);
+int pb_map_ranges(const struct pb_manifest *manifest, const struct pinbuf_load_opts *opts,
+		  struct pinbuf **bufs);
 
 /* The mapping behind a map or a slice of one; NULL for any other buffer, and for NULL. */
 const struct pb_mapping *pb_mapping_of(const struct pinbuf *buf);

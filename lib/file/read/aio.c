@@ -5,6 +5,8 @@
 #include <stdlib.h>
 #include <sys/syscall.h>
 
+#include <pinbuf/file.h>
+
 #include "base/fork.h"
 #include "base/util.h"
 #include "file/read/aio.h"
@@ -15,7 +17,7 @@ struct pb_aio {
 };
 
 /* Destroying a context waits for tens of milliseconds, so a few are kept for the next callers. */
-static _Atomic(struct pb_aio *) idle[8];
+static _Atomic(struct pb_aio *) idle[32];
 
 static void forget_in_child(void)
 {
@@ -35,7 +37,7 @@ struct pb_aio *pb_aio_get(void)
 			return aio;
 	}
 	aio = calloc(1, sizeof(*aio));
-	if (aio && syscall(SYS_io_setup, PB_AIO_DEPTH, &aio->context)) {
+	if (aio && syscall(SYS_io_setup, PINBUF_MAX_READ_DEPTH, &aio->context)) {
 		free(aio);
 		return NULL;
 	}

@@ -7,11 +7,9 @@
 #include <stdint.h>
 #include <sys/uio.h>
 
-#define PB_AIO_DEPTH 16
-
 struct pb_aio;
 
-/* NULL if the kernel refuses. That is no error: read without it. */
+/* For up to PINBUF_MAX_READ_DEPTH reads. NULL if the kernel refuses, which is no error. */
 struct pb_aio *pb_aio_get(void);
 
 /* Returns only when no read is in flight. */

@@ -1,67 +1,68 @@
 // SPDX-License-Identifier: MIT
-/* The new memory that a range is read into. */
+/* The new memory that a piece is read into. */
 #include "buffer/buffer.h"
-#include "file/read/landing.h"
 #include "file/options.h"
-#include "file/read/reader.h"
-#include "file/read/schedule.h"
+#include "file/read/landing.h"
 #include "region/region.h"
 
-/* Reads a range while its memory is being made, which spares a second pass over it. */
+/* Reads a piece while its memory is being made, which spares a second pass over it. */
 struct early_read {
 	struct pb_filler filler;
 	const struct pb_landing *landing;
-	uint64_t offset;
+	struct pb_read read;
 };
 
-/* An error is left to the ordinary read that follows, which meets it again and reports it. */
-static bool read_piece(const struct pb_filler *filler, size_t offset, size_t size, void *data)
+/* Cached bytes should find their memory in the CPU's cache; the disk wants a long queue. */
+size_t pb_landing_step(const struct pb_reader *reader, bool direct)
+{
+	if (!direct)
+		return PB_CACHED_REQUEST;
+	return pb_align_up(2 * reader->depth * reader->read_size, pb_huge_size());
+}
+
+static bool read_part(const struct pb_filler *filler, size_t offset, size_t size, void *data)
 {
 	const struct early_read *early = container_of(filler, struct early_read, filler);
-	struct pinbuf_file_read read = { early->offset + offset, size, data };
+	struct pb_read part = pb_read_part(early->read, offset, size, data);
+	struct pb_reader *reader = early->landing->reader;
 
-	return !pb_read_ranges(early->landing->source, &read, 1, early->landing->tally);
+	pb_reader_read(reader, early->landing->schedule->source, &part, 1);
+	return !pb_load(&reader->failed);
 }
 
-/*
- * Direct reads gain more from being many in flight. A progress callback has to run on the caller's
- * thread, and outside the heap.
- */
-static bool should_read_early(const struct pb_landing *landing)
+static struct pinbuf *new_exact(const struct pb_landing *landing, struct pb_read read,
+				const struct pinbuf_opts *memory, bool direct)
 {
-	const struct pb_file *source = landing->source;
-
-	return source->sized && !atomic_load(&source->descriptor->direct) &&
-	       !(landing->tally && landing->tally->progress);
-}
-
-static struct pinbuf *new_exact(const struct pb_landing *landing, struct pinbuf_file_read *read,
-				const struct pinbuf_opts *memory)
-{
-	struct early_read early = { { read->size, read_piece }, landing, read->offset };
+	size_t step = pb_landing_step(landing->reader, direct);
+	struct early_read early = {
+		.filler = { .size = read.size, .fill = read_part },
+		.landing = landing,
+		.read = read,
+	};
 	bool filled = false;
 	struct pinbuf *buf;
 
-	if (should_read_early(landing))
+	if (!direct && read.size > step)
 		buf = pb_buffer_new_filled(memory, &early.filler, &filled);
 	else
-		buf = pinbuf_new(read->size, memory);
-	if (buf)
-		read->data = pinbuf_data(buf);
-	if (filled)
-		read->size = 0;
+		buf = pinbuf_new(read.size, memory);
+	if (buf && !filled) {
+		read.data = pinbuf_data(buf);
+		pb_reader_add(landing->reader, landing->schedule, &read);
+	}
 	return buf;
 }
 
-static struct pinbuf *new_padded(const struct pb_landing *landing, struct pinbuf_file_read *read,
-				 const struct pinbuf_opts *memory)
+/* The whole pages around the piece are read, so that the device writes it where it stays. */
+static struct pinbuf *new_padded(const struct pb_landing *landing, struct pb_read read,
+				 const struct pinbuf_opts *memory, bool direct)
 {
-	size_t lead = read->offset % pb_page_size(), size = read->size;
+	size_t lead = read.offset % pb_page_size(), size = read.size;
 	struct pinbuf *block, *buf;
 
-	read->offset -= lead;
-	read->size = pb_align_up(lead + size, pb_page_size());
-	block = new_exact(landing, read, memory);
+	read.offset -= lead;
+	read.size = pb_align_up(lead + size, pb_page_size());
+	block = new_exact(landing, read, memory, direct);
 	if (!block)
 		return NULL;
 	buf = pinbuf_slice(block, lead, size);
@@ -69,19 +70,31 @@ static struct pinbuf *new_padded(const struct pb_landing *landing, struct pinbuf
 	return buf;
 }
 
-struct pinbuf *pb_landing_new(const struct pb_landing *landing, struct pinbuf_file_read *read)
+struct pinbuf *pb_landing_new(const struct pb_landing *landing, struct pb_read read,
+			      size_t alignment)
 {
 	const struct pinbuf_load_opts *opts = landing->opts;
-	struct pinbuf_opts memory = pb_memory_opts(opts->alignment, opts->heap, opts->flags);
-	size_t page = pb_page_size(), lead = read->offset % page;
+	const struct pb_file *source = landing->schedule->source;
+	struct pinbuf_opts memory = pb_memory_opts(alignment, opts->heap, opts->flags);
+	bool is_large = source->sized && read.size >= (landing->is_list ? PB_SMALL_TRANSFER : 1);
+	bool direct =
+		is_large && pb_file_reads_directly(source, pb_read_offset(&read, read.size / 2));
+	bool always_direct = pb_final_mode(opts) == PINBUF_FILE_DIRECT;
+	size_t lead = 0;
+	struct pinbuf *buf;
 
-	if (pb_final_mode(opts) == PINBUF_FILE_DIRECT &&
-	    read->size >= (landing->is_list ? PB_SMALL_TRANSFER : 1)) {
-		bool alignment_allows = !opts->alignment || lead % opts->alignment == 0;
-
-		memory.alignment = pb_max(memory.alignment, page);
-		if (lead && alignment_allows)
-			return new_padded(landing, read, &memory);
+	if (is_large && !read.width && (direct || always_direct)) {
+		memory.alignment = pb_max(alignment, pb_page_size());
+		lead = read.offset % pb_page_size();
 	}
-	return new_exact(landing, read, &memory);
+	/* Only in direct mode may a buffer lack the usual alignment. */
+	if (!alignment)
+		alignment = always_direct ? 1 : PB_CACHE_LINE;
+	if (lead && lead % alignment == 0)
+		buf = new_padded(landing, read, &memory, direct);
+	else
+		buf = new_exact(landing, read, &memory, direct);
+	if (!buf)
+		pb_reader_fail(landing->reader);
+	return buf;
 }

@@ -1,22 +1,25 @@
 /* SPDX-License-Identifier: MIT */
-/* The new memory that a range is read into. */
+/* The new memory that a piece is read into. */
 #ifndef PB_FILE_LANDING_H
 #define PB_FILE_LANDING_H
 
-#include "file/source.h"
-#include "file/tally.h"
+#include "file/read/reader.h"
 
 struct pb_landing {
-	struct pb_file *source;
+	struct pb_reader *reader;
+	struct pb_schedule *schedule;
 	const struct pinbuf_load_opts *opts;
-	struct pb_tally *tally; /* may be NULL */
-	bool is_list; /* small ranges then do without padding */
+	bool is_list; /* small pieces then do without padding */
 };
 
+/* How much memory a thread makes before it reads into it, in whole huge pages if @direct. */
+size_t pb_landing_step(const struct pb_reader *reader, bool direct);
+
 /*
- * Makes the buffer for @read, and turns @read into what is still to be read into it: nothing, if
- * that was done as fresh memory arrived; for a direct read, perhaps the whole pages around it.
+ * Makes the buffer for @read, whose data is not set. It is read while fresh memory arrives, or
+ * else added to the schedule. After a failure, which is left in the reader, it may be NULL.
  */
-struct pinbuf *pb_landing_new(const struct pb_landing *landing, struct pinbuf_file_read *read);
+struct pinbuf *pb_landing_new(const struct pb_landing *landing, struct pb_read read,
+			      size_t alignment);
 
 #endif

@@ -1,96 +1,78 @@
 // SPDX-License-Identifier: MIT
 /*
- * Running a schedule of reads. Buffered jobs are copies, so they go to the worker threads; direct
- * ones are the device's work, so one thread keeps many in flight. Either way finish() completes a
- * job with plain reads, and is the one place that deals with short reads and errors.
+ * Running a schedule of reads on the worker threads. Each keeps several direct requests in flight,
+ * and makes the others as it meets them. Either way finish() completes a request with plain reads,
+ * and is the one place that deals with short reads and errors.
  */
 #include <inttypes.h>
 #include <pthread.h>
-#include <stdlib.h>
-#include <string.h>
 
 #include "base/workers.h"
-#include "file/read/aio.h"
+#include "file/read/lanes.h"
 #include "file/read/reader.h"
-#include "file/read/schedule.h"
+#include "file/read/spool.h"
 
-struct reader {
+#define DEFAULT_DEPTH 8
+#define DEFAULT_READ_SIZE PB_MIB
+
+/* One schedule under way. */
+struct run {
+	struct pb_reader *reader;
+	struct pb_schedule *schedule;
 	struct pb_file *source;
-	struct pb_tally *tally;
-	struct pb_schedule schedule;
-	pthread_t caller;
-	uint64_t told; /* the progress that the caller last heard of */
-	atomic_bool failed; /* whoever sets it first fills in @error */
-	struct pb_error error;
+	bool deep; /* it has enough direct requests to keep some in flight */
 };
 
-/* One job under way. */
-struct lane {
-	struct pb_job job;
-	size_t done;
-	void *stage; /* made on first need */
-	struct iovec iov[PB_JOB_PIECES]; /* from @first to @count is still to be filled */
-	int first, count;
-};
+void pb_reader_init(struct pb_reader *reader, size_t depth, size_t read_size)
+{
+	*reader = (struct pb_reader){
+		.tally.caller = pthread_self(),
+		.depth = depth ? depth : DEFAULT_DEPTH,
+		.read_size = pb_align_up(read_size ? read_size : DEFAULT_READ_SIZE, pb_page_size()),
+	};
+}
 
-static void give_up(struct reader *reader)
+static void free_lanes(struct pb_lanes *lanes)
+{
+	for (struct pb_lanes *next; lanes; lanes = next) {
+		next = lanes->next;
+		pb_lanes_free(lanes);
+	}
+}
+
+void pb_reader_destroy(struct pb_reader *reader)
+{
+	int saved = errno;
+
+	free_lanes(reader->single_lanes);
+	free_lanes(reader->deep_lanes);
+	pb_error_clear(&reader->error);
+	errno = saved;
+}
+
+void pb_reader_fail(struct pb_reader *reader)
 {
 	if (!atomic_exchange(&reader->failed, true))
 		pb_error_save(&reader->error);
 }
 
-/* False if there is no job left for @lane, or the read has failed. */
-static bool begin(struct reader *reader, struct lane *lane)
+int pb_reader_result(struct pb_reader *reader)
 {
-	const struct pb_job *job = &lane->job;
-	size_t page = pb_page_size();
-
-	if (pb_load(&reader->failed) || !pb_schedule_take(&reader->schedule, &lane->job))
-		return false;
-	lane->done = 0;
-	lane->first = 0;
-	lane->count = job->staged ? 1 : (int)job->count;
-	if (!job->staged) {
-		for (int i = 0; i < lane->count; i++)
-			lane->iov[i] = (struct iovec){ job->pieces[i].data, job->pieces[i].size };
-		return true;
-	}
-	if (!lane->stage)
-		lane->stage = aligned_alloc(page, PB_STAGE_SIZE + 2 * page);
-	if (!lane->stage) {
-		(void)pb_fail_books();
-		give_up(reader);
-		return false;
-	}
-	lane->iov[0] = (struct iovec){ lane->stage, job->size };
-	return true;
+	return atomic_exchange(&reader->failed, false) ? pb_error_restore(&reader->error) : 0;
 }
 
-static void advance(struct reader *reader, struct lane *lane, size_t bytes)
+static struct pb_descriptor *descriptor_for(const struct run *run, const struct pb_lane *lane)
 {
-	pb_tally_transfer(reader->tally, bytes, atomic_load(&reader->source->descriptor->direct),
-			  lane->job.staged);
-	lane->done += bytes;
-	while (bytes) {
-		struct iovec *iov = &lane->iov[lane->first];
-		size_t step = pb_min(bytes, iov->iov_len);
+	struct pb_file *source = run->source;
 
-		iov->iov_base = (char *)iov->iov_base + step;
-		iov->iov_len -= step;
-		bytes -= step;
-		if (!iov->iov_len)
-			lane->first++;
-	}
+	return lane->request.direct && source->bypass ? source->bypass : source->descriptor;
 }
 
-/* What the job must deliver: all but the padding after its last piece, or after the file. */
-static uint64_t needed_end(const struct reader *reader, const struct pb_job *job)
+static void advance(const struct run *run, struct pb_lane *lane, size_t bytes)
 {
-	uint64_t end = 0;
-
-	for (size_t i = 0; i < job->count; i++)
-		end = pb_max(end, job->pieces[i].offset + job->pieces[i].size);
-	return pb_min(end, reader->source->size);
+	pb_tally_transfer(&run->reader->tally, bytes,
+			  atomic_load(&descriptor_for(run, lane)->direct), lane->request.staged);
+	pb_lane_advance(lane, bytes);
 }
 
 static int fail_at_early_end(const struct pb_file *source, uint64_t offset)
@@ -101,7 +83,7 @@ static int fail_at_early_end(const struct pb_file *source, uint64_t offset)
 		       source->name, offset, source->size);
 }
 
-static int go_buffered(struct pb_file *source, uint64_t end)
+static int go_buffered(struct pb_file *source, struct pb_descriptor *descriptor, uint64_t end)
 {
 	/* A file that shrank leaves the rest of a read unaligned, which gives the same error. */
 	int err = pb_file_check_shrinkage(source, end);
@@ -110,174 +92,180 @@ static int go_buffered(struct pb_file *source, uint64_t end)
 		return err;
 	if (source->must_be_direct)
 		return pb_fail_not_direct(source->name);
-	if (!pb_descriptor_set_direct(source->descriptor, false))
+	if (!pb_descriptor_set_direct(descriptor, false))
 		return pb_fail(EINVAL, "%s has O_DIRECT, but refuses such reads; open it without",
 			       source->name);
 	return 0;
 }
 
-static int read_rest(struct reader *reader, struct lane *lane)
+static int read_rest(const struct run *run, struct pb_lane *lane)
 {
-	struct pb_file *source = reader->source;
-	uint64_t end = needed_end(reader, &lane->job);
+	struct pb_descriptor *descriptor = descriptor_for(run, lane);
+	uint64_t end = lane->request.needed_end;
+	struct pb_file *source = run->source;
 	int err = 0;
 
-	while (!err && lane->job.offset + lane->done < end) {
-		uint64_t offset = lane->job.offset + lane->done;
-		bool direct = atomic_load(&source->descriptor->direct);
+	while (!err && lane->request.offset + lane->done < end) {
+		uint64_t offset = lane->request.offset + lane->done;
+		bool direct = atomic_load(&descriptor->direct);
 		ssize_t got;
 
 		/* Another user of the descriptor has met a refusal. */
 		if (source->must_be_direct && !direct)
 			return pb_fail_not_direct(source->name);
-		got = preadv(source->descriptor->fd, &lane->iov[lane->first],
-			     lane->count - lane->first, (off_t)offset);
+		got = preadv(descriptor->fd, &lane->iov[lane->first], lane->count - lane->first,
+			     (off_t)offset);
 		if (got > 0)
-			advance(reader, lane, (size_t)got);
+			advance(run, lane, (size_t)got);
 		else if (!got)
 			err = fail_at_early_end(source, offset);
-		else if (direct &&
-			 pb_direct_was_refused(source->descriptor, source->must_be_direct))
-			err = go_buffered(source, end);
+		else if (direct && pb_direct_was_refused(descriptor, source->must_be_direct))
+			err = go_buffered(source, descriptor, end);
 		else if (errno != EINTR)
 			err = pb_fail_file(errno, "read", source->name);
 	}
 	return err;
 }
 
-static int tell_caller(struct reader *reader)
+static void finish(const struct run *run, struct pb_lane *lane)
 {
-	uint64_t done = pb_load(&reader->tally->done);
+	struct pb_reader *reader = run->reader;
 
-	if (!pthread_equal(pthread_self(), reader->caller) || done - reader->told < PB_JOB_SIZE)
-		return 0;
-	reader->told = done;
-	return pb_tally_tell(reader->tally, reader->source->name);
+	if (!pb_load(&reader->failed) &&
+	    (read_rest(run, lane) ||
+	     pb_tally_advance(&reader->tally, pb_lane_deliver(lane), run->source->name)))
+		pb_reader_fail(reader);
 }
 
-static void finish(struct reader *reader, struct lane *lane)
+static bool launch(const struct run *run, struct pb_lanes *lanes, struct pb_lane *lane)
 {
-	const struct pb_job *job = &lane->job;
-	size_t bytes = 0;
+	struct pb_descriptor *descriptor = descriptor_for(run, lane);
 
-	if (pb_load(&reader->failed))
-		return;
-	if (read_rest(reader, lane)) {
-		give_up(reader);
-		return;
-	}
-	for (size_t i = 0; i < job->count; i++) {
-		const struct pb_piece *piece = &job->pieces[i];
+	return lanes->aio && atomic_load(&descriptor->direct) &&
+	       pb_aio_start(lanes->aio, descriptor->fd, lane->iov, lane->count,
+			    lane->request.offset, (unsigned int)(lane - lanes->all));
+}
 
-		if (job->staged)
-			memcpy(piece->data, (char *)lane->stage + (piece->offset - job->offset),
-			       piece->size);
-		bytes += piece->size;
+/* Works on until all lanes are in flight, or nothing is left. Returns how many it has launched. */
+static size_t fill_lanes(const struct run *run, struct pb_lanes *lanes)
+{
+	size_t launched = 0;
+
+	while (lanes->idle && !pb_load(&run->reader->failed) &&
+	       pb_schedule_take(run->schedule, &lanes->idle->request)) {
+		struct pb_lane *lane = lanes->idle;
+
+		if (pb_lane_aim(lanes, lane)) {
+			pb_reader_fail(run->reader);
+		} else if (launch(run, lanes, lane)) {
+			lanes->idle = lane->next_idle;
+			launched++;
+		} else {
+			finish(run, lane);
+		}
 	}
-	pb_tally_add(&reader->tally->done, bytes);
-	if (tell_caller(reader))
-		give_up(reader);
+	return launched;
+}
+
+/* False if reads may still be in flight. */
+static bool work_lanes(const struct run *run, struct pb_lanes *lanes)
+{
+	for (size_t in_flight = 0; (in_flight += fill_lanes(run, lanes)); in_flight--) {
+		struct pb_lane *lane;
+		unsigned int tag;
+		size_t bytes;
+
+		if (!pb_aio_wait(lanes->aio, &tag, &bytes)) {
+			pb_set_file_error(errno, "wait for a read of", run->source->name);
+			return false;
+		}
+		lane = &lanes->all[tag];
+		if (bytes)
+			advance(run, lane, bytes);
+		finish(run, lane);
+		lane->next_idle = lanes->idle;
+		lanes->idle = lane;
+	}
+	return true;
 }
 
 static void run_on_thread(void *context, size_t index)
 {
-	struct reader *reader = context;
-	struct lane lane;
+	const struct run *run = context;
+	struct pb_reader *reader = run->reader;
+	struct pb_lanes **unused = run->deep ? &reader->deep_lanes : &reader->single_lanes;
+	struct pb_lanes *lanes;
 
-	lane.stage = NULL;
-	while (begin(reader, &lane))
-		finish(reader, &lane);
-	free(lane.stage);
-}
-
-/* Gives the lane its next job. True if that is now in flight. */
-static bool launch(struct reader *reader, struct pb_aio *aio, struct lane *lanes, unsigned int tag)
-{
-	struct pb_descriptor *descriptor = reader->source->descriptor;
-	struct lane *lane = &lanes[tag];
-
-	while (begin(reader, lane)) {
-		if (atomic_load(&descriptor->direct) &&
-		    pb_aio_start(aio, descriptor->fd, lane->iov, lane->count, lane->job.offset,
-				 tag))
-			return true;
-		finish(reader, lane);
-	}
-	return false;
-}
-
-static void keep_in_flight(struct reader *reader, struct pb_aio *aio, struct lane *lanes)
-{
-	unsigned int in_flight = 0, tag;
-	size_t bytes;
-
-	while (in_flight < PB_AIO_DEPTH && launch(reader, aio, lanes, in_flight))
-		in_flight++;
-	while (in_flight) {
-		if (!pb_aio_wait(aio, &tag, &bytes)) {
-			pb_set_file_error(errno, "wait for a read of", reader->source->name);
-			give_up(reader);
-			return;
-		}
-		if (bytes)
-			advance(reader, &lanes[tag], bytes);
-		finish(reader, &lanes[tag]);
-		if (!launch(reader, aio, lanes, tag))
-			in_flight--;
-	}
-}
-
-/* False, with nothing done, if the kernel has no asynchronous reads for us. */
-static bool run_async(struct reader *reader)
-{
-	struct lane *lanes = calloc(PB_AIO_DEPTH, sizeof(*lanes));
-	struct pb_aio *aio = lanes ? pb_aio_get() : NULL;
-
-	if (!aio) {
-		free(lanes);
-		return false;
-	}
-	keep_in_flight(reader, aio, lanes);
-	pb_aio_put(aio);
-	for (size_t i = 0; i < PB_AIO_DEPTH; i++)
-		free(lanes[i].stage);
-	free(lanes);
-	return true;
-}
-
-static void run(struct reader *reader)
-{
-	const struct pb_schedule *schedule = &reader->schedule;
-	/* A piece costs about as much as a page, however small it is. */
-	size_t shares = (schedule->bytes + schedule->count * 4 * PB_KIB) / PB_JOB_SIZE;
-
-	/* One range has up to three pieces: its unaligned ends and its middle. */
-	if (schedule->block > 1 && (schedule->count > 3 || shares > 1) && run_async(reader))
+	pb_lock(&reader->lock);
+	lanes = *unused;
+	if (lanes)
+		*unused = lanes->next;
+	pb_unlock(&reader->lock);
+	if (!lanes)
+		lanes = pb_lanes_new(run->deep ? reader->depth : 1,
+				     pb_max(reader->read_size, PB_STAGED_REQUEST));
+	if (!lanes || !work_lanes(run, lanes)) {
+		pb_reader_fail(reader);
+		if (lanes)
+			pb_lanes_free(lanes);
 		return;
-	pb_parallel(shares > 1 ? pb_min(shares, pb_parallelism()) : 1, run_on_thread, reader);
+	}
+	pb_lock(&reader->lock);
+	lanes->next = *unused;
+	*unused = lanes;
+	pb_unlock(&reader->lock);
 }
 
-int pb_read_ranges(struct pb_file *source, const struct pinbuf_file_read *reads, size_t count,
-		   struct pb_tally *tally)
+void pb_reader_add(struct pb_reader *reader, struct pb_schedule *schedule,
+		   const struct pb_read *read)
 {
-	size_t block = pb_descriptor_is_still_direct(source->descriptor) ? pb_page_size() : 1;
-	struct pb_tally unused = { 0 };
-	struct reader reader = {
-		.source = source,
-		.tally = tally ? tally : &unused,
-		.caller = pthread_self(),
-	};
-	int cancel_state, err;
+	if (pb_load(&reader->failed))
+		return;
+	if (!schedule->source->sized)
+		pb_spool_copy(schedule->source, read);
+	else if (pb_schedule_add(schedule, read))
+		pb_reader_fail(reader);
+}
 
-	err = pb_schedule_init(&reader.schedule, reads, count, block);
-	if (!err) {
+void pb_reader_run(struct pb_reader *reader, struct pb_schedule *schedule)
+{
+	/* One read has up to three segments: its unaligned ends and its middle. */
+	bool deep = schedule->direct_bytes > (schedule->count > 3 ? 0 : reader->read_size / 2);
+	struct run run = { reader, schedule, schedule->source, deep };
+	/* A segment costs about as much as 4 KiB, however small it is. */
+	size_t shares = (schedule->bytes + schedule->count * 4 * PB_KIB) / PB_CACHED_REQUEST;
+	int cancel_state;
+
+	if (schedule->count) {
+		pb_schedule_sort(schedule);
 		/* The kernel writes to the caller's memory until the last read has ended. */
 		pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-		run(&reader);
+		pb_parallel(shares > 1 ? pb_min(shares, pb_parallelism()) : 1, run_on_thread, &run);
 		pthread_setcancelstate(cancel_state, NULL);
 	}
-	if (pb_load(&reader.failed))
-		err = pb_error_restore(&reader.error);
-	pb_schedule_destroy(&reader.schedule);
+	pb_schedule_destroy(schedule);
+}
+
+void pb_reader_read(struct pb_reader *reader, struct pb_file *source, const struct pb_read *reads,
+		    size_t count)
+{
+	struct pb_schedule schedule;
+
+	pb_schedule_init(&schedule, source, reader->read_size);
+	for (size_t i = 0; i < count; i++)
+		pb_reader_add(reader, &schedule, &reads[i]);
+	pb_reader_run(reader, &schedule);
+}
+
+int pb_read_range(struct pb_file *source, uint64_t offset, size_t size, void *data)
+{
+	struct pb_read read = { .offset = offset, .size = size, .data = data };
+	struct pb_reader reader;
+	int err;
+
+	pb_reader_init(&reader, 0, 0);
+	pb_reader_read(&reader, source, &read, 1);
+	err = pb_reader_result(&reader);
+	pb_reader_destroy(&reader);
 	return err;
 }

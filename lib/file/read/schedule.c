@@ -1,137 +1,183 @@
 // SPDX-License-Identifier: MIT
-/* Turning ranges into jobs. This only does arithmetic. */
+/* Turning reads into segments, and segments into requests. */
 #include <stdlib.h>
 
-#include "base/error.h"
 #include "file/read/schedule.h"
 #include "file/split.h"
 
-/* Reading this much for nothing is cheaper than another system call. */
-#define LARGEST_GAP (8 * PB_KIB)
-
-static int add_piece(struct pb_schedule *schedule, struct pb_piece piece)
+void pb_schedule_init(struct pb_schedule *schedule, struct pb_file *source, size_t direct_request)
 {
-	if (schedule->count == schedule->room) {
-		size_t room = pb_max(2 * schedule->room, 16);
-		struct pb_piece *pieces = reallocarray(schedule->pieces, room, sizeof(*pieces));
-
-		if (!pieces)
-			return pb_fail_books();
-		schedule->pieces = pieces;
-		schedule->room = room;
-	}
-	schedule->pieces[schedule->count++] = piece;
-	schedule->bytes += piece.size;
-	return 0;
-}
-
-static int add_span(struct pb_schedule *schedule, const struct pinbuf_file_read *read, size_t from,
-		    size_t to, bool straight)
-{
-	size_t limit = straight ? PB_JOB_SIZE : PB_STAGE_SIZE;
-
-	while (from < to) {
-		uint64_t offset = read->offset + from;
-		size_t size = to - from <= limit ? to - from : limit - offset % limit;
-		int err = add_piece(schedule, (struct pb_piece){ offset, (char *)read->data + from,
-								 (uint32_t)size, straight });
-
-		if (err)
-			return err;
-		from += size;
-	}
-	return 0;
-}
-
-static int add_read(struct pb_schedule *schedule, const struct pinbuf_file_read *read)
-{
-	size_t block = schedule->block;
-	struct pb_split whole = pb_split(read->offset, read->size, block);
-	size_t middle = whole.end - whole.start;
-	bool in_step = ((uintptr_t)read->data - read->offset) % block == 0;
-	bool whole_blocks = block > 1 && middle == read->size;
-	int err;
-
-	if (!in_step || (middle < PB_SMALL_TRANSFER && !whole_blocks))
-		return add_span(schedule, read, 0, read->size, false);
-	err = add_span(schedule, read, 0, whole.start, false);
-	if (!err)
-		err = add_span(schedule, read, whole.start, whole.end, true);
-	if (!err)
-		err = add_span(schedule, read, whole.end, read->size, false);
-	return err;
-}
-
-static int by_offset(const void *left, const void *right)
-{
-	const struct pb_piece *a = left, *b = right;
-
-	return (a->offset > b->offset) - (a->offset < b->offset);
-}
-
-int pb_schedule_init(struct pb_schedule *schedule, const struct pinbuf_file_read *reads,
-		     size_t count, size_t block)
-{
-	*schedule = (struct pb_schedule){ .block = block };
-	for (size_t i = 0; i < count; i++) {
-		int err = add_read(schedule, &reads[i]);
-
-		if (err)
-			return err;
-	}
-	if (count > 1 && schedule->count > 1)
-		qsort(schedule->pieces, schedule->count, sizeof(*schedule->pieces), by_offset);
-	return 0;
+	*schedule = (struct pb_schedule){
+		.source = source,
+		.direct_request = direct_request,
+		.probed_window = UINT64_MAX,
+	};
+	if (source->descriptor)
+		pb_descriptor_refresh(source->descriptor);
 }
 
 void pb_schedule_destroy(struct pb_schedule *schedule)
 {
-	free(schedule->pieces);
+	free(schedule->segments);
 }
 
-static bool can_join(const struct pb_job *job, const struct pb_piece *piece)
+static size_t largest_request(const struct pb_schedule *schedule, const struct pb_segment *segment)
 {
-	size_t distance = piece->offset - job->offset;
-
-	if (piece->straight == job->staged)
-		return false;
-	if (job->staged)
-		return distance <= job->size + LARGEST_GAP &&
-		       distance + piece->size <= PB_STAGE_SIZE;
-	return distance == job->size && distance + piece->size <= PB_JOB_SIZE &&
-	       job->count < PB_JOB_PIECES;
+	if (segment->direct)
+		return schedule->direct_request;
+	return segment->staged ? PB_STAGED_REQUEST : PB_CACHED_REQUEST;
 }
 
-static void gather(struct pb_schedule *schedule, struct pb_job *job)
+/* Reading this much for nothing is cheaper than another request. */
+static size_t largest_gap(const struct pb_segment *segment)
 {
-	const struct pb_piece *piece = &schedule->pieces[schedule->next];
-	const struct pb_piece *end = &schedule->pieces[schedule->count];
+	return segment->direct ? PB_SMALL_TRANSFER : 8 * PB_KIB;
+}
 
-	*job = (struct pb_job){ piece->offset, piece->size, piece, 1, !piece->straight };
-	while (++piece < end && can_join(job, piece)) {
-		job->size = pb_max(job->size, piece->offset + piece->size - job->offset);
-		job->count++;
+/* Looks at the far end, since the kernel's read-ahead brings in the start of what is cold. */
+static bool goes_direct(struct pb_schedule *schedule, uint64_t offset, size_t size)
+{
+	uint64_t last = offset + pb_min(size, PB_CACHED_REQUEST) - 1;
+
+	if (schedule->probed_window != last / PB_STAGED_REQUEST) {
+		schedule->probed_window = last / PB_STAGED_REQUEST;
+		schedule->probed_direct = pb_file_reads_directly(schedule->source, last);
 	}
-	schedule->next += job->count;
+	return schedule->probed_direct;
 }
 
-bool pb_schedule_take(struct pb_schedule *schedule, struct pb_job *job)
+/* As many narrow rows as one staged request holds. False if they are better read one by one. */
+static bool shape_rows(const struct pb_schedule *schedule, struct pb_segment *segment,
+		       const struct pb_read *read, size_t left)
 {
-	uint64_t end;
+	size_t limit = largest_request(schedule, segment);
+
+	if (read->width >= PB_SMALL_TRANSFER || read->pitch - read->width > largest_gap(segment) ||
+	    read->pitch > limit)
+		return false;
+	segment->width = (uint32_t)read->width;
+	segment->pitch = (uint32_t)read->pitch;
+	segment->rows = (uint32_t)pb_min(left / read->width, limit / read->pitch);
+	return true;
+}
+
+/* The start of @size adjacent bytes: a partial page, or else as much as a request takes. */
+static void shape_run(const struct pb_schedule *schedule, struct pb_segment *segment, size_t size,
+		      bool is_large)
+{
+	size_t block = segment->direct ? pb_page_size() : 1, limit;
+	struct pb_split whole = pb_split(segment->offset, size, block);
+	size_t middle = whole.end - whole.start;
+	bool in_step = ((uintptr_t)segment->data - segment->offset) % block == 0;
+
+	if (in_step && middle && (is_large || (segment->direct && middle == size))) {
+		segment->staged = whole.start;
+		size = segment->staged ? whole.start : middle;
+	}
+	limit = largest_request(schedule, segment);
+	segment->width = (uint32_t)(size <= limit ? size : limit - segment->offset % limit);
+}
+
+static int append(struct pb_schedule *schedule, const struct pb_segment *segment)
+{
+	if (schedule->count == schedule->room) {
+		size_t room = pb_max(2 * schedule->room, 16);
+		struct pb_segment *more = reallocarray(schedule->segments, room, sizeof(*more));
+
+		if (!more)
+			return pb_fail_metadata();
+		schedule->segments = more;
+		schedule->room = room;
+	}
+	if (schedule->count && segment->offset < schedule->segments[schedule->count - 1].offset)
+		schedule->unsorted = true;
+	schedule->segments[schedule->count++] = *segment;
+	return 0;
+}
+
+int pb_schedule_add(struct pb_schedule *schedule, const struct pb_read *read)
+{
+	bool is_large = (read->width ? read->width : read->size) >= PB_SMALL_TRANSFER;
+
+	for (size_t at = 0, size; at < read->size; at += size) {
+		size_t run = pb_read_run(read, at);
+		struct pb_segment segment = {
+			.offset = pb_read_offset(read, at),
+			.data = read->data + at,
+			.rows = 1,
+			.staged = true,
+		};
+
+		segment.direct = goes_direct(schedule, segment.offset, run);
+		if (run != read->width || !shape_rows(schedule, &segment, read, read->size - at))
+			shape_run(schedule, &segment, run, is_large);
+		if (append(schedule, &segment))
+			return -ENOMEM;
+		size = (size_t)segment.rows * segment.width;
+		schedule->bytes += size;
+		schedule->direct_bytes += segment.direct ? size : 0;
+	}
+	return 0;
+}
+
+static int by_offset(const void *left, const void *right)
+{
+	const struct pb_segment *a = left, *b = right;
+
+	return (a->offset > b->offset) - (a->offset < b->offset);
+}
+
+void pb_schedule_sort(struct pb_schedule *schedule)
+{
+	if (schedule->unsorted)
+		qsort(schedule->segments, schedule->count, sizeof(*schedule->segments), by_offset);
+}
+
+static bool can_join(const struct pb_schedule *schedule, const struct pb_request *request,
+		     const struct pb_segment *segment)
+{
+	if (segment->staged != request->staged || segment->direct != request->direct ||
+	    pb_segment_end(segment) - request->offset > largest_request(schedule, segment))
+		return false;
+	if (request->staged)
+		return segment->offset <= request->needed_end + largest_gap(segment);
+	return segment->offset == request->needed_end && request->count < PB_REQUEST_SEGMENTS;
+}
+
+static void gather(struct pb_schedule *schedule, struct pb_request *request)
+{
+	const struct pb_segment *segment = &schedule->segments[schedule->next];
+
+	*request = (struct pb_request){
+		.offset = segment->offset,
+		.segments = segment,
+		.staged = segment->staged,
+		.direct = segment->direct,
+	};
+	do {
+		request->needed_end = pb_max(request->needed_end, pb_segment_end(segment++));
+		request->count++;
+	} while (++schedule->next < schedule->count && can_join(schedule, request, segment));
+}
+
+bool pb_schedule_take(struct pb_schedule *schedule, struct pb_request *request)
+{
+	size_t block;
 	bool found;
 
 	pb_lock(&schedule->lock);
 	found = schedule->next < schedule->count;
 	if (found)
-		gather(schedule, job);
+		gather(schedule, request);
 	pb_unlock(&schedule->lock);
 	if (!found)
 		return false;
 
-	if (job->count == 1 && schedule->block == 1)
-		job->staged = false;
-	end = pb_align_up(job->offset + job->size, schedule->block);
-	job->offset = pb_align_down(job->offset, schedule->block);
-	job->size = end - job->offset;
+	if (!request->direct && request->count == 1 && request->segments->rows == 1)
+		request->staged = false;
+	block = request->direct ? pb_page_size() : 1;
+	request->offset = pb_align_down(request->offset, block);
+	request->size = pb_align_up(request->needed_end, block) - request->offset;
+	request->needed_end = pb_min(request->needed_end, schedule->source->size);
 	return true;
 }

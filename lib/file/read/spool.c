@@ -8,7 +8,7 @@
 #include "file/read/spool.h"
 
 #define FIRST_ROOM (64 * PB_KIB)
-#define LARGEST_READ PB_HUGE_SIZE
+#define LARGEST_READ (2 * PB_MIB)
 
 struct input {
 	const struct pb_file *source;
@@ -44,40 +44,41 @@ static ssize_t read_some(struct input *input, void *data, size_t size, uint64_t 
 	}
 }
 
-static int grow(struct pb_spool *spool)
+static int grow(struct pb_file *source, size_t *room)
 {
-	size_t room = pb_max(2 * spool->room, FIRST_ROOM);
-	char *data = realloc(spool->data, room);
+	size_t larger = pb_max(2 * *room, FIRST_ROOM);
+	char *data = realloc(source->spool, larger);
 
 	if (!data)
 		return pb_fail(ENOMEM,
 			       "out of ordinary memory after %" PRIu64
 			       " bytes of a file of unknown size; free some, or ask for less",
-			       spool->end);
-	spool->data = data;
-	spool->room = room;
+			       source->size);
+	source->spool = data;
+	*room = larger;
 	return 0;
 }
 
-static int read_until(struct pb_spool *spool, const struct pb_file *source, uint64_t stop,
-		      struct pb_tally *tally)
+static int read_until(struct pb_file *source, uint64_t stop, struct pb_tally *tally)
 {
 	struct input input = { .source = source };
+	uint64_t start = source->spool_start;
+	size_t room = 0;
 	int err = 0;
 
-	while (!err && spool->end < stop) {
-		bool skipping = spool->end < spool->start;
-		size_t kept = skipping ? 0 : spool->end - spool->start;
-		size_t size = (skipping ? pb_min(spool->start, stop) : stop) - spool->end;
+	while (!err && source->size < stop) {
+		bool skipping = source->size < start;
+		size_t kept = skipping ? 0 : source->size - start;
+		size_t size = (skipping ? pb_min(start, stop) : stop) - source->size;
 		ssize_t got;
 
-		if (kept == spool->room && grow(spool))
+		if (kept == room && grow(source, &room))
 			return -ENOMEM;
-		size = pb_min(size, pb_min(spool->room - kept, LARGEST_READ));
-		got = read_some(&input, spool->data + kept, size, spool->end);
+		size = pb_min(size, pb_min(room - kept, LARGEST_READ));
+		got = read_some(&input, source->spool + kept, size, source->size);
 		if (got <= 0)
 			return (int)got;
-		spool->end += (size_t)got;
+		source->size += (size_t)got;
 		pb_tally_transfer(tally, (size_t)got, false, true);
 		pb_tally_add(&tally->done, (size_t)got);
 		err = pb_tally_tell(tally, source->name);
@@ -85,41 +86,28 @@ static int read_until(struct pb_spool *spool, const struct pb_file *source, uint
 	return err;
 }
 
-int pb_spool_fill(struct pb_spool *spool, const struct pb_file *source,
-		  const struct pinbuf_file_read *reads, size_t count, uint64_t limit,
+int pb_spool_fill(struct pb_file *source, uint64_t start, uint64_t end, bool to_end, uint64_t limit,
 		  struct pb_tally *tally)
 {
-	uint64_t stop = 0;
 	int err;
 
 	limit = pb_min(limit, INT64_MAX);
-	spool->start = UINT64_MAX;
-	for (size_t i = 0; i < count; i++) {
-		bool open_ended = reads[i].size == PINBUF_TO_END;
-		size_t size = open_ended ? 0 : reads[i].size;
-
-		if (reads[i].offset > limit || size > limit - reads[i].offset)
-			return fail_at_limit(source, "a range of", limit);
-		spool->start = pb_min(spool->start, reads[i].offset);
-		/* One more byte shows whether the file ends at the limit. */
-		stop = pb_max(stop, open_ended ? limit + 1 : reads[i].offset + size);
-	}
-
-	tally->total = PINBUF_UNLIMITED;
-	err = pb_tally_tell(tally, source->name);
-	if (!err)
-		err = read_until(spool, source, stop, tally);
-	if (!err && spool->end > limit)
+	if (end > limit)
+		return fail_at_limit(source, "a range of", limit);
+	source->spool_start = start;
+	/* One more byte shows whether the file ends at the limit. */
+	err = pb_tally_tell(tally, source->name) ?:
+		      read_until(source, to_end ? limit + 1 : end, tally);
+	if (!err && source->size > limit)
 		return fail_at_limit(source, "the end of", limit);
-	tally->total = spool->end;
 	return err;
 }
 
-void pb_spool_copy(const struct pb_spool *spool, const struct pinbuf_file_read *reads, size_t count)
+void pb_spool_copy(const struct pb_file *source, const struct pb_read *read)
 {
-	for (size_t i = 0; i < count; i++) {
-		if (reads[i].size)
-			memcpy(reads[i].data, spool->data + (reads[i].offset - spool->start),
-			       reads[i].size);
+	for (size_t at = 0, run; at < read->size; at += run) {
+		run = pb_read_run(read, at);
+		memcpy(read->data + at,
+		       source->spool + (pb_read_offset(read, at) - source->spool_start), run);
 	}
 }

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* Opening a stream: its options, its ranges and its buffers. */
+/* Opening a stream: its options, its pieces and its buffers. */
 #include "base/sized.h"
 #include "file/options.h"
 #include "file/stream/stream.h"
@@ -14,7 +14,9 @@ static int take_opts(struct pinbuf_stream_opts *ours, const struct pinbuf_stream
 	int err = pb_sized_in(ours, theirs, "pinbuf_stream_opts");
 
 	if (!err)
-		err = pb_check_transfer(ours->mode, ours->flags, PB_READ_FLAGS);
+		err = pb_check_reading(ours->mode, ours->flags);
+	if (!err)
+		err = pb_check_direct_reads(ours->depth, ours->read_size);
 	if (!err)
 		err = pb_check_alignment(ours->alignment);
 	if (!err && ours->buffers > PINBUF_MAX_STREAM_BUFFERS)
@@ -27,24 +29,20 @@ static int take_opts(struct pinbuf_stream_opts *ours, const struct pinbuf_stream
 	return err;
 }
 
-static int take_ranges(struct pinbuf_stream *stream, const struct pinbuf_file_range *ranges,
-		       size_t count, const struct pinbuf_stream_opts *opts)
+/* Raises the alignment in @opts, which is then that of the buffers, to the largest of all. */
+static int check_pieces(struct pinbuf_stream *stream, struct pinbuf_stream_opts *opts)
 {
-	struct pb_packing *packing = &stream->packing;
-	int err = 0;
+	struct pb_manifest *manifest = &stream->packing.manifest;
 
-	packing->alignment = pb_max(opts->alignment, PB_CACHE_LINE);
-	packing->in_step = opts->mode == PINBUF_FILE_DIRECT && !opts->alignment;
-	packing->count = count;
-	packing->ranges = pb_zalloc(pb_max(count, 1) * sizeof(*ranges));
-	if (!packing->ranges)
-		return -ENOMEM;
-	for (size_t i = 0; !err && i < count; i++) {
-		packing->ranges[i] = ranges[i];
-		err = pb_file_resolve(stream->source, stream->source->size, ranges[i].offset,
-				      &packing->ranges[i].size);
+	for (size_t i = 0; i < manifest->count; i++) {
+		if (manifest->pieces[i].read.data)
+			return pb_fail(
+				EINVAL,
+				"piece %zu has memory, but a stream has its own; set data to NULL",
+				i);
+		opts->alignment = pb_max(opts->alignment, manifest->pieces[i].alignment);
 	}
-	return err;
+	return pb_manifest_check(manifest, &stream->reader.tally);
 }
 
 static int allocate(struct pinbuf_stream *stream, size_t buffer_size,
@@ -88,23 +86,14 @@ static int make_slots(struct pinbuf_stream *stream, const struct pinbuf_stream_o
 	return 0;
 }
 
-static struct pinbuf_stream *open_stream(struct pb_origin origin,
-					 const struct pinbuf_file_range *ranges, size_t count,
-					 const struct pinbuf_stream_opts *their_opts)
+/* @err is the result of filling the manifest. */
+static struct pinbuf_stream *start(struct pinbuf_stream *stream, struct pinbuf_stream_opts *opts,
+				   int err)
 {
-	struct pinbuf_stream_opts opts;
-	struct pinbuf_stream *stream;
-	int err;
-
-	if (pb_check_range_list(ranges, count) || take_opts(&opts, their_opts))
-		return NULL;
-	stream = pb_stream_new();
-	if (!stream)
-		return NULL;
-	stream->source = pb_file_open(origin, opts.mode, opts.flags, true);
-	err = stream->source ? take_ranges(stream, ranges, count, &opts) : pb_errno();
 	if (!err)
-		err = make_slots(stream, &opts);
+		err = check_pieces(stream, opts);
+	if (!err)
+		err = make_slots(stream, opts);
 	if (err) {
 		pinbuf_stream_close(stream);
 		errno = -err;
@@ -112,6 +101,31 @@ static struct pinbuf_stream *open_stream(struct pb_origin origin,
 	}
 	pb_stream_start(stream);
 	return stream;
+}
+
+struct pinbuf_stream *pinbuf_stream_open_pieces(const struct pinbuf_piece *pieces, size_t count,
+						const struct pinbuf_stream_opts *opts)
+{
+	struct pinbuf_stream_opts ours;
+	struct pinbuf_stream *stream = take_opts(&ours, opts) ? NULL : pb_stream_new(&ours);
+
+	if (!stream)
+		return NULL;
+	return start(stream, &ours,
+		     pb_manifest_of_pieces(&stream->packing.manifest, pieces, count));
+}
+
+static struct pinbuf_stream *open_stream(struct pb_origin origin,
+					 const struct pinbuf_file_range *ranges, size_t count,
+					 const struct pinbuf_stream_opts *opts)
+{
+	struct pinbuf_stream_opts ours;
+	struct pinbuf_stream *stream = take_opts(&ours, opts) ? NULL : pb_stream_new(&ours);
+
+	if (!stream)
+		return NULL;
+	return start(stream, &ours,
+		     pb_manifest_of_ranges(&stream->packing.manifest, origin, ranges, count));
 }
 
 struct pinbuf_stream *pinbuf_stream_open(const char *path, const struct pinbuf_file_range *ranges,

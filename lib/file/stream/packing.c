@@ -1,16 +1,23 @@
 // SPDX-License-Identifier: MIT
-/* Which ranges of a stream go into its next buffer, and where. */
+/* Which pieces of a stream go into its next buffer, and where. */
 #include "file/stream/packing.h"
 #include "file/read/schedule.h"
 
-/* Where a part starts that may start at @used, which can lie past the buffer's end. */
-static size_t start_of(const struct pb_packing *packing, size_t used, uint64_t offset, size_t size)
+/* Where the part of @piece at @offset starts, if it may start at @used. It can lie past the end. */
+static size_t start_of(const struct pb_packing *packing, const struct pb_piece *piece, size_t used,
+		       uint64_t offset, size_t size)
 {
+	const struct pb_manifest *manifest = &packing->manifest;
+	size_t asked = piece->alignment ?: packing->alignment;
+	size_t aligned = pb_align_up(used, pb_max(asked, PB_CACHE_LINE));
+	/* At the same place in a page as in the file, the device can write it itself. */
 	size_t start = used + (offset - used) % pb_page_size();
 
-	if (!packing->in_step || size < PB_SMALL_TRANSFER)
-		return pb_align_up(used, packing->alignment);
-	/* A copy is better than splitting a range that fits. */
+	if (manifest->mode == PINBUF_FILE_READ || piece->read.width || size < PB_SMALL_TRANSFER)
+		return aligned;
+	if ((asked || manifest->mode == PINBUF_FILE_AUTO) && start % pb_max(asked, PB_CACHE_LINE))
+		return aligned;
+	/* A copy is better than splitting a piece that fits. */
 	if (!used && size <= packing->buffer_size && size > packing->buffer_size - start)
 		return 0;
 	return start;
@@ -19,36 +26,43 @@ static size_t start_of(const struct pb_packing *packing, size_t used, uint64_t o
 void pb_pack(const struct pb_packing *packing, struct pb_cursor *cursor, char *buffer,
 	     struct pb_pack *pack)
 {
+	const struct pb_piece *pieces = packing->manifest.pieces;
 	size_t used = 0;
 
-	pack->first_range = cursor->range;
+	pack->first_piece = cursor->piece;
 	pack->count = 0;
-	while (cursor->range < packing->count && pack->count < PB_PACK_PARTS) {
-		const struct pinbuf_file_range *range = &packing->ranges[cursor->range];
-		uint64_t offset = range->offset + cursor->offset;
-		size_t left = range->size - cursor->offset;
-		size_t start = pb_min(start_of(packing, used, offset, left), packing->buffer_size);
+	while (cursor->piece < packing->manifest.count && pack->count < PB_PACK_PARTS) {
+		const struct pb_piece *piece = &pieces[cursor->piece];
+		uint64_t offset = pb_read_offset(&piece->read, cursor->offset);
+		size_t left = piece->read.size - cursor->offset;
+		size_t start =
+			pb_min(start_of(packing, piece, used, offset, left), packing->buffer_size);
 		size_t size = pb_min(left, packing->buffer_size - start);
 
-		if (size < left && pack->count)
+		if (pack->count && (size < left || piece->input != pieces[pack->first_piece].input))
 			return;
 		pack->parts[pack->count++] =
-			(struct pinbuf_file_read){ offset, size, buffer + start };
+			pb_read_part(piece->read, cursor->offset, size, buffer + start);
 		if (size < left) {
 			cursor->offset += size;
 			return;
 		}
-		*cursor = (struct pb_cursor){ .range = cursor->range + 1 };
+		*cursor = (struct pb_cursor){ .piece = cursor->piece + 1 };
 		used = start + size;
 	}
 }
 
 size_t pb_packed_size(const struct pb_packing *packing, size_t limit)
 {
-	size_t slack = packing->in_step ? pb_page_size() : packing->alignment;
+	const struct pb_manifest *manifest = &packing->manifest;
+	size_t least_slack = manifest->mode == PINBUF_FILE_READ ? PB_CACHE_LINE : pb_page_size();
 	size_t size = 1;
 
-	for (size_t i = 0; i < packing->count && size < limit; i++)
-		size += pb_min(packing->ranges[i].size, limit) + pb_min(slack, limit);
+	for (size_t i = 0; i < manifest->count && size < limit; i++) {
+		const struct pb_piece *piece = &manifest->pieces[i];
+		size_t slack = pb_max(piece->alignment ?: packing->alignment, least_slack);
+
+		size += pb_min(piece->read.size, limit) + pb_min(slack, limit);
+	}
 	return pb_min(size, limit);
 }

@@ -15,10 +15,23 @@
 static bool can_fill(const struct pinbuf_stream *stream)
 {
 	return !stream->closed && !stream->paused && !stream->filling && !stream->error.code &&
-	       stream->cursor.range < stream->packing.count && !pb_list_empty(&stream->free);
+	       stream->cursor.piece < stream->packing.manifest.count &&
+	       !pb_list_empty(&stream->free);
 }
 
-/* Called with the mutex, which it drops meanwhile. */
+static int read_pack(struct pinbuf_stream *stream, const struct pb_pack *pack)
+{
+	const struct pb_manifest *manifest = &stream->packing.manifest;
+	struct pb_file *source = pb_manifest_open(manifest, &manifest->pieces[pack->first_piece]);
+
+	if (!source)
+		return pb_errno();
+	pb_reader_read(&stream->reader, source, pack->parts, pack->count);
+	pb_file_put(source);
+	return pb_reader_result(&stream->reader);
+}
+
+/* Called with the lock, which it drops meanwhile. */
 static void fill(struct pinbuf_stream *stream)
 {
 	struct pb_stream_slot *slot = container_of(stream->free.next, struct pb_stream_slot, link);
@@ -27,12 +40,12 @@ static void fill(struct pinbuf_stream *stream)
 
 	pb_list_del(&slot->link);
 	stream->filling = true;
-	pthread_mutex_unlock(&stream->mutex);
+	pb_unlock(&stream->lock);
 
 	pb_pack(&stream->packing, &cursor, slot->data, &slot->pack);
-	err = pb_read_ranges(stream->source, slot->pack.parts, slot->pack.count, &stream->tally);
+	err = read_pack(stream, &slot->pack);
 
-	pthread_mutex_lock(&stream->mutex);
+	pb_lock(&stream->lock);
 	stream->filling = false;
 	if (err) {
 		errno = -err;
@@ -44,18 +57,18 @@ static void fill(struct pinbuf_stream *stream)
 		slot->next_part = 0;
 		pb_list_add_tail(&slot->link, &stream->ready);
 	}
-	pthread_cond_broadcast(&stream->changed);
+	pb_cond_wake_all(&stream->changed);
 }
 
 static void read_ahead(struct pb_work *work)
 {
 	struct pinbuf_stream *stream = container_of(work, struct pinbuf_stream, work);
 
-	pthread_mutex_lock(&stream->mutex);
+	pb_lock(&stream->lock);
 	while (can_fill(stream))
 		fill(stream);
 	stream->work_queued = false;
-	pthread_mutex_unlock(&stream->mutex);
+	pb_unlock(&stream->lock);
 	pb_ref_put(&stream->ref);
 }
 
@@ -67,7 +80,7 @@ static void unlock_and_read_ahead(struct pinbuf_stream *stream)
 		stream->work_queued = true;
 		pb_ref_get(&stream->ref);
 	}
-	pthread_mutex_unlock(&stream->mutex);
+	pb_unlock(&stream->lock);
 	if (queue)
 		pb_work_submit(&stream->work);
 }
@@ -77,7 +90,7 @@ static void leave_slot(struct pb_stream_slot *slot)
 	if (--slot->users)
 		return;
 	pb_list_add_tail(&slot->link, &slot->stream->free);
-	pthread_cond_broadcast(&slot->stream->changed);
+	pb_cond_wake_all(&slot->stream->changed);
 }
 
 static void release_chunk(void *data, size_t size, void *context)
@@ -86,7 +99,7 @@ static void release_chunk(void *data, size_t size, void *context)
 	struct pinbuf_stream *stream = slot->stream;
 
 	if (stream->owner == getpid()) {
-		pthread_mutex_lock(&stream->mutex);
+		pb_lock(&stream->lock);
 		leave_slot(slot);
 		unlock_and_read_ahead(stream);
 	}
@@ -95,7 +108,7 @@ static void release_chunk(void *data, size_t size, void *context)
 }
 
 /* A wrapper is in the registry, so a copy that is given only its address holds it too. */
-static struct pinbuf *wrap_part(struct pb_stream_slot *slot, const struct pinbuf_file_read *part)
+static struct pinbuf *wrap_part(struct pb_stream_slot *slot, const struct pb_read *part)
 {
 	static const struct pinbuf_opts pageable = { .struct_size = sizeof(pageable),
 						     .flags = PINBUF_NEW_PAGEABLE };
@@ -116,17 +129,16 @@ static struct pinbuf *wrap_part(struct pb_stream_slot *slot, const struct pinbuf
 static int hand_out(struct pinbuf_stream *stream, struct pinbuf_chunk *chunk)
 {
 	struct pb_stream_slot *slot = container_of(stream->ready.next, struct pb_stream_slot, link);
-	const struct pinbuf_file_read *part = &slot->pack.parts[slot->next_part];
-	size_t index = slot->pack.first_range + slot->next_part;
-	const struct pinbuf_file_range *range = &stream->packing.ranges[index];
+	const struct pb_read *part = &slot->pack.parts[slot->next_part];
+	size_t index = slot->pack.first_piece + slot->next_part;
 
 	chunk->buf = wrap_part(slot, part);
 	if (!chunk->buf)
 		return pb_errno();
 	chunk->range = index;
-	chunk->range_offset = part->offset - range->offset;
-	chunk->range_size = range->size;
-	chunk->file_offset = part->offset;
+	chunk->range_offset = part->skip;
+	chunk->range_size = stream->packing.manifest.pieces[index].read.size;
+	chunk->file_offset = pb_read_offset(part, 0);
 	if (++slot->next_part == slot->pack.count) {
 		pb_list_del(&slot->link);
 		leave_slot(slot);
@@ -134,22 +146,11 @@ static int hand_out(struct pinbuf_stream *stream, struct pinbuf_chunk *chunk)
 	return 0;
 }
 
-/* A thread that was cancelled in here would leave with the mutex. False at the deadline. */
-static bool await_change(struct pinbuf_stream *stream, int64_t deadline)
-{
-	struct timespec time = pb_timespec(deadline);
-	int cancel_state, code;
-
-	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-	code = pthread_cond_timedwait(&stream->changed, &stream->mutex, &time);
-	pthread_setcancelstate(cancel_state, NULL);
-	return !code;
-}
-
 /* Returns 0 with a slot in the ready list, or with none at the end of the stream. */
 static int wait_for_chunk(struct pinbuf_stream *stream, int64_t deadline)
 {
-	while (pb_list_empty(&stream->ready) && stream->cursor.range < stream->packing.count) {
+	while (pb_list_empty(&stream->ready) &&
+	       stream->cursor.piece < stream->packing.manifest.count) {
 		if (stream->error.code) {
 			stream->paused = true;
 			return pb_error_restore(&stream->error);
@@ -157,10 +158,11 @@ static int wait_for_chunk(struct pinbuf_stream *stream, int64_t deadline)
 		stream->paused = false;
 		if (can_fill(stream))
 			fill(stream);
-		else if (!await_change(stream, stream->filling ? INT64_MAX : deadline))
+		else if (!pb_cond_wait(&stream->changed, &stream->lock,
+				       stream->filling ? PB_FOREVER : deadline))
 			return pb_fail(ETIMEDOUT,
 				       "every buffer of the stream of %s is held; release a chunk",
-				       stream->source->name);
+				       pb_manifest_name(&stream->packing.manifest));
 	}
 	return 0;
 }
@@ -179,12 +181,12 @@ int pinbuf_stream_next(struct pinbuf_stream *stream, struct pinbuf_chunk *chunk,
 		return pb_fail(EINVAL,
 			       "the stream is NULL or was inherited; open one in this process");
 
-	pthread_mutex_lock(&stream->mutex);
+	pb_lock(&stream->lock);
 	err = wait_for_chunk(stream, pb_deadline_ns(timeout_ns));
 	if (!err && !pb_list_empty(&stream->ready))
 		err = hand_out(stream, &ours);
 	if (err) {
-		pthread_mutex_unlock(&stream->mutex);
+		pb_unlock(&stream->lock);
 		return err;
 	}
 	unlock_and_read_ahead(stream);
@@ -204,20 +206,16 @@ int pinbuf_stream_report(struct pinbuf_stream *stream, struct pinbuf_file_report
 {
 	if (!stream || !report)
 		return pb_fail(EINVAL, "the stream or the report is NULL; pass both");
-	return pb_tally_report(&stream->tally, report);
+	return pb_tally_report(&stream->reader.tally, report);
 }
 
 static void release_stream(struct pb_ref *ref)
 {
 	struct pinbuf_stream *stream = container_of(ref, struct pinbuf_stream, ref);
 
-	if (stream->owner == getpid()) {
-		pthread_cond_destroy(&stream->changed);
-		pthread_mutex_destroy(&stream->mutex);
+	if (stream->owner == getpid())
 		pb_error_clear(&stream->error);
-	}
 	free(stream->slots);
-	free(stream->packing.ranges);
 	free(stream);
 }
 
@@ -226,22 +224,21 @@ void pinbuf_stream_close(struct pinbuf_stream *stream)
 	if (!stream)
 		return;
 	if (stream->owner == getpid()) {
-		pthread_mutex_lock(&stream->mutex);
+		pb_lock(&stream->lock);
 		stream->closed = true;
 		while (stream->filling)
-			await_change(stream, INT64_MAX);
-		pthread_mutex_unlock(&stream->mutex);
+			pb_cond_wait(&stream->changed, &stream->lock, PB_FOREVER);
+		pb_unlock(&stream->lock);
+		pb_reader_destroy(&stream->reader);
 	}
-	if (stream->source)
-		pb_file_put(stream->source);
+	pb_manifest_destroy(&stream->packing.manifest);
 	pinbuf_unref(stream->memory);
 	pb_ref_put(&stream->ref);
 }
 
-struct pinbuf_stream *pb_stream_new(void)
+struct pinbuf_stream *pb_stream_new(const struct pinbuf_stream_opts *opts)
 {
 	struct pinbuf_stream *stream = pb_zalloc(sizeof(*stream));
-	pthread_condattr_t monotonic;
 	int workers = 0;
 
 	if (!stream)
@@ -251,11 +248,11 @@ struct pinbuf_stream *pb_stream_new(void)
 	stream->owner = getpid();
 	pinbuf_get_threads(&workers);
 	stream->has_workers = workers > 0;
-	pthread_mutex_init(&stream->mutex, NULL);
-	pthread_condattr_init(&monotonic);
-	pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
-	pthread_cond_init(&stream->changed, &monotonic);
-	pthread_condattr_destroy(&monotonic);
+	stream->packing = (struct pb_packing){
+		.manifest = { .mode = opts->mode, .flags = opts->flags, .lasting = true },
+		.alignment = opts->alignment,
+	};
+	pb_reader_init(&stream->reader, opts->depth, opts->read_size);
 	pb_list_init(&stream->free);
 	pb_list_init(&stream->ready);
 	return stream;
@@ -263,6 +260,6 @@ struct pinbuf_stream *pb_stream_new(void)
 
 void pb_stream_start(struct pinbuf_stream *stream)
 {
-	pthread_mutex_lock(&stream->mutex);
+	pb_lock(&stream->lock);
 	unlock_and_read_ahead(stream);
 }

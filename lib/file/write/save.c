@@ -37,9 +37,14 @@ static int begin(struct save *save, struct pb_origin origin, const struct pinbuf
 {
 	int err = pb_sized_in(&save->opts, opts, "pinbuf_save_opts");
 
+	if (!err && save->opts.mode != PINBUF_FILE_BUFFERED &&
+	    save->opts.mode != PINBUF_FILE_DIRECT)
+		err = pb_fail(
+			EINVAL,
+			"mode %d does not suit a save; use PINBUF_FILE_BUFFERED or PINBUF_FILE_DIRECT",
+			(int)save->opts.mode);
 	if (!err)
-		err = pb_check_transfer(save->opts.mode, save->opts.flags,
-					PINBUF_FILE_MUST_BE_DIRECT);
+		err = pb_check_flags(save->opts.mode, save->opts.flags, PINBUF_FILE_MUST_BE_DIRECT);
 	if (!err && (save->opts.permissions & ~ACCESSPERMS))
 		err = pb_fail(EINVAL, "the permissions are %#o; pass bits of 0777",
 			      save->opts.permissions);

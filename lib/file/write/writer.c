@@ -106,7 +106,7 @@ static int stage(struct writer *writer, const struct bytes *bytes, size_t from, 
 	if (from < to && !writer->stage) {
 		writer->stage = aligned_alloc(pb_page_size(), STAGE_SIZE);
 		if (!writer->stage)
-			return pb_fail_books();
+			return pb_fail_metadata();
 	}
 	while (!err && from < to) {
 		size_t size;

@@ -52,6 +52,48 @@ static void load_direct(void)
 }
 SWEEP_FILES(load_direct)
 
+/* Auto mode has two descriptors for a file, and asks the page cache. */
+static void load_pieces(void)
+{
+	struct pinbuf_load_opts *opts = LOAD(.mode = PINBUF_FILE_AUTO);
+	struct pinbuf_piece pieces[] = { { .path = input, .offset = 3, .size = 100 },
+					 { .fd = input_fd, .size = 2, .rows = 9, .pitch = 50 } };
+	struct pinbuf *bufs[2];
+
+	TRY(pinbuf_load_pieces(pieces, 2, bufs, opts));
+	consume(bufs[0], 3, 100);
+	CHECK(is_intact((char *)pinbuf_data(bufs[1]) + 16, 2, 400));
+	pinbuf_unref(bufs[1]);
+	pinbuf_stream_close(GET(pinbuf_stream_open_pieces(pieces, 2, NULL)));
+}
+SWEEP_FILES(load_pieces)
+
+static int load_and_wait(struct pinbuf *bufs[2])
+{
+	struct pinbuf_piece pieces[] = { { .path = input, .size = 10 },
+					 { .fd = input_fd, .size = 20 } };
+	struct pinbuf_fence *fences[2];
+	int err = pinbuf_load_pieces_async(pieces, 2, bufs, fences, NULL);
+
+	if (!err)
+		err = pinbuf_fence_wait(fences[1], PINBUF_FOREVER);
+	if (err)
+		pinbuf_unref(bufs[0]);
+	pinbuf_fence_unref(fences[0]);
+	pinbuf_fence_unref(fences[1]);
+	return err;
+}
+
+static void load_in_background(void)
+{
+	struct pinbuf *bufs[2];
+
+	TRY(load_and_wait(bufs));
+	consume(bufs[0], 0, 10);
+	consume(bufs[1], 0, 20);
+}
+SWEEP_FILES(load_in_background)
+
 static void load_map(void)
 {
 	load_ranges_in(PINBUF_FILE_MAP);

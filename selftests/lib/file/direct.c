@@ -81,6 +81,46 @@ TEST(lazy_buffer_and_stream_can_be_direct)
 	EXPECT_EQ(0, cached_pages(path));
 }
 
+TEST(auto_mode_reads_directly_what_is_not_cached)
+{
+	struct pinbuf_file_report report = { .struct_size = sizeof(report) };
+	struct pinbuf_load_opts *opts = LOAD(.mode = PINBUF_FILE_AUTO, .report = &report);
+	const char *path = test_file(MiB(8), 0);
+	int fd = open(path, O_RDONLY);
+	struct pinbuf *buf;
+
+	NEED_DIRECT();
+	NEED_PAGE_CACHE();
+	EXPECT_TRUE(consume_pattern(pinbuf_load(path, 8, MiB(7), opts), 8, MiB(7)));
+	EXPECT_EQ(0, report.direct_bytes + report.staged_bytes);
+
+	ASSERT_EQ(0, fsync(fd));
+	ASSERT_EQ(0, posix_fadvise(fd, MiB(4), MiB(4), POSIX_FADV_DONTNEED));
+	EXPECT_TRUE(consume_pattern(pinbuf_load(path, 0, MiB(8), opts), 0, MiB(8)));
+	EXPECT_EQ(MiB(4), report.buffered_bytes);
+	EXPECT_EQ(MiB(4), report.direct_bytes);
+
+	drop_from_cache(path);
+	for (size_t offset = 8; offset <= 64; offset *= 8) {
+		buf = pinbuf_load(path, offset, MiB(7), opts);
+		EXPECT_EQ(0, (uintptr_t)pinbuf_data(buf) % 64);
+		EXPECT_TRUE(consume_pattern(buf, offset, MiB(7)));
+		EXPECT_EQ(0, report.buffered_bytes);
+		EXPECT_EQ(offset == 8 ? report.direct_bytes : 0, report.staged_bytes);
+	}
+	EXPECT_EQ(0, cached_pages(path));
+}
+
+TEST(read_size_sets_the_size_of_direct_reads)
+{
+	struct pinbuf_file_report report = { .struct_size = sizeof(report) };
+	struct pinbuf_load_opts *opts = DIRECT(.depth = 3, .read_size = KiB(64), .report = &report);
+
+	NEED_DIRECT();
+	EXPECT_TRUE(consume_pattern(pinbuf_load(test_file(MiB(1), 0), 0, MiB(1), opts), 0, MiB(1)));
+	EXPECT_EQ(16, report.transfers);
+}
+
 TEST(forked_child_loads_directly_too)
 {
 	const char *path = test_file(MiB(5), 0);

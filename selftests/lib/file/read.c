@@ -173,9 +173,12 @@ TEST(cancelling_stops_the_load_and_leaves_nothing)
 
 TEST(options_that_make_no_sense_are_refused)
 {
-	struct pinbuf_file_report unsized = { 0 };
+	struct pinbuf_file_report unsized = { .struct_size = 1 };
 	const struct pinbuf_load_opts *bad[] = {
-		LOAD(.mode = 4),
+		LOAD(.mode = 5),
+		LOAD(.depth = PINBUF_MAX_READ_DEPTH + 1),
+		LOAD(.read_size = PINBUF_MAX_READ_SIZE + 1),
+		LOAD(.mode = PINBUF_FILE_AUTO, .flags = PINBUF_FILE_MUST_BE_DIRECT),
 		LOAD(.mode = PINBUF_FILE_LAZY, .lazy_mode = PINBUF_FILE_LAZY),
 		LOAD(.lazy_mode = PINBUF_FILE_MAP),
 		LOAD(.alignment = 3),
@@ -186,7 +189,7 @@ TEST(options_that_make_no_sense_are_refused)
 		     .flags = PINBUF_FILE_MAP_SHARED | PINBUF_FILE_MAP_PRIVATE),
 		LOAD(.map_room = 1),
 		LOAD(.report = &unsized),
-		&(struct pinbuf_load_opts){ .mode = PINBUF_FILE_MAP },
+		&(struct pinbuf_load_opts){ .struct_size = 1 },
 	};
 	const char *path = test_file(100, 0);
 
