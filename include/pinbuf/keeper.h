@@ -22,7 +22,8 @@ PINBUF_BEGIN_DECLS
  * @PINBUF_KEEP_WRITABLE: when publishing or filling: all who attach may write
  * @PINBUF_KEEP_FILLING: only reported, never asked for: the bytes are not there yet
  * @PINBUF_KEEP_BEST_EFFORT: when attaching: take the memory whatever its guarantee
- * @PINBUF_KEEP_INTERRUPTIBLE: a signal handler that runs during a wait fails the call with EINTR
+ * @PINBUF_KEEP_INTERRUPTIBLE: a signal handler that runs before the keeper's first answer, as during
+ *                             another's filling, fails the call with EINTR
  */
 enum pinbuf_keep_flags {
 	PINBUF_KEEP_WRITABLE = 1 << 0,

@@ -6,12 +6,15 @@
 #include <cerrno>
 #include <cstddef>
 #include <cstdio>
+#include <exception>
 #include <memory_resource>
 #include <new>
+#include <stdexcept>
 #include <string>
 #include <system_error>
 #include <type_traits>
 #include <utility>
+#include <vector>
 
 #include <pinbuf/pinbuf.h>
 
@@ -174,6 +177,11 @@ class buffer
 		return pinbuf_guarantee_of(buf_);
 	}
 
+	bool read_only() const noexcept
+	{
+		return buf_ && pinbuf_is_read_only(buf_);
+	}
+
 	explicit operator bool() const noexcept
 	{
 		return buf_ != nullptr;
@@ -234,10 +242,90 @@ inline void *allocate(pinbuf_heap *heap, std::size_t alignment, std::size_t size
 				pinbuf_aligned_alloc(at_least(alignment), size));
 }
 
+// Carries an exception from a callback past the C code that called it.
+template <class Function> struct callback {
+	Function &function;
+	std::exception_ptr thrown = nullptr;
+
+	template <class Argument> static int call(Argument argument, void *context) noexcept
+	{
+		auto *self = static_cast<callback *>(context);
+
+		try {
+			self->function(argument);
+			return 0;
+		} catch (...) {
+			self->thrown = std::current_exception();
+			return -ECANCELED;
+		}
+	}
+
+	template <class Result> Result checked(Result result) const
+	{
+		if (thrown)
+			std::rethrow_exception(thrown);
+		return check(result);
+	}
+};
+
+// Refuses a name that C would cut short.
+inline const char *c_name(const std::string &name)
+{
+	if (name.find('\0') != std::string::npos)
+		throw std::invalid_argument("the name holds a NUL; leave that out");
+	return name.c_str();
+}
+
 struct no_base {
 };
 
 } // namespace detail
+
+/// Gives a buffer to the keeper under a name; see pinbuf_publish().
+inline void publish(const std::string &name, const buffer &buf,
+		    const pinbuf_keep_opts *opts = nullptr)
+{
+	check(pinbuf_publish(detail::c_name(name), buf.get(), opts));
+}
+
+/// Maps the keeper's buffer of that name; see pinbuf_attach().
+inline buffer attach(const std::string &name, const pinbuf_keep_opts *opts = nullptr)
+{
+	return buffer::adopt(check(pinbuf_attach(detail::c_name(name), opts)));
+}
+
+/// If the keeper lacks it, one of all who ask calls @fill with a buffer of @size zeroed bytes.
+/// If that throws, nothing is published, and the exception comes out here.
+template <class Fill>
+buffer attach(const std::string &name, std::size_t size, Fill &&fill,
+	      const pinbuf_keep_opts *opts = nullptr)
+{
+	auto fill_buffer = [&](pinbuf *buf) { fill(buffer::adopt(pinbuf_ref(buf))); };
+	detail::callback<decltype(fill_buffer)> filler{ fill_buffer };
+	auto ours = opts ? *opts : sized<pinbuf_keep_opts>();
+
+	ours.size = size;
+	ours.fill = filler.template call<pinbuf *>;
+	ours.context = &filler;
+	return buffer::adopt(filler.checked(pinbuf_attach(detail::c_name(name), &ours)));
+}
+
+/// Has the keeper forget a name. Those who have attached its buffer keep that.
+inline void withdraw(const std::string &name, const pinbuf_keep_opts *opts = nullptr)
+{
+	check(pinbuf_withdraw(detail::c_name(name), opts));
+}
+
+/// The keeper's names, in order.
+inline std::vector<pinbuf_kept> kept(const pinbuf_keep_opts *opts = nullptr)
+{
+	std::vector<pinbuf_kept> all;
+	auto append = [&](const pinbuf_kept *one) { all.push_back(*one); };
+	detail::callback<decltype(append)> visitor{ append };
+
+	visitor.checked(pinbuf_list_kept(visitor.call<const pinbuf_kept *>, &visitor, opts));
+	return all;
+}
 
 /// For standard containers. Without a heap it allocates as pinbuf_malloc() does.
 template <class T> class allocator

@@ -92,7 +92,8 @@ int pb_connection_check(struct pb_connection *connection, int err)
 
 static bool goes_on(const struct pb_connection *connection)
 {
-	return errno == EINTR && !(connection->opts->flags & PINBUF_KEEP_INTERRUPTIBLE);
+	return errno == EINTR &&
+	       (connection->answered || !(connection->opts->flags & PINBUF_KEEP_INTERRUPTIBLE));
 }
 
 /* A keeper that has stopped fills its backlog, and then connect() waits. */
@@ -173,6 +174,7 @@ int pb_connection_read(struct pb_connection *connection, struct pinbuf_keeper_me
 
 	if (err)
 		return err;
+	connection->answered = true;
 	memset(message, 0, sizeof(*message));
 	length = recv(connection->socket, message, sizeof(*message), MSG_TRUNC);
 	if (length <= 0)

@@ -11,6 +11,7 @@ struct pb_connection {
 	const struct pinbuf_keep_opts *opts;
 	struct sockaddr_un address;
 	int socket;
+	bool answered; /* from then on, a signal would waste too much to end the call */
 	bool lost; /* the keeper hung up, so the request is worth another try */
 };
 

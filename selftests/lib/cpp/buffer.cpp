@@ -125,6 +125,30 @@ TEST(lazy_buffer_throws_when_it_cannot_load)
 	ASSERT(mentions(thrown_by<pinbufxx::error>([&] { lazy.data(); }), path));
 }
 
+TEST(keeper_holds_names_and_passes_a_filler_s_exception_on)
+{
+	int fills = 0;
+	auto fill = [&](const pinbufxx::buffer &empty) {
+		if (!fills++)
+			throw std::length_error("the first time");
+		test_fill(empty.data(), empty.size(), 3);
+	};
+
+	ASSERT(test_start_keeper(nullptr) > 0);
+	thrown_by<std::length_error>([&] { pinbufxx::attach("filled", 100, fill); });
+	ASSERT(pinbufxx::kept().empty());
+	for (int i = 0; i < 2; i++)
+		ASSERT(test_matching(pinbufxx::attach("filled", 100, fill).data(), 100, 3) == 100);
+	ASSERT(fills == 2);
+
+	pinbufxx::publish("copied", pinbufxx::buffer::copy_of("abc", 3));
+	ASSERT(pinbufxx::attach("copied").read_only() && pinbufxx::kept().at(0).size == 3);
+	thrown_by<std::invalid_argument>([] { pinbufxx::withdraw(std::string("copied\0x", 8)); });
+	pinbufxx::withdraw("copied");
+	ASSERT(thrown_by<pinbufxx::error>([] { pinbufxx::attach("copied"); }).code().value() ==
+	       ENOENT);
+}
+
 int main()
 {
 	return run_tests();

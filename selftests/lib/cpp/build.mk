@@ -13,6 +13,8 @@ $(O)/obj/selftests/lib/cpp/%.o: selftests/lib/cpp/%.cpp $(if $(WERROR),$(LENIENT
 	@mkdir -p $(@D)
 	$(call say,CXX,$<)$(CXX) $(ALL_CPPFLAGS) $(CPP_TEST_FLAGS) -MMD -MP -c -o $@ $<
 
-$(CPP_PROGRAMS): LOCAL_LDLIBS += -lstdc++
+$(CPP_PROGRAMS): private LOCAL_LDLIBS += -lstdc++
 $(CPP_PROGRAMS): $(O)/%: $(O)/obj/%.o $(TEST_COMMON) $(LIB_A)
 	$(link)
+
+$(O)/selftests/lib/cpp/buffer: | $(COMMAND)

@@ -14,6 +14,7 @@
 
 extern "C" {
 #include "common/data.h"
+#include "common/keeper.h"
 #include "common/machine.h"
 }
 

@@ -26,6 +26,7 @@
 /* Each file adds its names to the module. */
 int add_buffer(PyObject *module);
 int add_copies(PyObject *module);
+int add_keeper(PyObject *module);
 int add_load(PyObject *module);
 int add_numpy(PyObject *module);
 int add_process(PyObject *module);

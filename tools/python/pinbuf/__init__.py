@@ -11,6 +11,7 @@ from ._dlpack import View
 from ._fence import Fence
 from ._heap import Heap
 from ._hooks import Hook, Region
+from ._keeper import Kept, attach, kept, publish, withdraw
 from ._memory import set_require
 from ._native import (Block, Buffer, Chunk, Stream, copy, copyv, fill, library_path, load,
                       load_ranges, lookup, read_into, save, set_backend, set_limit, set_threads,
@@ -27,6 +28,7 @@ __all__ = [
     "Fence", "Queue", "copy", "copyv", "fill",
     "Heap", "Hook", "Region", "numpy_allocator",
     "SharedBuffer", "SlotPool", "receive", "send",
+    "Kept", "attach", "kept", "publish", "withdraw",
     "library_path", "set_backend", "set_limit", "set_require", "set_threads", "stats", "trim",
 ]
 __version__ = _native.__version__

@@ -1,0 +1,52 @@
+# SPDX-License-Identifier: MIT
+"""Named buffers that outlive their process, by way of "pinbuf keep".
+
+With no keeper running, each call raises ConnectionRefusedError. A timeout is in seconds.
+"""
+import os
+from collections.abc import Callable
+from typing import Any, Literal, NamedTuple
+
+from . import _native
+from ._heap import Heap
+
+
+class Kept(NamedTuple):
+    """What the keeper holds under a name. The guarantee lasts for as long as it does so."""
+    name: str
+    tag: str
+    size: int
+    guarantee: Literal["pinned", "locked", "pageable"]
+    owner: int
+    age: float
+    writable: bool
+    filling: bool
+
+
+def publish(name: str | bytes, data: Any, *, tag: str | None = None, writable: bool = False,
+            timeout: float | None = None) -> None:
+    """Give contiguous bytes to the keeper. A whole SharedBuffer is shared; all else is copied."""
+    _native.publish(os.fsencode(name), data, tag, writable, timeout)
+
+
+def attach(name: str | bytes, *, tag: str | None = None, size: int | str = 0,
+           fill: Callable[[_native.Buffer], object] | None = None, writable: bool = False,
+           best_effort: bool = False, heap: Heap | None = None,
+           timeout: float | None = None) -> _native.Buffer:
+    """Map one of the keeper's buffers, read-only unless its publisher allowed writing.
+
+    If the name is missing, or has another tag or size, one of the processes that ask calls
+    fill(buffer) with size zeroed bytes, and publishes them, writable if it says so. The others
+    wait. With best_effort the memory is taken whatever its guarantee.
+    """
+    return _native.attach(os.fsencode(name), tag, size, fill, writable, best_effort, heap, timeout)
+
+
+def withdraw(name: str | bytes, *, timeout: float | None = None) -> None:
+    """Have the keeper forget a name. Those who have attached its buffer keep that."""
+    _native.withdraw(os.fsencode(name), timeout)
+
+
+def kept(*, timeout: float | None = None) -> list[Kept]:
+    """The keeper's names, in order."""
+    return [Kept(*fields) for fields in _native.kept(timeout)]
