@@ -27,14 +27,14 @@ def _extension() -> ctypes.CDLL:
     from torch.utils import cpp_extension  # which is slow to import
 
     name = "pinbuf_allocator_" + re.sub(r"\W", "_", torch.__version__)
+    source = str(Path(__file__).with_name("allocator.cpp"))
     try:
-        return ctypes.CDLL(cpp_extension.load(name, [str(Path(__file__).with_name("allocator.cpp"))],
-                                              extra_cflags=["-O2"], is_python_module=False))
+        return ctypes.CDLL(cpp_extension.load(name, [source], ["-O2"], is_python_module=False))
     except (RuntimeError, OSError, subprocess.CalledProcessError) as error:
         raise RuntimeError(
             f"pinbuf.torch.install() cannot build its allocator for torch {torch.__version__}. It "
             "needs ninja and a C++ compiler; if both are there, this torch has changed its "
-            "allocators, so upgrade pinbuf. empty(), pin() and DataLoader need no build.") from error
+            "allocators, so upgrade pinbuf. The rest of pinbuf.torch needs no build.") from error
 
 
 def install(cpu: bool = False) -> None:
