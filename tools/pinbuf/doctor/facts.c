@@ -111,17 +111,20 @@ static bool try_memory(struct trial *trial, enum pinbuf_memory memory, size_t hu
 	return trial->worked;
 }
 
-/* It changes the settings, so it is the last trial. */
 static void try_uring(struct facts *facts)
 {
+	struct pinbuf_settings before = { .struct_size = sizeof(before) };
 	struct pinbuf *buf;
 
+	pinbuf_get_settings(&before);
 	pinbuf_set_backend(PINBUF_BACKEND_URING);
 	pinbuf_set_require(PINBUF_PINNED);
 	buf = new_region(PINBUF_MEMORY_PRIVATE, 1);
 	if (!buf)
 		snprintf(facts->uring_error, sizeof(facts->uring_error), "%s", pinbuf_last_error());
 	pinbuf_unref(buf);
+	pinbuf_set_backend(before.backend);
+	pinbuf_set_require(before.require);
 }
 
 void gather_facts(struct facts *facts)
