@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Copies in one call: between scattered regions, between strided arrays, and fills. */
+/* Copies in one call: between scattered segments, between strided arrays, and fills. */
 #ifndef PINBUF_COPY_H
 #define PINBUF_COPY_H
 
@@ -9,24 +9,24 @@
 
 PINBUF_BEGIN_DECLS
 
-/* The most regions on one side of a copy. */
+/* The most segments on one side of a copy. */
 #define PINBUF_MAX_COPY_REGIONS (1 << 24)
 /* The most dimensions of a strided copy. */
 #define PINBUF_MAX_DIMS 8
 
 /**
- * pinbuf_copyv() - copy from one list of regions to another
- * @dst: the regions to fill, in order
+ * pinbuf_copyv() - copy from one list of segments to another
+ * @dst: the segments to fill, in order
  * @ndst: how many
- * @src: the regions to read, in order; they may overlap each other
+ * @src: the segments to read, in order; they may overlap each other
  * @nsrc: how many
  * @bytes: how much to copy; what a list holds beyond that is ignored
  *
- * Regions may be any memory, of any length and in any order of addresses. Large copies use the
+ * Segments may be any memory, of any length and in any order of addresses. Large copies use the
  * worker threads, and stores that bypass the cache. The lists themselves must not lie in a
  * destination. After an error, no byte has been written.
  *
- * Return: 0; -EINVAL if a side is too short or has a region at NULL, or if a destination overlaps
+ * Return: 0; -EINVAL if a side is too short or has a segment at NULL, or if a destination overlaps
  * a source or another destination; -E2BIG past PINBUF_MAX_COPY_REGIONS; -ENOMEM.
  */
 int pinbuf_copyv(const struct iovec *dst, size_t ndst, const struct iovec *src, size_t nsrc,

@@ -23,7 +23,7 @@ struct pinbuf_step {
 
 /**
  * enum pinbuf_plan_flags - options for a plan
- * @PINBUF_PLAN_UNMERGED: keep the steps as the regions cut them, and in the order of the lists
+ * @PINBUF_PLAN_UNMERGED: keep the steps as the segments cut them, and in the order of the lists
  * @PINBUF_PLAN_OFFSETS: the addresses are offsets from two bases, which each run must give
  * @PINBUF_PLAN_DEVICE_DST: the destination's addresses are a device's, so only an engine can run it
  * @PINBUF_PLAN_DEVICE_SRC: the same for the source
@@ -53,7 +53,7 @@ struct pinbuf_plan_opts {
 };
 
 /**
- * pinbuf_plan_new() - plan a copy between two lists of regions
+ * pinbuf_plan_new() - plan a copy between two lists of segments
  * @dst: as for pinbuf_copyv()
  * @ndst: as for pinbuf_copyv()
  * @src: as for pinbuf_copyv()
@@ -70,12 +70,12 @@ struct pinbuf_plan *pinbuf_plan_new(const struct iovec *dst, size_t ndst, const 
 				    size_t nsrc, size_t bytes, const struct pinbuf_plan_opts *opts);
 
 /**
- * struct pinbuf_side - the regions on one side of a copy: set one of the three lists
+ * struct pinbuf_side - the segments on one side of a copy: set one of the three lists
  * @struct_size: sizeof(struct pinbuf_side)
  * @count: the length of the list
  * @regions: starts and lengths
  * @buffers: buffers or slices
- * @pointers: the starts of regions of equal length, as in the page table of a KV cache
+ * @pointers: the starts of segments of equal length, as in the page table of a KV cache
  * @region_size: that length
  */
 struct pinbuf_side {
@@ -88,7 +88,7 @@ struct pinbuf_side {
 };
 
 /**
- * pinbuf_plan_sides() - plan a copy between buffers, pointer tables or regions, in any mix
+ * pinbuf_plan_sides() - plan a copy between buffers, pointer tables or segments, in any mix
  * @dst: the destination
  * @src: the source
  * @bytes: how much to copy

@@ -42,11 +42,14 @@ struct pinbuf_engine {
  * @struct_size: sizeof(struct pinbuf_queue_opts)
  * @engine: copied; the default is the CPU
  * @depth: the most pending copies; the default is PINBUF_MAX_QUEUE_DEPTH
+ * @plan_flags: of enum pinbuf_plan_flags, for pinbuf_queue_copyv(). PINBUF_PLAN_UNMERGED keeps two
+ *              of a driver's allocations in separate steps, even where they happen to be adjacent.
  */
 struct pinbuf_queue_opts {
 	size_t struct_size;
 	const struct pinbuf_engine *engine;
 	size_t depth;
+	uint64_t plan_flags;
 };
 
 /**

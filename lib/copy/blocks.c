@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: MIT
-/* Copies a layout's rows in two-dimensional blocks, so that a transposition stays in the cache. */
+/* Copies a grid's rows in two-dimensional blocks, so that a transposition stays in the cache. */
 #include <string.h>
 
 #include "base/workers.h"
 #include "copy/cpu.h"
-#include "copy/layout.h"
+#include "copy/grid.h"
 
 #define BLOCK_BYTES (64 * PB_KIB)
 #define STAGE_BYTES (16 * PB_KIB)
@@ -14,7 +14,7 @@
 
 /* A block is edge[0] by edge[1] rows of the first two dimensions. */
 struct blocking {
-	struct pb_layout layout;
+	struct pb_grid grid;
 	size_t edge[2];
 	size_t across[2]; /* blocks along each of the two */
 	size_t blocks, blocks_a_task;
@@ -85,13 +85,13 @@ static void copy_block(const struct blocking *work, size_t index)
 	for (size_t i = 0; i < 2; i++) {
 		size_t start = index % work->across[i] * work->edge[i];
 
-		part[i] = work->layout.dim[i];
+		part[i] = work->grid.dim[i];
 		part[i].count = pb_min(work->edge[i], part[i].count - start);
 		row += start * rows_inside;
-		rows_inside *= work->layout.dim[i].count;
+		rows_inside *= work->grid.dim[i].count;
 		index /= work->across[i];
 	}
-	first = pb_layout_row(&work->layout, row + index * rows_inside);
+	first = pb_grid_row(&work->grid, row + index * rows_inside);
 	if (work->staged)
 		copy_through_stage(first, part);
 	else
@@ -108,45 +108,45 @@ static void copy_blocks(void *context, size_t task)
 }
 
 /* If the source runs along another dimension than the first, makes that one the second. */
-static bool pair_transposed_dims(struct pb_layout *layout)
+static bool pair_transposed_dims(struct pb_grid *grid)
 {
-	struct pb_dim second = layout->dim[1];
+	struct pb_dim second = grid->dim[1];
 	size_t densest = 0;
 
-	for (size_t i = 1; i < layout->dims; i++)
-		if (layout->dim[i].src &&
-		    pb_magnitude(layout->dim[i].src) < pb_magnitude(layout->dim[densest].src))
+	for (size_t i = 1; i < grid->dims; i++)
+		if (grid->dim[i].src &&
+		    pb_magnitude(grid->dim[i].src) < pb_magnitude(grid->dim[densest].src))
 			densest = i;
 	if (!densest)
 		return false;
-	layout->dim[1] = layout->dim[densest];
-	layout->dim[densest] = second;
+	grid->dim[1] = grid->dim[densest];
+	grid->dim[densest] = second;
 	return true;
 }
 
-void pb_layout_copy(const struct pb_layout *layout)
+void pb_grid_copy(const struct pb_grid *grid)
 {
-	struct blocking work = { .layout = *layout };
-	const struct pb_dim *dim = work.layout.dim;
-	size_t size = layout->first.size, most = pb_max(BLOCK_BYTES / size, 1);
+	struct blocking work = { .grid = *grid };
+	const struct pb_dim *dim = work.grid.dim;
+	size_t size = grid->first.size, most = pb_max(BLOCK_BYTES / size, 1);
 
-	while (work.layout.dims < 2)
-		work.layout.dim[work.layout.dims++] = (struct pb_dim){ .count = 1 };
+	while (work.grid.dims < 2)
+		work.grid.dim[work.grid.dims++] = (struct pb_dim){ .count = 1 };
 	work.edge[0] = pb_min(most, dim[0].count);
-	if (pair_transposed_dims(&work.layout)) {
+	if (pair_transposed_dims(&work.grid)) {
 		work.edge[0] = pb_min(work.edge[0], TRANSPOSED_EDGE);
 		work.staged = size < PB_CACHE_LINE && work.edge[0] > CACHE_WAYS;
 	}
 	if (work.staged)
 		most = STAGE_BYTES / size;
 	work.edge[1] = pb_min(most / work.edge[0], dim[1].count);
-	work.blocks = layout->rows;
+	work.blocks = grid->rows;
 	for (size_t i = 0; i < 2; i++) {
 		work.across[i] = divide_up(dim[i].count, work.edge[i]);
 		work.blocks = work.blocks / dim[i].count * work.across[i];
 	}
 	work.blocks_a_task = work.blocks;
-	if (layout->rows * size >= pb_copy_tuning.large)
+	if (grid->rows * size >= pb_copy_tuning.large)
 		work.blocks_a_task =
 			divide_up(pb_copy_tuning.turn, work.edge[0] * work.edge[1] * size);
 	pb_parallel(divide_up(work.blocks, work.blocks_a_task), copy_blocks, &work);

@@ -19,7 +19,7 @@ static struct pb_step next_of_lists(struct pb_feed *feed, size_t most)
 
 static void copy_small(struct pb_pairing walk)
 {
-	/* Regions that pair off need no cutting. An empty one, or the last, ends this loop. */
+	/* Segments that pair off need no cutting. An empty one, or the last, ends this loop. */
 	for (; walk.next_dst->iov_len == walk.next_src->iov_len; walk.next_dst++, walk.next_src++) {
 		size_t size = walk.next_src->iov_len;
 

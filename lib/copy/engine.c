@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "base/error.h"
-#include "copy/job.h"
+#include "copy/transfer.h"
 #include "region/backing.h"
 
 static int fail_too_many_steps(void)
@@ -14,17 +14,17 @@ static int fail_too_many_steps(void)
 		PINBUF_MAX_ENGINE_STEPS);
 }
 
-static int grow_steps(struct pb_job *job, size_t *room, size_t wanted)
+static int grow_steps(struct pb_transfer *transfer, size_t *room, size_t wanted)
 {
 	struct pinbuf_step *steps;
 
 	if (*room == PINBUF_MAX_ENGINE_STEPS)
 		return fail_too_many_steps();
 	*room = pb_min(wanted, PINBUF_MAX_ENGINE_STEPS);
-	steps = reallocarray(job->steps, *room, sizeof(*steps));
+	steps = reallocarray(transfer->steps, *room, sizeof(*steps));
 	if (!steps)
-		return pb_fail_books();
-	job->steps = steps;
+		return pb_fail_metadata();
+	transfer->steps = steps;
 	return 0;
 }
 
@@ -38,45 +38,46 @@ static size_t bytes_to_edges(const struct pinbuf_plan *plan, struct pb_step step
 	return step.size;
 }
 
-static int cut_steps(struct pb_job *job, size_t max_transfer)
+static int cut_steps(struct pb_transfer *transfer, size_t max_transfer)
 {
-	const struct pinbuf_plan *plan = job->plan;
+	const struct pinbuf_plan *plan = transfer->plan;
 	size_t least = pb_max(plan->count, (plan->bytes - 1) / max_transfer + 1), room = 0;
 
 	if (least > PINBUF_MAX_ENGINE_STEPS)
 		return fail_too_many_steps();
 	for (size_t i = 0; i < plan->count; i++) {
-		struct pb_step rest = pb_plan_step(plan, i, job->shift);
+		struct pb_step rest = pb_plan_step(plan, i, transfer->shift);
 
 		for (size_t to_edge = 0; rest.size;) {
 			struct pb_step step;
 
-			if (job->step_count == room &&
-			    grow_steps(job, &room, pb_max(least, 2 * room)))
+			if (transfer->step_count == room &&
+			    grow_steps(transfer, &room, pb_max(least, 2 * room)))
 				return pb_errno();
 			if (!to_edge)
 				to_edge = bytes_to_edges(plan, rest);
 			step = pb_step_cut(&rest, pb_min(to_edge, max_transfer));
 			to_edge -= step.size;
-			job->steps[job->step_count++] = pb_public_step(step);
+			transfer->steps[transfer->step_count++] = pb_public_step(step);
 		}
 	}
 	return 0;
 }
 
-static int prepare(struct pb_job *job, const struct pinbuf_engine *engine)
+static int prepare(struct pb_transfer *transfer, const struct pinbuf_engine *engine)
 {
-	if (!job->plan->bytes)
+	if (!transfer->plan->bytes)
 		return 0;
-	job->done = pinbuf_fence_new();
-	if (!job->done)
+	transfer->done = pinbuf_fence_new();
+	if (!transfer->done)
 		return -ENOMEM;
-	return cut_steps(job, engine->max_transfer ? engine->max_transfer : SIZE_MAX);
+	return cut_steps(transfer, engine->max_transfer ? engine->max_transfer : SIZE_MAX);
 }
 
-static int start(struct pb_job *job, const struct pinbuf_engine *engine)
+static int start(struct pb_transfer *transfer, const struct pinbuf_engine *engine)
 {
-	int err = engine->start(engine->context, job->steps, job->step_count, job->done);
+	int err = engine->start(engine->context, transfer->steps, transfer->step_count,
+				transfer->done);
 
 	if (!err)
 		return 0;
@@ -86,7 +87,7 @@ static int start(struct pb_job *job, const struct pinbuf_engine *engine)
 			"the engine's start returned %d; make it return 0 or an error as -errno",
 			err);
 	return pb_fail(-err, "the engine did not start a copy of %zu bytes: %m; see its own log",
-		       job->plan->bytes);
+		       transfer->plan->bytes);
 }
 
 const struct pb_engine_ops pb_plugged_engine = {

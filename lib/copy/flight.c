@@ -16,7 +16,7 @@ static int make_room(struct pb_flight *flight)
 		return 0;
 	holds = reallocarray((void *)flight->holds, room, sizeof(struct pb_hold *));
 	if (!holds)
-		return pb_fail_books();
+		return pb_fail_metadata();
 	flight->holds = holds;
 	flight->room = room;
 	return 0;

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 /*
- * Checks two lists of regions. Overlaps are ruled out by the cheapest means that works: bounds and
+ * Checks two lists of segments. Overlaps are ruled out by the cheapest means that works: bounds and
  * order, then a bitmap of the destination, and only then a sort.
  */
 #include <stdlib.h>
@@ -13,8 +13,8 @@
 
 #define WORD_BITS 64
 #define STACK_WORDS 512
-/* A bitmap with more words than this for each region costs more than a sort. */
-#define WORDS_A_REGION 16
+/* A bitmap with more words than this for each segment costs more than a sort. */
+#define WORDS_A_SEGMENT 16
 
 /* A bit for each 1 << shift bytes within the bounds. */
 struct bitmap {
@@ -28,36 +28,36 @@ int pb_check_list(const void *list, size_t count, enum pb_side side)
 	if (count > PINBUF_MAX_COPY_REGIONS)
 		return pb_fail(
 			E2BIG,
-			"the %s has %zu regions, past PINBUF_MAX_COPY_REGIONS (%d); split the copy",
+			"the %s has %zu segments, past PINBUF_MAX_COPY_REGIONS (%d); split the copy",
 			pb_side_name(side), count, PINBUF_MAX_COPY_REGIONS);
 	if (count && !list)
 		return pb_fail(EINVAL,
-			       "the %s has %zu regions, but its list is NULL; pass the list",
+			       "the %s has %zu segments, but its list is NULL; pass the list",
 			       pb_side_name(side), count);
 	return 0;
 }
 
-/* The bytes of @region that the copy reaches. Only an empty region, or the last, takes the branch. */
-static pb_inline size_t reach(const struct iovec *region, size_t left)
+/* The bytes of @segment that the copy reaches. Only an empty one, or the last, takes the branch. */
+static pb_inline size_t reach(const struct iovec *segment, size_t left)
 {
-	size_t size = region->iov_len;
+	size_t size = segment->iov_len;
 
 	return unlikely(size - 1 >= left) ? pb_min(size, left) : size;
 }
 
 /* A shorter way for equal pages, whose copy in the cache takes little longer than their check. */
-static pb_inline bool survey_even(struct pb_regions *regions, size_t bytes, enum pb_side side)
+static pb_inline bool survey_even(struct pb_segments *segments, size_t bytes, enum pb_side side)
 {
-	const struct iovec *region = regions->iov, *end = region + regions->count;
-	uintptr_t first = (uintptr_t)region->iov_base, low = first, last = first, varying = 0;
-	size_t size = region->iov_len, total;
+	const struct iovec *segment = segments->iov, *end = segment + segments->count;
+	uintptr_t first = (uintptr_t)segment->iov_base, low = first, last = first, varying = 0;
+	size_t size = segment->iov_len, total;
 
-	if (pb_mul_overflows(size, regions->count, &total) || total != bytes)
+	if (pb_mul_overflows(size, segments->count, &total) || total != bytes)
 		return false;
-	while (++region < end) {
-		uintptr_t start = (uintptr_t)region->iov_base;
+	while (++segment < end) {
+		uintptr_t start = (uintptr_t)segment->iov_base;
 
-		if (region->iov_len != size)
+		if (segment->iov_len != size)
 			return false;
 		low = pb_min(low, start);
 		last = pb_max(last, start);
@@ -65,38 +65,38 @@ static pb_inline bool survey_even(struct pb_regions *regions, size_t bytes, enum
 	}
 	if (last > UINTPTR_MAX - size)
 		return false;
-	regions->bounds = (struct pb_bounds){ low, last + size };
+	segments->bounds = (struct pb_bounds){ low, last + size };
 	if (side == PB_DST) {
-		regions->varying_bits = varying;
-		regions->even_size = size;
-		for (region = regions->iov + 1; region < end; region++)
-			if ((uintptr_t)region->iov_base < (uintptr_t)region[-1].iov_base + size)
+		segments->varying_bits = varying;
+		segments->even_size = size;
+		for (segment = segments->iov + 1; segment < end; segment++)
+			if ((uintptr_t)segment->iov_base < (uintptr_t)segment[-1].iov_base + size)
 				break;
-		regions->ascending = region == end;
+		segments->ascending = segment == end;
 	}
 	return true;
 }
 
 /* Inlined, so that the source's pass drops what only the destination needs. */
-static pb_inline int survey(struct pb_regions *regions, size_t bytes, enum pb_side side)
+static pb_inline int survey(struct pb_segments *segments, size_t bytes, enum pb_side side)
 {
 	uintptr_t low = UINTPTR_MAX, high = 0, ones = 0, common_ones = UINTPTR_MAX;
 	size_t left = bytes, i;
 	bool disordered = false;
-	int err = pb_check_list(regions->iov, regions->count, side);
+	int err = pb_check_list(segments->iov, segments->count, side);
 
-	if (err || (bytes && regions->count && survey_even(regions, bytes, side)))
+	if (err || (bytes && segments->count && survey_even(segments, bytes, side)))
 		return err;
-	for (i = 0; left && i < regions->count; i++) {
-		uintptr_t start = (uintptr_t)regions->iov[i].iov_base, end;
-		size_t size = reach(&regions->iov[i], left);
+	for (i = 0; left && i < segments->count; i++) {
+		uintptr_t start = (uintptr_t)segments->iov[i].iov_base, end;
+		size_t size = reach(&segments->iov[i], left);
 
 		if (unlikely(!size))
 			continue;
 		if (pb_add_overflows(start, size, &end))
 			return pb_fail(
 				EINVAL,
-				"%s region %zu runs past the end of the address space; check its length",
+				"%s segment %zu runs past the end of the address space; check its length",
 				pb_side_name(side), i);
 		disordered |= start < high;
 		low = pb_min(low, start);
@@ -108,13 +108,13 @@ static pb_inline int survey(struct pb_regions *regions, size_t bytes, enum pb_si
 	if (left)
 		return pb_fail(
 			EINVAL,
-			"the %s holds %zu bytes, and the copy needs %zu; add regions, or copy less",
+			"the %s holds %zu bytes, and the copy needs %zu; add segments, or copy less",
 			pb_side_name(side), bytes - left, bytes);
-	regions->count = i;
-	regions->bounds = (struct pb_bounds){ pb_min(low, high), high };
+	segments->count = i;
+	segments->bounds = (struct pb_bounds){ pb_min(low, high), high };
 	if (side == PB_DST) {
-		regions->varying_bits = ones ^ common_ones;
-		regions->ascending = !disordered;
+		segments->varying_bits = ones ^ common_ones;
+		segments->ascending = !disordered;
 	}
 	return 0;
 }
@@ -144,12 +144,12 @@ static pb_inline bool touch(const struct bitmap *map, uintptr_t start, uintptr_t
 	return touch_word(word, mask & (UINT64_MAX >> (WORD_BITS - 1 - last % WORD_BITS)), mark);
 }
 
-static pb_inline bool touch_all(struct bitmap map, struct pb_regions regions, size_t left,
+static pb_inline bool touch_all(struct bitmap map, struct pb_segments segments, size_t left,
 				bool mark)
 {
-	for (size_t i = 0; i < regions.count; i++) {
-		uintptr_t start = (uintptr_t)regions.iov[i].iov_base;
-		size_t size = reach(&regions.iov[i], left);
+	for (size_t i = 0; i < segments.count; i++) {
+		uintptr_t start = (uintptr_t)segments.iov[i].iov_base;
+		size_t size = reach(&segments.iov[i], left);
 		uintptr_t end = start + size;
 
 		left -= size;
@@ -164,7 +164,7 @@ static pb_inline bool touch_all(struct bitmap map, struct pb_regions regions, si
 }
 
 /* Marks the destinations. True if two share a bit. */
-static bool mark_all(struct bitmap map, struct pb_regions dst, size_t bytes)
+static bool mark_all(struct bitmap map, struct pb_segments dst, size_t bytes)
 {
 	if (!dst.even_size || (dst.even_size - 1) >> map.shift)
 		return touch_all(map, dst, bytes, true);
@@ -181,7 +181,7 @@ static bool mark_all(struct bitmap map, struct pb_regions dst, size_t bytes)
 /* A bit stands for the alignment that all destinations share, so two never meet in one by chance. */
 static bool bitmap_shows_no_overlap(const struct pb_lists *lists, bool against_sources)
 {
-	const struct pb_regions *dst = &lists->dst;
+	const struct pb_segments *dst = &lists->dst;
 	uint64_t on_stack[STACK_WORDS];
 	struct bitmap map = { .bounds = dst->bounds };
 	size_t words;
@@ -190,7 +190,7 @@ static bool bitmap_shows_no_overlap(const struct pb_lists *lists, bool against_s
 	if (dst->varying_bits)
 		map.shift = (unsigned int)__builtin_ctzll(dst->varying_bits);
 	words = ((map.bounds.high - 1 - map.bounds.low) >> map.shift) / WORD_BITS + 1;
-	if (words > STACK_WORDS && words > WORDS_A_REGION * dst->count)
+	if (words > STACK_WORDS && words > WORDS_A_SEGMENT * dst->count)
 		return false;
 	if (words > STACK_WORDS)
 		map.words = calloc(words, sizeof(uint64_t));

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Two lists of regions: checking them, and cutting them into steps. */
+/* Two lists of segments: checking them, and cutting them into steps. */
 #ifndef PB_COPY_LISTS_H
 #define PB_COPY_LISTS_H
 
@@ -7,23 +7,23 @@
 
 #include "copy/step.h"
 
-struct pb_regions {
+struct pb_segments {
 	const struct iovec *iov;
 	size_t count;
-	/* pb_lists_check() cuts count to the regions that the copy reaches, and sets the rest. */
+	/* pb_lists_check() cuts count to the segments that the copy reaches, and sets the rest. */
 	struct pb_bounds bounds;
 	/* For the destination only. */
 	uintptr_t varying_bits; /* those in which two starts differ */
-	size_t even_size; /* the length of every region, if all are alike and used whole; else 0 */
-	bool ascending; /* each region starts at or after the end of the one before */
+	size_t even_size; /* the length of every segment, if all are alike and used whole; else 0 */
+	bool ascending; /* each segment starts at or after the end of the one before */
 };
 
 struct pb_lists {
-	struct pb_regions dst, src;
+	struct pb_segments dst, src;
 	size_t bytes;
 };
 
-/* The checks that need no look at the regions. @list is their array, in any form. */
+/* The checks that need no look at the segments. @list is their array, in any form. */
 int pb_check_list(const void *list, size_t count, enum pb_side side);
 
 /* With @same_space, a source may not overlap a destination. No address is touched. */

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* The planner: two lists of regions become a stored array of sorted, merged steps. */
+/* The planner: two lists of segments become a stored array of sorted, merged steps. */
 #include <stdlib.h>
 #include <string.h>
 

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 /*
- * Queues. A queue with jobs is one piece of work for the worker threads. It gives its thread up
+ * Queues. A queue with transfers is one piece of work for the worker threads. It gives its thread up
  * whenever it has to wait for a fence, and the fence's signal brings it back.
  */
 #include <stdlib.h>
@@ -11,18 +11,19 @@
 #include "base/lock.h"
 #include "base/sized.h"
 #include "base/workers.h"
-#include "copy/job.h"
+#include "copy/transfer.h"
 
 struct pinbuf_queue {
 	const struct pb_engine_ops *ops;
 	struct pinbuf_engine engine;
 	size_t depth;
+	struct pinbuf_plan_opts plan_opts;
 	struct pb_work work;
 	struct pb_fence_callback wake;
 	/* Under queue_lock. */
 	struct pb_list link; /* in queues */
-	struct pb_list jobs;
-	struct pb_list parents_jobs; /* those pending at a fork, in the child */
+	struct pb_list transfers;
+	struct pb_list parents_transfers; /* those pending at a fork, in the child */
 	size_t pending;
 	struct pinbuf_fence *awaited; /* what wake is waiting for */
 	struct pinbuf_fence *newest, *first_failed; /* references */
@@ -33,25 +34,26 @@ static struct pb_lock queue_lock;
 static struct pb_list queues = PB_LIST_INIT(queues);
 static pb_thread_local struct pinbuf_queue *running_here;
 
-static struct pb_job *first_job(struct pb_list *jobs)
+static struct pb_transfer *first_transfer(struct pb_list *transfers)
 {
-	return pb_list_empty(jobs) ? NULL : container_of(jobs->next, struct pb_job, link);
+	return pb_list_empty(transfers) ? NULL :
+					  container_of(transfers->next, struct pb_transfer, link);
 }
 
 /* Not done by the fork handler, since it runs the user's callbacks. */
-static void free_parents_jobs(struct pinbuf_queue *queue)
+static void free_parents_transfers(struct pinbuf_queue *queue)
 {
 	for (;;) {
-		struct pb_job *job;
+		struct pb_transfer *transfer;
 
 		pb_lock(&queue_lock);
-		job = first_job(&queue->parents_jobs);
-		if (job)
-			pb_list_del(&job->link);
+		transfer = first_transfer(&queue->parents_transfers);
+		if (transfer)
+			pb_list_del(&transfer->link);
 		pb_unlock(&queue_lock);
-		if (!job)
+		if (!transfer)
 			return;
-		pb_job_free(job);
+		pb_transfer_free(transfer);
 	}
 }
 
@@ -60,45 +62,45 @@ static void free_queue(struct pinbuf_queue *queue)
 	pb_lock(&queue_lock);
 	pb_list_del(&queue->link);
 	pb_unlock(&queue_lock);
-	free_parents_jobs(queue);
+	free_parents_transfers(queue);
 	pinbuf_fence_unref(queue->newest);
 	pinbuf_fence_unref(queue->first_failed);
 	free(queue);
 }
 
-/* With no job left, the queue stops running, and may be gone on return. */
-static struct pb_job *next_job(struct pinbuf_queue *queue)
+/* With no transfer left, the queue stops running, and may be gone on return. */
+static struct pb_transfer *next_transfer(struct pinbuf_queue *queue)
 {
-	struct pb_job *job;
+	struct pb_transfer *transfer;
 	bool destroyed;
 
 	pb_lock(&queue_lock);
-	job = first_job(&queue->jobs);
-	queue->running = job;
+	transfer = first_transfer(&queue->transfers);
+	queue->running = transfer;
 	queue->awaited = NULL;
 	destroyed = queue->destroyed;
 	pb_unlock(&queue_lock);
-	if (!job && destroyed)
+	if (!transfer && destroyed)
 		free_queue(queue);
-	return job;
+	return transfer;
 }
 
 /* The fence is signalled last: its waiter finds the blocks released, and room in the queue. */
-static void retire(struct pinbuf_queue *queue, struct pb_job *job, int result)
+static void complete(struct pinbuf_queue *queue, struct pb_transfer *transfer, int result)
 {
-	struct pinbuf_fence *fence = pinbuf_fence_ref(job->fence);
+	struct pinbuf_fence *fence = pinbuf_fence_ref(transfer->fence);
 
 	pb_lock(&queue_lock);
-	pb_list_del(&job->link);
+	pb_list_del(&transfer->link);
 	queue->pending--;
 	if (result && !queue->first_failed)
 		queue->first_failed = pinbuf_fence_ref(fence);
 	pb_unlock(&queue_lock);
 	if (result) {
-		pb_job_free_failed(job);
+		pb_transfer_free_failed(transfer);
 		pb_fence_fail(fence);
 	} else {
-		pb_job_free(job);
+		pb_transfer_free(transfer);
 		pb_fence_succeed(fence);
 	}
 	pinbuf_fence_unref(fence);
@@ -123,15 +125,16 @@ static void run_queue(struct pb_work *work)
 	struct pinbuf_queue *outer = running_here;
 
 	running_here = queue;
-	for (struct pb_job *job = next_job(queue); job; job = next_job(queue)) {
+	for (struct pb_transfer *transfer = next_transfer(queue); transfer;
+	     transfer = next_transfer(queue)) {
 		struct pinbuf_fence *awaited;
-		int result = pb_job_advance(job, queue->ops, &queue->engine, &awaited);
+		int result = pb_transfer_advance(transfer, queue->ops, &queue->engine, &awaited);
 
 		if (result == -EINPROGRESS) {
 			await(queue, awaited);
 			break;
 		}
-		retire(queue, job, result);
+		complete(queue, transfer, result);
 		if (pb_work_yield(work))
 			break;
 	}
@@ -145,6 +148,9 @@ static int read_opts(struct pinbuf_queue *queue, const struct pinbuf_queue_opts 
 
 	if (!err)
 		err = pb_sized_in(&queue->engine, opts.engine, "pinbuf_engine");
+	if (!err)
+		err = pb_plan_read_opts(&queue->plan_opts,
+					&(struct pinbuf_plan_opts){ .flags = opts.plan_flags });
 	if (err)
 		return err;
 	if (opts.engine && !queue->engine.start)
@@ -170,8 +176,8 @@ struct pinbuf_queue *pinbuf_queue_create(const struct pinbuf_queue_opts *opts)
 	queue->work.run = run_queue;
 	queue->wake.run = wake;
 	pb_list_init(&queue->wake.link);
-	pb_list_init(&queue->jobs);
-	pb_list_init(&queue->parents_jobs);
+	pb_list_init(&queue->transfers);
+	pb_list_init(&queue->parents_transfers);
 	pb_lock(&queue_lock);
 	pb_list_add(&queue->link, &queues);
 	pb_unlock(&queue_lock);
@@ -230,7 +236,7 @@ int pinbuf_queue_wait(struct pinbuf_queue *queue, int64_t timeout_ns)
 		return -ETIMEDOUT;
 	pb_lock(&queue_lock);
 	failed = queue->first_failed;
-	/* One that is still being retired was submitted after this call began. */
+	/* One that is still being completed was submitted after this call began. */
 	if (failed && pb_fence_is_pending(failed))
 		failed = NULL;
 	else
@@ -241,10 +247,10 @@ int pinbuf_queue_wait(struct pinbuf_queue *queue, int64_t timeout_ns)
 	return err;
 }
 
-/* Returns a reference to the job's fence; or NULL, leaving the job to the caller. */
-static struct pinbuf_fence *enqueue(struct pinbuf_queue *queue, struct pb_job *job)
+/* Returns a reference to the transfer's fence; or NULL, leaving the transfer to the caller. */
+static struct pinbuf_fence *enqueue(struct pinbuf_queue *queue, struct pb_transfer *transfer)
 {
-	struct pinbuf_fence *fence = job->fence, *older;
+	struct pinbuf_fence *fence = transfer->fence, *older;
 	bool was_running;
 
 	pb_lock(&queue_lock);
@@ -255,7 +261,7 @@ static struct pinbuf_fence *enqueue(struct pinbuf_queue *queue, struct pb_job *j
 			"the queue is at its depth of %zu pending copies (PINBUF_MAX_QUEUE_DEPTH is %d); wait for one",
 			queue->depth, PINBUF_MAX_QUEUE_DEPTH);
 	}
-	pb_list_add_tail(&job->link, &queue->jobs);
+	pb_list_add_tail(&transfer->link, &queue->transfers);
 	queue->pending++;
 	older = queue->newest;
 	queue->newest = pinbuf_fence_ref(fence);
@@ -275,17 +281,17 @@ struct pinbuf_fence *pinbuf_queue_submit(struct pinbuf_queue *queue, struct pinb
 {
 	struct pinbuf_submit_opts options;
 	struct pinbuf_fence *fence;
-	struct pb_job *job;
+	struct pb_transfer *transfer;
 
 	if (check_queue(queue) || pb_sized_in(&options, opts, "pinbuf_submit_opts"))
 		return NULL;
-	job = pb_job_new(plan, &options, queue->ops, &queue->engine);
-	if (!job)
+	transfer = pb_transfer_new(plan, &options, queue->ops, &queue->engine);
+	if (!transfer)
 		return NULL;
-	free_parents_jobs(queue);
-	fence = enqueue(queue, job);
+	free_parents_transfers(queue);
+	fence = enqueue(queue, transfer);
 	if (!fence)
-		pb_job_free_failed(job);
+		pb_transfer_free_failed(transfer);
 	return fence;
 }
 
@@ -302,7 +308,9 @@ struct pinbuf_fence *pinbuf_queue_copyv(struct pinbuf_queue *queue, const struct
 					size_t ndst, const struct iovec *src, size_t nsrc,
 					size_t bytes)
 {
-	return submit_once(queue, pinbuf_plan_new(dst, ndst, src, nsrc, bytes, NULL));
+	if (check_queue(queue))
+		return NULL;
+	return submit_once(queue, pinbuf_plan_new(dst, ndst, src, nsrc, bytes, &queue->plan_opts));
 }
 
 struct pinbuf_fence *pinbuf_queue_copy(struct pinbuf_queue *queue, struct pinbuf *dst,
@@ -324,13 +332,13 @@ static void unlock_in_parent(void)
 /* The parent will do these copies. Their fences have been cancelled already. */
 static void empty_queue(struct pinbuf_queue *queue)
 {
-	struct pb_job *job;
+	struct pb_transfer *transfer;
 
 	if (queue->awaited)
 		pb_fence_remove_callback(queue->awaited, &queue->wake);
-	pb_list_for_each_safe(job, &queue->jobs, link) {
-		pb_list_del(&job->link);
-		pb_list_add_tail(&job->link, &queue->parents_jobs);
+	pb_list_for_each_safe(transfer, &queue->transfers, link) {
+		pb_list_del(&transfer->link);
+		pb_list_add_tail(&transfer->link, &queue->parents_transfers);
 	}
 	queue->awaited = NULL;
 	queue->pending = 0;

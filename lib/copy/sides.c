@@ -9,29 +9,29 @@
 #include "copy/lists.h"
 #include "copy/plan.h"
 
-/* A caller's side, as regions. */
+/* A caller's side, as segments. */
 struct side {
 	struct pinbuf_side given; /* its count is cut to the buffers in use */
 	struct iovec *made;
 };
 
-static int region_of_buffer(struct pinbuf *buf, enum pb_side which, struct iovec *region)
+static int segment_of_buffer(struct pinbuf *buf, enum pb_side which, struct iovec *segment)
 {
 	if (!buf)
 		return pb_fail(EINVAL,
 			       "a %s buffer is NULL; check the call that should have made it",
 			       pb_side_name(which));
-	*region = (struct iovec){ .iov_len = pinbuf_size(buf) };
-	if (!region->iov_len)
+	*segment = (struct iovec){ .iov_len = pinbuf_size(buf) };
+	if (!segment->iov_len)
 		return 0;
 	if (which == PB_DST && pinbuf_is_read_only(buf))
 		return pb_fail(EACCES,
 			       "a destination buffer is read-only; copy into a writable one");
-	region->iov_base = pinbuf_data(buf);
-	return region->iov_base ? 0 : pb_errno();
+	segment->iov_base = pinbuf_data(buf);
+	return segment->iov_base ? 0 : pb_errno();
 }
 
-static int make_regions(struct side *side, enum pb_side which, size_t bytes)
+static int make_segments(struct side *side, enum pb_side which, size_t bytes)
 {
 	struct pinbuf_side *given = &side->given;
 	size_t i;
@@ -42,7 +42,7 @@ static int make_regions(struct side *side, enum pb_side which, size_t bytes)
 	for (i = 0; bytes && i < given->count; i++) {
 		if (given->pointers)
 			side->made[i] = (struct iovec){ given->pointers[i], given->region_size };
-		else if (region_of_buffer(given->buffers[i], which, &side->made[i]))
+		else if (segment_of_buffer(given->buffers[i], which, &side->made[i]))
 			return pb_errno();
 		bytes -= pb_min(bytes, side->made[i].iov_len);
 	}
@@ -66,7 +66,7 @@ static int read_side(struct side *side, const struct pinbuf_side *theirs, enum p
 	if (!given->buffers && !given->pointers)
 		return 0;
 	err = pb_check_list(given, given->count, which);
-	return err ? err : make_regions(side, which, bytes);
+	return err ? err : make_segments(side, which, bytes);
 }
 
 static size_t buffers_in(const struct side *side)
@@ -105,12 +105,12 @@ struct pinbuf_plan *pinbuf_plan_sides(const struct pinbuf_side *dst, const struc
 	return plan;
 }
 
-static int regions_of_buffers(struct pinbuf *dst, struct pinbuf *src, struct iovec *to,
-			      struct iovec *from)
+static int segments_of_buffers(struct pinbuf *dst, struct pinbuf *src, struct iovec *to,
+			       struct iovec *from)
 {
-	int err = region_of_buffer(dst, PB_DST, to);
+	int err = segment_of_buffer(dst, PB_DST, to);
 
-	return err ? err : region_of_buffer(src, PB_SRC, from);
+	return err ? err : segment_of_buffer(src, PB_SRC, from);
 }
 
 struct pinbuf_plan *pb_plan_buffers(struct pinbuf *dst, struct pinbuf *src)
@@ -120,7 +120,7 @@ struct pinbuf_plan *pb_plan_buffers(struct pinbuf *dst, struct pinbuf *src)
 	struct iovec unused[2];
 
 	/* A copy of no bytes would not look at its buffers. */
-	if (regions_of_buffers(dst, src, &unused[0], &unused[1]))
+	if (segments_of_buffers(dst, src, &unused[0], &unused[1]))
 		return NULL;
 	return pinbuf_plan_sides(&to, &from, pinbuf_size(src), NULL);
 }
@@ -128,7 +128,7 @@ struct pinbuf_plan *pb_plan_buffers(struct pinbuf *dst, struct pinbuf *src)
 int pinbuf_copy(struct pinbuf *dst, struct pinbuf *src)
 {
 	struct iovec to, from;
-	int err = regions_of_buffers(dst, src, &to, &from);
+	int err = segments_of_buffers(dst, src, &to, &from);
 
 	return err ? err : pinbuf_copyv(&to, 1, &from, 1, from.iov_len);
 }

@@ -26,12 +26,12 @@ struct pb_step *pb_steps_alloc(size_t count)
 	if (!pb_mul_overflows(pb_max(count, 1), sizeof(struct pb_step), &size))
 		memory = malloc(size);
 	if (!memory) {
-		(void)pb_fail_books();
-	} else if (size >= 4 * PB_HUGE_SIZE) {
-		size_t skip = -(uintptr_t)memory % PB_HUGE_SIZE;
+		(void)pb_fail_metadata();
+	} else if (size >= 4 * pb_huge_size()) {
+		size_t skip = -(uintptr_t)memory % pb_huge_size();
 
 		/* Page faults and TLB misses would otherwise cost a large plan more than its sort. */
-		madvise(memory + skip, pb_align_down(size - skip, PB_HUGE_SIZE), MADV_HUGEPAGE);
+		madvise(memory + skip, pb_align_down(size - skip, pb_huge_size()), MADV_HUGEPAGE);
 	}
 	return (struct pb_step *)memory;
 }

@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: MIT
-/* Strided copies and fills, as plans that work out their steps from a layout. */
+/* Strided copies and fills, as plans that work out their steps from a grid. */
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/error.h"
 #include "copy/cpu.h"
-#include "copy/layout.h"
+#include "copy/grid.h"
 #include "copy/plan.h"
 
 /* Shorter rows hold too few whole cache lines to gain from streaming. */
@@ -15,30 +15,30 @@
 
 struct strided_plan {
 	struct pinbuf_plan plan;
-	struct pb_layout layout;
+	struct pb_grid grid;
 };
 
 struct row_feed {
 	struct pb_feed feed;
-	struct pb_layout layout;
+	struct pb_grid grid;
 	struct pb_step row, rest;
 	size_t rows_given, left_in_line; /* a line is the rows along the first dimension */
 };
 
-static const struct pb_layout *layout_of(const struct pinbuf_plan *plan)
+static const struct pb_grid *grid_of(const struct pinbuf_plan *plan)
 {
-	return &container_of(plan, struct strided_plan, plan)->layout;
+	return &container_of(plan, struct strided_plan, plan)->grid;
 }
 
 static struct pb_step strided_step(const struct pinbuf_plan *plan, size_t index)
 {
-	return pb_layout_row(layout_of(plan), index);
+	return pb_grid_row(grid_of(plan), index);
 }
 
 static int strided_check_apart(const struct pinbuf_plan *plan, struct pb_shift shift)
 {
-	if (pb_layout_is_nested(layout_of(plan)))
-		return pb_layout_check_apart(layout_of(plan), shift);
+	if (pb_grid_is_nested(grid_of(plan)))
+		return pb_grid_check_apart(grid_of(plan), shift);
 	return pb_plan_check_steps(plan, shift, true);
 }
 
@@ -46,14 +46,14 @@ static int strided_check_apart(const struct pinbuf_plan *plan, struct pb_shift s
 static struct pb_step next_of_rows(struct pb_feed *feed, size_t most)
 {
 	struct row_feed *self = container_of(feed, struct row_feed, feed);
-	const struct pb_dim *line = &self->layout.dim[0];
+	const struct pb_dim *line = &self->grid.dim[0];
 
 	if (self->rest.size)
 		return pb_step_cut(&self->rest, most);
 	if (self->left_in_line) {
 		self->row = pb_step_shifted(self->row, (struct pb_shift){ line->src, line->dst });
 	} else {
-		self->row = pb_layout_row(&self->layout, self->rows_given);
+		self->row = pb_grid_row(&self->grid, self->rows_given);
 		self->left_in_line = line->count;
 	}
 	self->left_in_line--;
@@ -64,13 +64,13 @@ static struct pb_step next_of_rows(struct pb_feed *feed, size_t most)
 
 static void strided_run(const struct pinbuf_plan *plan, struct pb_shift shift)
 {
-	struct row_feed rows = { .feed = { next_of_rows }, .layout = *layout_of(plan) };
+	struct row_feed rows = { .feed = { next_of_rows }, .grid = *grid_of(plan) };
 
-	rows.layout.first = pb_step_shifted(rows.layout.first, shift);
-	if (plan->bytes >= pb_copy_tuning.large && rows.layout.first.size >= LONG_ROW)
+	rows.grid.first = pb_step_shifted(rows.grid.first, shift);
+	if (plan->bytes >= pb_copy_tuning.large && rows.grid.first.size >= LONG_ROW)
 		pb_copy_large(&rows.feed, plan->bytes);
 	else if (plan->bytes)
-		pb_layout_copy(&rows.layout);
+		pb_grid_copy(&rows.grid);
 }
 
 static void strided_destroy(struct pinbuf_plan *plan)
@@ -104,22 +104,22 @@ static int check_woven(const struct pinbuf_plan *plan)
 static int init_strided(struct strided_plan *strided, const struct pb_strided *given,
 			const struct pinbuf_plan_opts *opts)
 {
-	struct pb_layout *layout = &strided->layout;
+	struct pb_grid *grid = &strided->grid;
 	struct pinbuf_plan *plan = &strided->plan;
-	int err = pb_layout_fold(layout, given);
+	int err = pb_grid_fold(grid, given);
 
 	if (err)
 		return err;
 	*plan = (struct pinbuf_plan){
-		.bytes = layout->rows * layout->first.size,
-		.count = layout->rows,
-		.dst = { layout->dst, given->dst },
-		.src = { layout->src, given->src },
+		.bytes = grid->rows * grid->first.size,
+		.count = grid->rows,
+		.dst = { grid->dst, given->dst },
+		.src = { grid->src, given->src },
 	};
 	pb_plan_init(plan, &strided_ops, opts);
-	if (!pb_layout_is_nested(layout))
+	if (!pb_grid_is_nested(grid))
 		err = check_woven(plan);
-	if (!err && pb_plan_in_one_space(opts) && pb_bounds_meet(layout->dst, layout->src))
+	if (!err && pb_plan_in_one_space(opts) && pb_bounds_meet(grid->dst, grid->src))
 		err = strided_check_apart(plan, (struct pb_shift){ 0 });
 	return err;
 }

@@ -78,6 +78,26 @@ TEST_F(engine, gets_one_copy_at_a_time_and_reports_its_end)
 	EXPECT_EQ(0, finish(second));
 }
 
+TEST_F(engine, gets_adjacent_allocations_apart_if_the_queue_asks)
+{
+	struct pinbuf_engine engine = { sizeof(engine), start, self };
+	struct pinbuf_queue_opts opts = { sizeof(opts), &engine };
+	struct iovec two[] = { { AT(4096), 100 }, { AT(4196), 100 } };
+
+	self->ends_at_once = true;
+	for (size_t steps = 1; steps <= 2; steps++) {
+		struct pinbuf_queue *queue = pinbuf_queue_create(&opts);
+
+		EXPECT_EQ(0, finish(pinbuf_queue_copyv(queue, two, 2, REGION(0, 200), 1, 200)));
+		EXPECT_EQ(steps, self->count);
+		pinbuf_queue_destroy(queue);
+		opts.plan_flags = PINBUF_PLAN_UNMERGED | PINBUF_PLAN_DEVICE_DST;
+	}
+	opts.plan_flags = 1 << 20;
+	EXPECT_FALSE(pinbuf_queue_create(&opts));
+	EXPECT_TRUE(failed_with(EINVAL, "enum pinbuf_plan_flags"));
+}
+
 TEST_F(engine, may_refuse_a_copy)
 {
 	self->result = -ENXIO;

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* The arithmetic of shapes and strides. */
 #include "base/error.h"
-#include "copy/layout.h"
+#include "copy/grid.h"
 
 /* False if it overflows. An empty dimension makes it 0, however large the others are. */
 static bool size_of_shape(const size_t *shape, size_t dims, size_t item_size, size_t *size)
@@ -54,32 +54,32 @@ static bool widen(struct pb_bounds *bounds, size_t count, uintptr_t stride)
 	return !pb_add_overflows(bounds->high, reach, &bounds->high);
 }
 
-static void insert_dim(struct pb_layout *layout, struct pb_dim dim)
+static void insert_dim(struct pb_grid *grid, struct pb_dim dim)
 {
-	size_t at = layout->dims++;
+	size_t at = grid->dims++;
 
 	/* The order of the items does not matter, so a dimension can be walked from its other end. */
 	if ((intptr_t)dim.dst < 0) {
-		layout->first.dst += (dim.count - 1) * dim.dst;
-		layout->first.src += (dim.count - 1) * dim.src;
+		grid->first.dst += (dim.count - 1) * dim.dst;
+		grid->first.src += (dim.count - 1) * dim.src;
 		dim.dst = -dim.dst;
 		dim.src = -dim.src;
 	}
-	for (; at && layout->dim[at - 1].dst > dim.dst; at--)
-		layout->dim[at] = layout->dim[at - 1];
-	layout->dim[at] = dim;
+	for (; at && grid->dim[at - 1].dst > dim.dst; at--)
+		grid->dim[at] = grid->dim[at - 1];
+	grid->dim[at] = dim;
 }
 
 /* False if a side leaves the address space. */
-static bool gather_dims(struct pb_layout *layout, const struct pb_strided *given)
+static bool gather_dims(struct pb_grid *grid, const struct pb_strided *given)
 {
 	size_t packed = given->item_size;
 
-	layout->first = (struct pb_step){ given->src, given->dst, given->item_size };
-	layout->dst.low = given->dst;
-	layout->src.low = given->src;
-	if (pb_add_overflows(given->dst, given->item_size, &layout->dst.high) ||
-	    pb_add_overflows(given->src, given->item_size, &layout->src.high))
+	grid->first = (struct pb_step){ given->src, given->dst, given->item_size };
+	grid->dst.low = given->dst;
+	grid->src.low = given->src;
+	if (pb_add_overflows(given->dst, given->item_size, &grid->dst.high) ||
+	    pb_add_overflows(given->src, given->item_size, &grid->src.high))
 		return false;
 	for (size_t i = given->dims; i--; packed *= given->shape[i]) {
 		struct pb_dim dim = {
@@ -88,34 +88,34 @@ static bool gather_dims(struct pb_layout *layout, const struct pb_strided *given
 			.src = given->src_strides ? (uintptr_t)given->src_strides[i] : packed,
 		};
 
-		if (!widen(&layout->dst, dim.count, dim.dst) ||
-		    !widen(&layout->src, dim.count, dim.src))
+		if (!widen(&grid->dst, dim.count, dim.dst) ||
+		    !widen(&grid->src, dim.count, dim.src))
 			return false;
 		if (dim.count > 1)
-			insert_dim(layout, dim);
+			insert_dim(grid, dim);
 	}
 	return true;
 }
 
-static void fold_dims(struct pb_layout *layout)
+static void fold_dims(struct pb_grid *grid)
 {
 	size_t kept = 0;
 
-	for (size_t i = 0; i < layout->dims; i++) {
-		struct pb_dim dim = layout->dim[i], *inner = &layout->dim[kept ? kept - 1 : 0];
+	for (size_t i = 0; i < grid->dims; i++) {
+		struct pb_dim dim = grid->dim[i], *inner = &grid->dim[kept ? kept - 1 : 0];
 
-		if (!kept && dim.dst == layout->first.size && dim.src == layout->first.size)
-			layout->first.size *= dim.count;
+		if (!kept && dim.dst == grid->first.size && dim.src == grid->first.size)
+			grid->first.size *= dim.count;
 		else if (kept && dim.dst == inner->dst * inner->count &&
 			 dim.src == inner->src * inner->count)
 			inner->count *= dim.count;
 		else
-			layout->dim[kept++] = dim;
+			grid->dim[kept++] = dim;
 	}
-	layout->dims = kept;
+	grid->dims = kept;
 }
 
-int pb_layout_fold(struct pb_layout *layout, const struct pb_strided *given)
+int pb_grid_fold(struct pb_grid *grid, const struct pb_strided *given)
 {
 	size_t bytes;
 	int err;
@@ -128,71 +128,71 @@ int pb_layout_fold(struct pb_layout *layout, const struct pb_strided *given)
 	err = pinbuf_index(NULL, given->shape, given->dims, given->item_size, NULL, &bytes);
 	if (err)
 		return err;
-	*layout = (struct pb_layout){ 0 };
+	*grid = (struct pb_grid){ 0 };
 	if (!bytes)
 		return 0;
-	if (!gather_dims(layout, given))
+	if (!gather_dims(grid, given))
 		return pb_fail(
 			EOVERFLOW,
 			"a side of the copy would leave the address space; check its strides, which are in bytes");
-	fold_dims(layout);
-	layout->rows = bytes / layout->first.size;
+	fold_dims(grid);
+	grid->rows = bytes / grid->first.size;
 	return 0;
 }
 
-struct pb_step pb_layout_row(const struct pb_layout *layout, size_t index)
+struct pb_step pb_grid_row(const struct pb_grid *grid, size_t index)
 {
-	struct pb_step row = layout->first;
+	struct pb_step row = grid->first;
 
-	for (size_t i = 0; i < layout->dims; i++) {
+	for (size_t i = 0; i < grid->dims; i++) {
 		size_t place = index;
 
-		if (i + 1 < layout->dims) {
-			place = index % layout->dim[i].count;
-			index /= layout->dim[i].count;
+		if (i + 1 < grid->dims) {
+			place = index % grid->dim[i].count;
+			index /= grid->dim[i].count;
 		}
-		row.dst += place * layout->dim[i].dst;
-		row.src += place * layout->dim[i].src;
+		row.dst += place * grid->dim[i].dst;
+		row.src += place * grid->dim[i].src;
 	}
 	return row;
 }
 
-bool pb_layout_is_nested(const struct pb_layout *layout)
+bool pb_grid_is_nested(const struct pb_grid *grid)
 {
-	size_t extent = layout->first.size;
+	size_t extent = grid->first.size;
 
-	for (size_t i = 0; i < layout->dims; i++) {
-		if (layout->dim[i].dst < extent)
+	for (size_t i = 0; i < grid->dims; i++) {
+		if (grid->dim[i].dst < extent)
 			return false;
-		extent += (layout->dim[i].count - 1) * layout->dim[i].dst;
+		extent += (grid->dim[i].count - 1) * grid->dim[i].dst;
 	}
 	return true;
 }
 
 /* The start of the last row that is written at or below @offset; both count from the first. */
-static size_t row_at_or_below(const struct pb_layout *layout, size_t offset)
+static size_t row_at_or_below(const struct pb_grid *grid, size_t offset)
 {
 	size_t start = 0;
 
-	for (size_t i = layout->dims; i--;) {
-		const struct pb_dim *dim = &layout->dim[i];
+	for (size_t i = grid->dims; i--;) {
+		const struct pb_dim *dim = &grid->dim[i];
 
 		start += pb_min((offset - start) / dim->dst, dim->count - 1) * dim->dst;
 	}
 	return start;
 }
 
-int pb_layout_check_apart(const struct pb_layout *layout, struct pb_shift shift)
+int pb_grid_check_apart(const struct pb_grid *grid, struct pb_shift shift)
 {
-	uintptr_t lowest = layout->first.dst + shift.dst;
-	size_t size = layout->first.size;
+	uintptr_t lowest = grid->first.dst + shift.dst;
+	size_t size = grid->first.size;
 
-	for (size_t i = 0; i < layout->rows; i++) {
-		uintptr_t src = pb_layout_row(layout, i).src + shift.src, dst;
+	for (size_t i = 0; i < grid->rows; i++) {
+		uintptr_t src = pb_grid_row(grid, i).src + shift.src, dst;
 
 		if (src + size <= lowest)
 			continue;
-		dst = lowest + row_at_or_below(layout, src + size - 1 - lowest);
+		dst = lowest + row_at_or_below(grid, src + size - 1 - lowest);
 		if (dst + size > src)
 			return pb_fail_overlap(PB_SRC, pb_max(dst, src));
 	}

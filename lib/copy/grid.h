@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* A strided copy in its simplest form: equal rows, in as few dimensions as will do. */
-#ifndef PB_COPY_LAYOUT_H
-#define PB_COPY_LAYOUT_H
+#ifndef PB_COPY_GRID_H
+#define PB_COPY_GRID_H
 
 #include <pinbuf/copy.h>
 
@@ -13,7 +13,7 @@ struct pb_dim {
 	uintptr_t src; /* modulo the address space */
 };
 
-struct pb_layout {
+struct pb_grid {
 	struct pb_step first; /* the row that is written lowest */
 	size_t rows;
 	size_t dims;
@@ -30,18 +30,18 @@ struct pb_strided {
 };
 
 /* Checks all but overlaps. */
-int pb_layout_fold(struct pb_layout *layout, const struct pb_strided *given);
+int pb_grid_fold(struct pb_grid *grid, const struct pb_strided *given);
 
-struct pb_step pb_layout_row(const struct pb_layout *layout, size_t index);
+struct pb_step pb_grid_row(const struct pb_grid *grid, size_t index);
 
 /* True if each dimension steps over all of those before it, as in any slice of a real array. */
-bool pb_layout_is_nested(const struct pb_layout *layout);
+bool pb_grid_is_nested(const struct pb_grid *grid);
 
-/* For a nested layout: fails if a row reads a byte that any row writes. */
-int pb_layout_check_apart(const struct pb_layout *layout, struct pb_shift shift);
+/* For a nested grid: fails if a row reads a byte that any row writes. */
+int pb_grid_check_apart(const struct pb_grid *grid, struct pb_shift shift);
 
 /* Copies block by block, with ordinary stores, on several threads if there is enough. */
-void pb_layout_copy(const struct pb_layout *layout);
+void pb_grid_copy(const struct pb_grid *grid);
 
 static inline size_t pb_magnitude(uintptr_t stride)
 {
