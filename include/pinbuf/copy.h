@@ -63,6 +63,37 @@ int pinbuf_copy_strided(void *dst, const ptrdiff_t *dst_strides, const void *src
 			size_t item_size);
 
 /**
+ * struct pinbuf_rows - an array of equal rows, and which of them a copy takes
+ * @struct_size: sizeof(struct pinbuf_rows)
+ * @base: row 0
+ * @count: the rows that the array has
+ * @pitch: the bytes from one row to the next, which may be negative
+ * @index: a row number, from 0 to @count - 1, for each row to copy; NULL for 0, 1, 2 and so on
+ */
+struct pinbuf_rows {
+	size_t struct_size;
+	void *base;
+	size_t count;
+	ptrdiff_t pitch;
+	const int64_t *index;
+};
+
+/**
+ * pinbuf_copy_rows() - gather or scatter rows by index, as for a KV cache or an embedding table
+ * @dst: the rows to fill; none may be named twice
+ * @src: the rows to read, which may be others of the same array
+ * @count: how many rows to copy
+ * @row_size: the bytes in each
+ *
+ * After an error, no byte has been written.
+ *
+ * Return: 0; -ERANGE if a row lies outside its array; -EINVAL for NULL, or if a row to fill
+ * overlaps any other row or an index; -E2BIG past PINBUF_MAX_COPY_REGIONS; -EOVERFLOW; -ENOMEM.
+ */
+int pinbuf_copy_rows(const struct pinbuf_rows *dst, const struct pinbuf_rows *src, size_t count,
+		     size_t row_size);
+
+/**
  * pinbuf_index() - find an item in a packed array whose last dimension varies fastest
  * @index: the item's place in each dimension; NULL if only @total is wanted
  * @shape: the number of items in each dimension

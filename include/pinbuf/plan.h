@@ -124,6 +124,20 @@ struct pinbuf_plan *pinbuf_plan_strided(void *dst, const ptrdiff_t *dst_strides,
 					const struct pinbuf_plan_opts *opts);
 
 /**
+ * pinbuf_plan_rows() - plan a gather or scatter of rows, to run again or on a queue
+ * @dst: as for pinbuf_copy_rows(); the indices are not needed afterwards
+ * @src: as for pinbuf_copy_rows()
+ * @count: as for pinbuf_copy_rows()
+ * @row_size: as for pinbuf_copy_rows()
+ * @opts: may be NULL. Each row is a step, and the default bases are those of the arrays.
+ *
+ * Return: as pinbuf_plan_new(), with an error of pinbuf_copy_rows().
+ */
+struct pinbuf_plan *pinbuf_plan_rows(const struct pinbuf_rows *dst, const struct pinbuf_rows *src,
+				     size_t count, size_t row_size,
+				     const struct pinbuf_plan_opts *opts);
+
+/**
  * pinbuf_plan_bytes() - the size of a plan's copy
  * @plan: the plan
  *

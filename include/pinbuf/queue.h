@@ -95,8 +95,8 @@ struct pinbuf_submit_opts {
  * @opts: may be NULL
  *
  * Until the copy ends, the buffers that it touches stay alive, and a block of the library's that
- * is freed is not reused. Other memory is the caller's to keep. Each side of a strided plan is
- * taken to lie in one block.
+ * is freed is not reused. Other memory is the caller's to keep. Each side of a strided plan, or of
+ * one of rows, is taken to lie in one block.
  *
  * Return: a fence for the caller to drop, or NULL with an error of pinbuf_plan_run_at(); EAGAIN if
  * the queue is full; E2BIG past PINBUF_MAX_ENGINE_STEPS.

@@ -9,12 +9,35 @@
 
 struct list_feed {
 	struct pb_feed feed;
-	struct pb_pairing walk;
+	const struct iovec *dst, *src;
 };
 
-static struct pb_step next_of_lists(struct pb_feed *feed, size_t most)
+static size_t read_lists(const struct pb_feed *feed, struct pb_cursor *at, size_t *left,
+			 struct pb_step *steps, size_t room)
 {
-	return pb_pairing_next(&container_of(feed, struct list_feed, feed)->walk, most);
+	const struct list_feed *lists = container_of(feed, struct list_feed, feed);
+	const struct iovec *dst = lists->dst + at->index[PB_DST],
+			   *src = lists->src + at->index[PB_SRC];
+	size_t written = at->offset[PB_DST], read = at->offset[PB_SRC], wanted = *left, count = 0;
+
+	while (wanted && count < room) {
+		size_t size;
+
+		for (; written == dst->iov_len; written = 0)
+			dst++;
+		for (; read == src->iov_len; read = 0)
+			src++;
+		size = pb_min(pb_min(dst->iov_len - written, src->iov_len - read), wanted);
+		steps[count++] = (struct pb_step){ (uintptr_t)src->iov_base + read,
+						   (uintptr_t)dst->iov_base + written, size };
+		written += size;
+		read += size;
+		wanted -= size;
+	}
+	*at = (struct pb_cursor){ { [PB_SRC] = src - lists->src, [PB_DST] = dst - lists->dst },
+				  { [PB_SRC] = read, [PB_DST] = written } };
+	*left = wanted;
+	return count;
 }
 
 static void copy_small(struct pb_pairing walk)
@@ -52,9 +75,11 @@ int pinbuf_copyv(const struct iovec *dst, size_t ndst, const struct iovec *src, 
 	if (bytes < pb_copy_tuning.large) {
 		copy_small(pb_pairing_start(&lists));
 	} else {
-		struct list_feed feed = { { next_of_lists }, pb_pairing_start(&lists) };
+		struct list_feed feed = { { .read = read_lists, .bytes = bytes }, dst, src };
 
-		pb_copy_large(&feed.feed, bytes);
+		if (lists.dst.even_size == lists.src.even_size)
+			feed.feed.even_size = lists.dst.even_size;
+		pb_copy_feed(&feed.feed);
 	}
 	return 0;
 }

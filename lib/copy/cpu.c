@@ -5,7 +5,7 @@
 #include "base/workers.h"
 #include "copy/cpu.h"
 
-#define STEPS_A_TURN 256
+#define STEPS_A_BATCH 256
 
 struct pb_copy_tuning pb_copy_tuning = {
 	.large = 4 * PB_MIB, /* below this, waking a worker can cost more than it saves */
@@ -14,9 +14,10 @@ struct pb_copy_tuning pb_copy_tuning = {
 
 struct large_copy {
 	void (*copy)(const struct pb_step *steps, size_t count);
+	const struct pb_feed *feed;
 	struct pb_lock lock; /* guards the two below */
-	struct pb_feed *feed;
-	size_t left;
+	struct pb_cursor next;
+	size_t taken;
 };
 
 int pb_fail_null_side(enum pb_side side)
@@ -43,45 +44,71 @@ static size_t stream_from(void)
 	return pb_load(&known);
 }
 
-static const struct pb_streamer *best_streamer(void)
+bool pb_copy_streams(size_t bytes)
 {
-	const struct pb_streamer *streamer = pb_streamers;
-
-	if (pb_copy_tuning.streamer)
-		return pb_copy_tuning.streamer;
-	while (!streamer->usable())
-		streamer++;
-	return streamer;
+	return bytes >= pb_copy_tuning.large && bytes >= stream_from();
 }
 
-static size_t take_turn(struct large_copy *copy, struct pb_step *steps)
+const struct pb_vectors *pb_copy_vectors(void)
 {
-	size_t count = 0, turn, wanted;
+	const struct pb_vectors *const *vectors = pb_all_vectors;
 
-	pb_lock(&copy->lock);
-	turn = pb_min(copy->left, pb_copy_tuning.turn);
-	for (wanted = turn; wanted && count < STEPS_A_TURN; wanted -= steps[count++].size)
-		steps[count] = copy->feed->next(copy->feed, wanted);
-	copy->left -= turn - wanted;
-	pb_unlock(&copy->lock);
-	return count;
+	if (pb_copy_tuning.vectors)
+		return pb_copy_tuning.vectors;
+	while (!(*vectors)->usable())
+		vectors++;
+	return *vectors;
 }
 
-static void take_turns(void *context, size_t index)
+/* With no @copy, it only moves @at on. */
+static void walk(const struct pb_feed *feed, struct pb_cursor *at, size_t bytes,
+		 void (*copy)(const struct pb_step *steps, size_t count))
+{
+	struct pb_step steps[STEPS_A_BATCH];
+
+	while (bytes) {
+		size_t count = feed->read(feed, at, &bytes, steps, STEPS_A_BATCH);
+
+		if (copy)
+			copy(steps, count);
+	}
+	pb_end_streaming();
+}
+
+/* Where segments are alike, a division finds a turn's start, and threads share nothing. */
+static void take_even_turn(void *context, size_t turn)
+{
+	const struct large_copy *copy = context;
+	size_t start = turn * pb_copy_tuning.turn, size = copy->feed->even_size;
+	struct pb_cursor at = { { start / size, start / size }, { start % size, start % size } };
+
+	walk(copy->feed, &at, pb_min(pb_copy_tuning.turn, copy->feed->bytes - start), copy->copy);
+}
+
+static void take_next_turn(void *context, size_t unused)
 {
 	struct large_copy *copy = context;
-	struct pb_step steps[STEPS_A_TURN];
+	struct pb_cursor at;
+	size_t bytes;
 
-	for (size_t count = take_turn(copy, steps); count; count = take_turn(copy, steps))
-		copy->copy(steps, count);
+	pb_lock(&copy->lock);
+	at = copy->next;
+	bytes = pb_min(pb_copy_tuning.turn, copy->feed->bytes - copy->taken);
+	copy->taken += bytes;
+	walk(copy->feed, &copy->next, bytes, NULL);
+	pb_unlock(&copy->lock);
+	walk(copy->feed, &at, bytes, copy->copy);
 }
 
-void pb_copy_large(struct pb_feed *feed, size_t bytes)
+void pb_copy_feed(const struct pb_feed *feed)
 {
-	struct large_copy copy = { .copy = pb_copy_steps, .feed = feed, .left = bytes };
+	struct large_copy copy = { .copy = pb_copy_steps, .feed = feed };
 
-	if (bytes >= stream_from())
-		copy.copy = best_streamer()->copy;
-	pb_parallel(pb_min(bytes / pb_copy_tuning.turn / 2 + 1, pb_parallelism()), take_turns,
-		    &copy);
+	if (pb_copy_streams(feed->bytes))
+		copy.copy = pb_copy_vectors()->stream;
+	if (feed->bytes < pb_copy_tuning.large)
+		walk(feed, &copy.next, feed->bytes, copy.copy);
+	else
+		pb_parallel((feed->bytes - 1) / pb_copy_tuning.turn + 1,
+			    feed->even_size ? take_even_turn : take_next_turn, &copy);
 }

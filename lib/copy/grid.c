@@ -42,18 +42,6 @@ int pinbuf_index(const size_t *index, const size_t *shape, size_t dims, size_t i
 	return 0;
 }
 
-/* Widens @bounds by a dimension. False if they would leave the address space. */
-static bool widen(struct pb_bounds *bounds, size_t count, uintptr_t stride)
-{
-	size_t reach;
-
-	if (pb_mul_overflows(count - 1, pb_magnitude(stride), &reach))
-		return false;
-	if ((intptr_t)stride < 0)
-		return !__builtin_sub_overflow(bounds->low, reach, &bounds->low);
-	return !pb_add_overflows(bounds->high, reach, &bounds->high);
-}
-
 static void insert_dim(struct pb_grid *grid, struct pb_dim dim)
 {
 	size_t at = grid->dims++;
@@ -88,8 +76,8 @@ static bool gather_dims(struct pb_grid *grid, const struct pb_strided *given)
 			.src = given->src_strides ? (uintptr_t)given->src_strides[i] : packed,
 		};
 
-		if (!widen(&grid->dst, dim.count, dim.dst) ||
-		    !widen(&grid->src, dim.count, dim.src))
+		if (!pb_bounds_widen(&grid->dst, dim.count, dim.dst) ||
+		    !pb_bounds_widen(&grid->src, dim.count, dim.src))
 			return false;
 		if (dim.count > 1)
 			insert_dim(grid, dim);

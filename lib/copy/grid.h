@@ -40,12 +40,7 @@ bool pb_grid_is_nested(const struct pb_grid *grid);
 /* For a nested grid: fails if a row reads a byte that any row writes. */
 int pb_grid_check_apart(const struct pb_grid *grid, struct pb_shift shift);
 
-/* Copies block by block, with ordinary stores, on several threads if there is enough. */
+/* Copies block by block, on several threads if there is enough. */
 void pb_grid_copy(const struct pb_grid *grid);
-
-static inline size_t pb_magnitude(uintptr_t stride)
-{
-	return (intptr_t)stride < 0 ? -stride : stride;
-}
 
 #endif

@@ -66,9 +66,9 @@ static pb_inline bool survey_even(struct pb_segments *segments, size_t bytes, en
 	if (last > UINTPTR_MAX - size)
 		return false;
 	segments->bounds = (struct pb_bounds){ low, last + size };
+	segments->even_size = size;
 	if (side == PB_DST) {
 		segments->varying_bits = varying;
-		segments->even_size = size;
 		for (segment = segments->iov + 1; segment < end; segment++)
 			if ((uintptr_t)segment->iov_base < (uintptr_t)segment[-1].iov_base + size)
 				break;

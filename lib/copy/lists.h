@@ -12,9 +12,9 @@ struct pb_segments {
 	size_t count;
 	/* pb_lists_check() cuts count to the segments that the copy reaches, and sets the rest. */
 	struct pb_bounds bounds;
+	size_t even_size; /* the length of every segment, if all are alike and used whole; else 0 */
 	/* For the destination only. */
 	uintptr_t varying_bits; /* those in which two starts differ */
-	size_t even_size; /* the length of every segment, if all are alike and used whole; else 0 */
 	bool ascending; /* each segment starts at or after the end of the one before */
 };
 

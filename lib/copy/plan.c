@@ -107,6 +107,42 @@ int pb_plan_check_steps(const struct pinbuf_plan *plan, struct pb_shift shift, b
 	return err;
 }
 
+int pb_plan_check_apart(const struct pinbuf_plan *plan, struct pb_shift shift)
+{
+	return pb_plan_check_steps(plan, shift, true);
+}
+
+struct plan_feed {
+	struct pb_feed feed;
+	const struct pinbuf_plan *plan;
+	struct pb_shift shift;
+};
+
+/* A plan's steps have one length on both sides, so half of the cursor serves. */
+static size_t read_plan(const struct pb_feed *feed, struct pb_cursor *at, size_t *left,
+			struct pb_step *steps, size_t room)
+{
+	const struct plan_feed *self = container_of(feed, struct plan_feed, feed);
+	size_t count = 0;
+
+	for (; *left && count < room; *left -= steps[count++].size) {
+		struct pb_step rest = pb_plan_step(self->plan, *at->index, self->shift);
+
+		pb_step_cut(&rest, *at->offset);
+		steps[count] = pb_step_cut(&rest, *left);
+		*at->offset = rest.size ? *at->offset + steps[count].size : 0;
+		*at->index += !rest.size;
+	}
+	return count;
+}
+
+void pb_plan_run_steps(const struct pinbuf_plan *plan, struct pb_shift shift)
+{
+	struct plan_feed steps = { { read_plan, plan->bytes, plan->even_size }, plan, shift };
+
+	pb_copy_feed(&steps.feed);
+}
+
 static int place_side(const struct pinbuf_plan *plan, enum pb_side side, const void *base,
 		      bool on_cpu, uintptr_t *shift)
 {

@@ -28,6 +28,7 @@ struct pinbuf_plan {
 	const struct pb_plan_ops *ops;
 	uint64_t flags;
 	size_t bytes, count;
+	size_t even_size; /* of every step, if they are known to be alike; else 0 */
 	struct pb_plan_side dst, src;
 	struct pinbuf **buffers; /* references, in an array for free() */
 	size_t buffer_count;
@@ -50,6 +51,10 @@ int pb_plan_place(const struct pinbuf_plan *plan, void *dst_base, const void *sr
 /* Lists the steps, and looks for any overlap among them with pb_steps_check(). */
 int pb_plan_check_steps(const struct pinbuf_plan *plan, struct pb_shift shift,
 			bool against_sources);
+
+/* For struct pb_plan_ops, where a kind knows no better way than step by step. */
+int pb_plan_check_apart(const struct pinbuf_plan *plan, struct pb_shift shift);
+void pb_plan_run_steps(const struct pinbuf_plan *plan, struct pb_shift shift);
 
 static inline bool pb_plan_on_device(const struct pinbuf_plan *plan, enum pb_side side)
 {

@@ -13,13 +13,6 @@ struct stored_plan {
 	struct pb_step *steps;
 };
 
-struct step_feed {
-	struct pb_feed feed;
-	const struct pb_step *next;
-	struct pb_shift shift;
-	struct pb_step rest;
-};
-
 static struct pb_step *steps_of(const struct pinbuf_plan *plan)
 {
 	return container_of(plan, struct stored_plan, plan)->steps;
@@ -30,28 +23,12 @@ static struct pb_step stored_step(const struct pinbuf_plan *plan, size_t index)
 	return steps_of(plan)[index];
 }
 
-static int stored_check_apart(const struct pinbuf_plan *plan, struct pb_shift shift)
-{
-	return pb_plan_check_steps(plan, shift, true);
-}
-
-static struct pb_step next_of_steps(struct pb_feed *feed, size_t most)
-{
-	struct step_feed *self = container_of(feed, struct step_feed, feed);
-
-	if (!self->rest.size)
-		self->rest = pb_step_shifted(*self->next++, self->shift);
-	return pb_step_cut(&self->rest, most);
-}
-
 static void stored_run(const struct pinbuf_plan *plan, struct pb_shift shift)
 {
 	const struct pb_step *step = steps_of(plan), *end = step + plan->count;
 
 	if (plan->bytes >= pb_copy_tuning.large) {
-		struct step_feed feed = { .feed = { next_of_steps }, .next = step, .shift = shift };
-
-		pb_copy_large(&feed.feed, plan->bytes);
+		pb_plan_run_steps(plan, shift);
 		return;
 	}
 	for (; step < end; step++)
@@ -67,7 +44,7 @@ static void stored_destroy(struct pinbuf_plan *plan)
 
 static const struct pb_plan_ops stored_ops = {
 	.step = stored_step,
-	.check_apart = stored_check_apart,
+	.check_apart = pb_plan_check_apart,
 	.run = stored_run,
 	.destroy = stored_destroy,
 };

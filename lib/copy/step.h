@@ -56,6 +56,23 @@ static inline bool pb_bounds_meet(struct pb_bounds a, struct pb_bounds b)
 	return a.low < b.high && b.low < a.high;
 }
 
+static inline size_t pb_magnitude(uintptr_t stride)
+{
+	return (intptr_t)stride < 0 ? -stride : stride;
+}
+
+/* Widens @bounds by a dimension. False if they would leave the address space. */
+static inline bool pb_bounds_widen(struct pb_bounds *bounds, size_t count, uintptr_t stride)
+{
+	size_t reach;
+
+	if (pb_mul_overflows(count - 1, pb_magnitude(stride), &reach))
+		return false;
+	if ((intptr_t)stride < 0)
+		return !__builtin_sub_overflow(bounds->low, reach, &bounds->low);
+	return !pb_add_overflows(bounds->high, reach, &bounds->high);
+}
+
 static inline const char *pb_side_name(enum pb_side side)
 {
 	return side == PB_DST ? "destination" : "source";

@@ -18,13 +18,6 @@ struct strided_plan {
 	struct pb_grid grid;
 };
 
-struct row_feed {
-	struct pb_feed feed;
-	struct pb_grid grid;
-	struct pb_step row, rest;
-	size_t rows_given, left_in_line; /* a line is the rows along the first dimension */
-};
-
 static const struct pb_grid *grid_of(const struct pinbuf_plan *plan)
 {
 	return &container_of(plan, struct strided_plan, plan)->grid;
@@ -39,38 +32,18 @@ static int strided_check_apart(const struct pinbuf_plan *plan, struct pb_shift s
 {
 	if (pb_grid_is_nested(grid_of(plan)))
 		return pb_grid_check_apart(grid_of(plan), shift);
-	return pb_plan_check_steps(plan, shift, true);
-}
-
-/* Threads take turns here, so it divides only once a line. */
-static struct pb_step next_of_rows(struct pb_feed *feed, size_t most)
-{
-	struct row_feed *self = container_of(feed, struct row_feed, feed);
-	const struct pb_dim *line = &self->grid.dim[0];
-
-	if (self->rest.size)
-		return pb_step_cut(&self->rest, most);
-	if (self->left_in_line) {
-		self->row = pb_step_shifted(self->row, (struct pb_shift){ line->src, line->dst });
-	} else {
-		self->row = pb_grid_row(&self->grid, self->rows_given);
-		self->left_in_line = line->count;
-	}
-	self->left_in_line--;
-	self->rows_given++;
-	self->rest = self->row;
-	return pb_step_cut(&self->rest, most);
+	return pb_plan_check_apart(plan, shift);
 }
 
 static void strided_run(const struct pinbuf_plan *plan, struct pb_shift shift)
 {
-	struct row_feed rows = { .feed = { next_of_rows }, .grid = *grid_of(plan) };
+	struct pb_grid grid = *grid_of(plan);
 
-	rows.grid.first = pb_step_shifted(rows.grid.first, shift);
-	if (plan->bytes >= pb_copy_tuning.large && rows.grid.first.size >= LONG_ROW)
-		pb_copy_large(&rows.feed, plan->bytes);
+	grid.first = pb_step_shifted(grid.first, shift);
+	if (plan->bytes >= pb_copy_tuning.large && grid.first.size >= LONG_ROW)
+		pb_plan_run_steps(plan, shift);
 	else if (plan->bytes)
-		pb_grid_copy(&rows.grid);
+		pb_grid_copy(&grid);
 }
 
 static void strided_destroy(struct pinbuf_plan *plan)
@@ -113,6 +86,7 @@ static int init_strided(struct strided_plan *strided, const struct pb_strided *g
 	*plan = (struct pinbuf_plan){
 		.bytes = grid->rows * grid->first.size,
 		.count = grid->rows,
+		.even_size = grid->first.size,
 		.dst = { grid->dst, given->dst },
 		.src = { grid->src, given->src },
 	};

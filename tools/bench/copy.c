@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: MIT
-/* Copies between shuffled regions, beside a loop of memcpy(); and how planning scales. */
+/* Copies between shuffled segments, beside loops of memcpy(); and how planning scales. */
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 
 #include <pinbuf/pinbuf.h>
 
@@ -31,41 +31,31 @@ static void check(bool good)
 
 static struct iovec *shuffled(uintptr_t block, size_t count, size_t size, uint64_t seed)
 {
-	struct iovec *regions = calloc(count, sizeof(*regions));
+	struct iovec *segments = calloc(count, sizeof(*segments));
 
-	if (!regions)
+	if (!segments)
 		bench_fail("out of memory");
 	for (size_t i = 0; i < count; i++) {
 		size_t other = bench_random(&seed) % (i + 1);
 
-		regions[i] = regions[other];
-		regions[other] = (struct iovec){ (void *)(block + i * size), size };
+		segments[i] = segments[other];
+		segments[other] = (struct iovec){ (void *)(block + i * size), size };
 	}
-	return regions;
+	return segments;
 }
 
-static void cut(struct sides *sides, size_t bytes, size_t region)
+static void cut(struct sides *sides, size_t bytes, size_t segment)
 {
 	sides->bytes = bytes;
-	sides->count = bytes / region;
-	sides->dst = shuffled((uintptr_t)sides->dst_block, sides->count, region, 1);
-	sides->src = shuffled((uintptr_t)sides->src_block, sides->count, region, 2);
+	sides->count = bytes / segment;
+	sides->dst = shuffled((uintptr_t)sides->dst_block, sides->count, segment, 1);
+	sides->src = shuffled((uintptr_t)sides->src_block, sides->count, segment, 2);
 }
 
 static void uncut(struct sides *sides)
 {
 	free(sides->dst);
 	free(sides->src);
-}
-
-static char *small_pages(void)
-{
-	char *block = mmap(NULL, LARGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-
-	if (block == MAP_FAILED)
-		bench_fail("out of memory");
-	madvise(block, LARGE, MADV_NOHUGEPAGE);
-	return memset(block, 1, LARGE);
 }
 
 static char *pinned_pages(void)
@@ -82,6 +72,39 @@ static void with_memcpy(const struct sides *sides)
 		memcpy(sides->dst[i].iov_base, sides->src[i].iov_base, sides->src[i].iov_len);
 }
 
+struct share {
+	pthread_t thread;
+	struct sides sides;
+};
+
+static void *copy_share(void *share)
+{
+	with_memcpy(&((struct share *)share)->sides);
+	return NULL;
+}
+
+static void with_threads(const struct sides *sides)
+{
+	static struct share shares[PINBUF_MAX_THREADS + 1];
+	int workers;
+
+	check(!pinbuf_get_threads(&workers));
+	for (int i = workers; i >= 0; i--) {
+		size_t first = sides->count * i / (workers + 1);
+
+		shares[i].sides = (struct sides){
+			.dst = sides->dst + first,
+			.src = sides->src + first,
+			.count = sides->count * (i + 1) / (workers + 1) - first,
+		};
+		if (i && pthread_create(&shares[i].thread, NULL, copy_share, &shares[i]))
+			bench_fail("cannot start a thread");
+	}
+	copy_share(shares);
+	for (int i = 1; i <= workers; i++)
+		pthread_join(shares[i].thread, NULL);
+}
+
 static void with_copyv(const struct sides *sides)
 {
 	check(!pinbuf_copyv(sides->dst, sides->count, sides->src, sides->count, sides->bytes));
@@ -92,13 +115,13 @@ static void with_plan(const struct sides *sides)
 	check(!pinbuf_plan_run(sides->plan));
 }
 
-/* Every sample has new bytes in each KiB of the source, so a copy that is left out shows. */
+/* Every sample has new bytes in each segment of the source, so a copy that is left out shows. */
 static double rate(struct sides *sides, void (*copy)(const struct sides *sides))
 {
 	size_t repeats = sides->bytes < SAMPLE_BYTES ? SAMPLE_BYTES / sides->bytes : 1;
 	double seconds;
 
-	for (size_t at = 0; at < sides->bytes; at += KIB)
+	for (size_t at = 0; at < sides->bytes; at += 256)
 		*(uint64_t *)(sides->src_block + at) = bench_random(&sides->stamp);
 	seconds = -bench_now();
 	for (size_t i = 0; i < repeats; i++) {
@@ -109,7 +132,7 @@ static double rate(struct sides *sides, void (*copy)(const struct sides *sides))
 	for (size_t i = 0; i < sides->count; i++)
 		if (memcmp(sides->dst[i].iov_base, sides->src[i].iov_base, sides->src[i].iov_len) !=
 		    0)
-			bench_fail("region %zu was copied wrongly", i);
+			bench_fail("segment %zu was copied wrongly", i);
 	return (double)(repeats * sides->bytes) / seconds / 1e9;
 }
 
@@ -128,18 +151,24 @@ static double plan_rate(void *sides)
 	return rate(sides, with_plan);
 }
 
-static double copyv_alone_rate(void *sides)
+static double threads_rate(void *sides)
 {
-	double result;
-
-	check(!pinbuf_set_threads(0));
-	result = copyv_rate(sides);
-	check(!pinbuf_set_threads(PINBUF_THREADS_AUTO));
-	return result;
+	return rate(sides, with_threads);
 }
 
-static void large_row(struct sides *pinned, struct sides *plain, const char *name,
-		      const char *title, size_t region, double speedup)
+/* The machine's limit. */
+static double straight_rate(void *context)
+{
+	struct sides whole = *(struct sides *)context;
+
+	whole.dst = &(struct iovec){ whole.dst_block, whole.bytes };
+	whole.src = &(struct iovec){ whole.src_block, whole.bytes };
+	whole.count = 1;
+	return rate(&whole, with_copyv);
+}
+
+static void large_row(struct sides *sides, const char *name, const char *title, size_t segment,
+		      double speedup)
 {
 	struct bench_row row = {
 		.name = name,
@@ -147,22 +176,22 @@ static void large_row(struct sides *pinned, struct sides *plain, const char *nam
 		.unit = "GB/s",
 		.speedup = speedup,
 		.entries = {
-			{ "pinbuf_copyv", copyv_rate, pinned, false },
-			{ "memcpy, 4 KiB pages", memcpy_rate, plain, false },
-			{ "memcpy, pinbuf's pages", memcpy_rate, pinned, true },
-			{ "pinbuf_copyv, no workers", copyv_alone_rate, pinned, true },
+			{ "pinbuf_copyv", copyv_rate, sides, false },
+			{ "memcpy on as many threads", threads_rate, sides, false },
+			{ "naive: memcpy on one thread", memcpy_rate, sides, true },
+			{ "limit: one straight copy", straight_rate, sides, true },
 		},
 	};
 
-	cut(pinned, LARGE, region);
-	cut(plain, LARGE, region);
+	if (!bench_wanted(name))
+		return;
+	cut(sides, LARGE, segment);
 	bench_run(&row);
-	uncut(plain);
-	uncut(pinned);
+	uncut(sides);
 }
 
 static void cached_row(struct sides *sides, const char *name, const char *title, size_t bytes,
-		       size_t region)
+		       size_t segment)
 {
 	struct bench_row row = {
 		.name = name,
@@ -177,7 +206,7 @@ static void cached_row(struct sides *sides, const char *name, const char *title,
 		},
 	};
 
-	cut(sides, bytes, region);
+	cut(sides, bytes, segment);
 	sides->plan =
 		pinbuf_plan_new(sides->dst, sides->count, sides->src, sides->count, bytes, NULL);
 	check(sides->plan);
@@ -201,7 +230,7 @@ static double planning_time(void *context)
 	return seconds * 1e3;
 }
 
-static void planning_row(const char *name, const char *title, size_t regions)
+static void planning_row(const char *name, const char *title, size_t segments)
 {
 	/* The planner touches neither side. */
 	struct sides many = { .dst_block = (char *)(1024 * MIB) }, few = many;
@@ -212,13 +241,13 @@ static void planning_row(const char *name, const char *title, size_t regions)
 		.rounds = 21,
 		.slowdown = 12,
 		.entries = {
-			{ "all the regions", planning_time, &many, false },
-			{ "a tenth of the regions", planning_time, &few, false },
+			{ "all the segments", planning_time, &many, false },
+			{ "a tenth of the segments", planning_time, &few, false },
 		},
 	};
 
-	cut(&many, regions * KIB, KIB);
-	cut(&few, regions / 10 * KIB, KIB);
+	cut(&many, segments * KIB, KIB);
+	cut(&few, segments / 10 * KIB, KIB);
 	bench_run(&row);
 	uncut(&few);
 	uncut(&many);
@@ -226,26 +255,24 @@ static void planning_row(const char *name, const char *title, size_t regions)
 
 int main(int argc, char **argv)
 {
-	struct sides pinned = { 0 }, plain = { 0 };
+	struct sides pinned = { 0 };
 
 	bench_init(argc, argv);
 	/* Page size matters here, and locking does not. */
 	check(!pinbuf_set_require(PINBUF_PAGEABLE));
 	pinned.dst_block = pinned_pages();
 	pinned.src_block = pinned_pages();
-	plain.dst_block = small_pages();
-	plain.src_block = small_pages();
 
-	large_row(&pinned, &plain, "copy/2k", "256 MiB in shuffled regions of 2 KiB", 2 * KIB, 2.5);
-	large_row(&pinned, &plain, "copy/64k", "256 MiB in shuffled regions of 64 KiB", 64 * KIB,
-		  1.7);
-	large_row(&pinned, &plain, "copy/128m", "256 MiB in two regions", 128 * MIB, 1.7);
-	cached_row(&pinned, "copy/cached-one", "64 KiB in one region", 64 * KIB, 64 * KIB);
-	cached_row(&pinned, "copy/cached-2k", "256 KiB in shuffled regions of 2 KiB", 256 * KIB,
+	large_row(&pinned, "copy/256", "256 MiB in shuffled segments of 256 B", 256, 1);
+	large_row(&pinned, "copy/2k", "256 MiB in shuffled segments of 2 KiB", 2 * KIB, 1.6);
+	large_row(&pinned, "copy/64k", "256 MiB in shuffled segments of 64 KiB", 64 * KIB, 1.5);
+	large_row(&pinned, "copy/128m", "256 MiB in two segments", 128 * MIB, 0);
+	cached_row(&pinned, "copy/cached-one", "64 KiB in one segment", 64 * KIB, 64 * KIB);
+	cached_row(&pinned, "copy/cached-2k", "256 KiB in shuffled segments of 2 KiB", 256 * KIB,
 		   2 * KIB);
-	cached_row(&pinned, "copy/cached-64k", "2 MiB in shuffled regions of 64 KiB", 2 * MIB,
+	cached_row(&pinned, "copy/cached-64k", "2 MiB in shuffled segments of 64 KiB", 2 * MIB,
 		   64 * KIB);
-	planning_row("copy/plan-100k", "planning 100,000 shuffled regions a side", 100000);
-	planning_row("copy/plan-1m", "planning 1,000,000 shuffled regions a side", 1000000);
+	planning_row("copy/plan-100k", "planning 100,000 shuffled segments a side", 100000);
+	planning_row("copy/plan-1m", "planning 1,000,000 shuffled segments a side", 1000000);
 	return 0;
 }

@@ -150,6 +150,62 @@ TEST(a_large_transposition_with_ragged_blocks_is_right)
 	free(src);
 }
 
+/* Powers of two, the few channels of an image, and anything else. */
+static size_t random_edge(uint64_t *seed)
+{
+	size_t kind = test_random_below(seed, 4);
+
+	if (!kind)
+		return (size_t)1 << test_random_below(seed, 10);
+	return 1 + test_random_below(seed, kind == 1 ? 17 : 300);
+}
+
+static ptrdiff_t random_pitch(size_t packed, uint64_t *seed)
+{
+	return packed + (test_random_below(seed, 3) ? 0 : test_random_below(seed, 70));
+}
+
+TEST(every_vector_kernel_transposes_as_a_plain_loop_does)
+{
+	enum {
+		ROOM = 512 * 1024
+	};
+	static char src[ROOM], dst[ROOM], model[ROOM];
+	static const size_t sizes[] = { 1, 1, 2, 2, 4, 4, 8, 3, 16 };
+	uint64_t seed = test_seed();
+
+	test_fill(src, ROOM, 0);
+	for (size_t variant = 0; use_variant(variant); variant++) {
+		TH_LOG("variant: %s", use_variant(variant));
+		for (int round = 0; round < (test_is_slow() ? 150 : 1500); round++) {
+			size_t size = sizes[test_random_below(&seed, ARRAY_SIZE(sizes))];
+			size_t rows = random_edge(&seed), columns = random_edge(&seed);
+			ptrdiff_t in = random_pitch(columns * size, &seed);
+			ptrdiff_t out = random_pitch(rows * size, &seed);
+			size_t to = test_random_below(&seed, 64), used = 128 + columns * out;
+			const char *from = src + test_random_below(&seed, 64);
+
+			if (used > ROOM || 64 + rows * in > ROOM)
+				continue;
+			if (!test_random_below(&seed, 5)) {
+				from += (rows - 1) * in;
+				in = -in;
+			}
+			memset(dst, round, used);
+			memset(model, round, used);
+			for (size_t row = 0; row < rows; row++)
+				for (size_t column = 0; column < columns; column++)
+					memcpy(model + to + column * out + row * size,
+					       from + (ptrdiff_t)row * in + column * size, size);
+			ASSERT_EQ(0, pinbuf_copy_strided(dst + to, (ptrdiff_t[]){ size, out }, from,
+							 (ptrdiff_t[]){ in, size },
+							 (size_t[]){ rows, columns }, 2, size));
+			ASSERT_EQ(0, memcmp(dst, model, used))
+			TH_LOG("%zu by %zu items of %zu bytes", rows, columns, size);
+		}
+	}
+}
+
 TEST(sides_may_interleave_and_strides_may_weave)
 {
 	char matrix[] = "ab..cd..ef..", woven[] = "........";

@@ -59,6 +59,9 @@ static void plans(void)
 {
 	struct pinbuf *src = GET(pinbuf_wrap(pattern, SIZE, NULL, NULL));
 	struct iovec whole = { NULL, SIZE };
+	static const int64_t swapped[] = { 1, 0 };
+	struct pinbuf_rows halves[] = { { sizeof(*halves), target, 2, SIZE / 2, swapped },
+					{ sizeof(*halves), pattern, 2, SIZE / 2, swapped } };
 	struct pinbuf_plan *plan;
 
 	cut_into_pieces(target);
@@ -70,6 +73,10 @@ static void plans(void)
 					   .pointers = (void *[]){ target }, .region_size = SIZE),
 				      OPTS(pinbuf_side, .count = 1, .buffers = &src), SIZE, NULL)));
 	pinbuf_unref(src);
+
+	run_and_drop(GET(pinbuf_plan_rows(&halves[0], &halves[1], 2, SIZE / 2, NULL)));
+	TRY(pinbuf_copy_rows(&halves[0], &halves[1], 2, SIZE / 2));
+	check_and_clear(target);
 
 	plan = GET(pinbuf_plan_new(&whole, 1, &whole, 1, SIZE,
 				   OPTS(pinbuf_plan_opts, .flags = PINBUF_PLAN_OFFSETS)));

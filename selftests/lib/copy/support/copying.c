@@ -108,17 +108,17 @@ const char *use_variant(size_t number)
 {
 	if (!number)
 		return "ordinary";
-	for (const struct pb_streamer *streamer = pb_streamers; streamer->name; streamer++) {
-		if (!streamer->usable() || --number)
+	for (const struct pb_vectors *const *vectors = pb_all_vectors; *vectors; vectors++) {
+		if (!(*vectors)->usable() || --number)
 			continue;
 		pinbuf_set_threads(2);
 		pb_copy_tuning = (struct pb_copy_tuning){
 			.large = 1,
 			.turn = 3001,
 			.stream_from = 1,
-			.streamer = streamer,
+			.vectors = *vectors,
 		};
-		return streamer->name;
+		return (*vectors)->name;
 	}
 	return NULL;
 }
