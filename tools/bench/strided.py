@@ -1,57 +1,115 @@
 # SPDX-License-Identifier: MIT
-"""Strided copies of 256 MiB, beside NumPy's copyto on the same arrays."""
+"""Changes of layout of about 256 MiB, beside torch, oneDNN and libxsmm on the same arrays."""
 import ctypes
+import math
 import sys
-import time
 from collections.abc import Callable
-from typing import Any
+from concurrent.futures import ThreadPoolExecutor
+from ctypes import byref, c_int, c_int64, c_size_t, c_void_p
+from functools import partial
 
-from harness import sample
+from harness import with_torch  # noqa: F401
+from harness import arrays, sample
 
-try:
-    import numpy
-except ImportError:
-    sample.skip("strided/", "needs NumPy; install python3-numpy")
-    sys.exit()
+import torch
 
-Array = numpy.ndarray[Any, Any]
+import pinbuf
+
+Copy = Callable[[], object]
 SIDE = 8192
+DNNL_TYPES = {torch.float32: 3, torch.bfloat16: 2, torch.uint8: 6}
+DNNL_CPU, DNNL_IN_ORDER, DNNL_FROM, DNNL_TO = 1, 1, 1, 17
 
-library = ctypes.CDLL(str((sample.BUILD / "libpinbuf.so").resolve()))
-library.pinbuf_copy_strided.argtypes = [ctypes.c_void_p] * 5 + [ctypes.c_size_t] * 2
-library.pinbuf_last_error.restype = ctypes.c_char_p
-
-
-def pinbuf_copyto(dst: Array, src: Array) -> None:
-    if library.pinbuf_copy_strided(dst.ctypes.data, dst.ctypes.strides, src.ctypes.data,
-                                   src.ctypes.strides, dst.ctypes.shape, dst.ndim, dst.itemsize):
-        sys.exit(library.pinbuf_last_error().decode())
+library = ctypes.CDLL(pinbuf.library_path())
+dnnl = ctypes.CDLL(f"{sys.prefix}/lib/libdnnl.so")
+xsmm = ctypes.CDLL(str((sample.BUILD / "bench/libxsmm.so").resolve()))
+threads = ThreadPoolExecutor(arrays.THREADS)
 
 
-def rate(copy: Callable[[Array, Array], None], dst: Array, src: Array, wanted: Array) -> float:
-    dst.fill(0)
-    start = time.perf_counter()
-    copy(dst, src)
-    seconds = time.perf_counter() - start
-    if not numpy.array_equal(dst, wanted):
-        sys.exit(f"{copy.__name__} copied wrongly")
-    return dst.nbytes / seconds / 1e9
+class Argument(ctypes.Structure):
+    _fields_ = [("role", c_int), ("memory", c_void_p)]
 
 
-def row(name: str, title: str, view: Callable[[Array], Array], rounds: int = 7) -> None:
-    if not sample.wanted(name):
+def address(tensor: torch.Tensor) -> c_void_p:
+    return c_void_p(tensor.data_ptr())
+
+
+def numbers(values: tuple[int, ...], unit: int = 1) -> "ctypes.Array[c_int64]":
+    return (c_int64 * 12)(*(value * unit for value in values))
+
+
+def with_pinbuf(dst: torch.Tensor, src: torch.Tensor) -> Copy:
+    return partial(library.pinbuf_copy_strided, address(dst), None, address(src),
+                   numbers(src.stride(), src.itemsize), numbers(src.shape), c_size_t(src.ndim),
+                   c_size_t(src.itemsize))
+
+
+def dnnl_new(kind: str, *arguments: object) -> c_void_p:
+    made = c_void_p()
+    if getattr(dnnl, f"dnnl_{kind}")(byref(made), *arguments):
+        sys.exit(f"dnnl_{kind} failed")
+    return made
+
+
+def with_dnnl(dst: torch.Tensor, src: torch.Tensor) -> Copy:
+    """Its code is generated here, outside the time."""
+    engine = dnnl_new("engine_create", DNNL_CPU, c_size_t(0))
+    read, written = (dnnl_new("memory_desc_create_with_strides", side.ndim, numbers(side.shape),
+                              DNNL_TYPES[side.dtype], numbers(side.stride())) for side in (src, dst))
+    reorder = dnnl_new("primitive_create", dnnl_new("reorder_primitive_desc_create", read, engine,
+                                                    written, engine, None))
+    sides = (Argument * 2)((DNNL_FROM, dnnl_new("memory_create", read, engine, address(src))),
+                           (DNNL_TO, dnnl_new("memory_create", written, engine, address(dst))))
+    return partial(dnnl.dnnl_primitive_execute, reorder,
+                   dnnl_new("stream_create", engine, DNNL_IN_ORDER), 2, sides)
+
+
+def with_xsmm(dst: torch.Tensor, src: torch.Tensor) -> Copy:
+    """For a matrix, or a batch of them, whose last two dimensions were swapped."""
+    columns, rows = src.shape[-2:]
+    pairs = list(zip(dst.view(-1, columns, rows), src.view(-1, columns, rows)))
+
+    def share(thread: int) -> None:
+        for to, matrix in pairs:
+            xsmm.libxsmm_otrans_thread(address(to), address(matrix), src.itemsize, columns, rows,
+                                       columns, rows, thread, arrays.THREADS)
+    return lambda: list(threads.map(share, range(arrays.THREADS)))
+
+
+def packed(array: torch.Tensor, dtype: torch.dtype, *shape: int, skip: int = 0) -> torch.Tensor:
+    return array.view(dtype)[skip:skip + math.prod(shape)].view(shape)
+
+
+def row(name: str, title: str, src: torch.Tensor, of_straight: float = 0, skip: int = 0) -> None:
+    if not sample.wanted(name) and not sample.wanted(f"{name}-limit"):
         return
-    src = view(numpy.arange(2 * SIDE * SIDE, dtype=numpy.uint32))
-    dst, wanted = numpy.empty(src.shape, src.dtype), src.copy()
-    sample.run(name, title, "GB/s", {
-        "pinbuf_copy_strided": lambda: rate(pinbuf_copyto, dst, src, wanted),
-        "numpy.copyto": lambda: rate(numpy.copyto, dst, src, wanted),
-    }, rounds=rounds, speedup=1.5)
+    dst = packed(target, src.dtype, *src.shape, skip=skip)
+    wanted = src.contiguous()
+    flat = packed(source, src.dtype, *src.shape)
+    copies = {"pinbuf_copy_strided": with_pinbuf(dst, src), "torch's copy_": lambda: dst.copy_(src),
+              "oneDNN's reorder": with_dnnl(dst, src)}
+    if src.stride(-2) == 1:
+        copies["libxsmm"] = with_xsmm(dst, src)
+    entries: dict[str, Callable[[], float]] = {
+        key: partial(arrays.rate, copy, dst, wanted) for key, copy in copies.items()}
+    limit = {"limit: our straight copy": partial(arrays.rate, with_pinbuf(dst, flat), dst, flat)}
+    sample.run(name, title, "GB/s", entries | limit, aside=limit, rounds=5, speedup=1)
+    if of_straight:
+        sample.run(f"{name}-limit", title, "GB/s",
+                   {"pinbuf_copy_strided": entries["pinbuf_copy_strided"]} | limit, rounds=15,
+                   speedup=of_straight)
 
 
+source, target = arrays.pinned(2 * arrays.BYTES), arrays.pinned()
 row("strided/tile", "the left half of a matrix, in rows of 32 KiB",
-    lambda items: items.reshape(SIDE, 2 * SIDE)[:, :SIDE])
+    packed(source, torch.float32, SIDE, 2 * SIDE)[:, :SIDE])
 row("strided/heads", "tokens by heads to heads by tokens, in rows of 512 B",
-    lambda items: items[:SIDE * SIDE].reshape(8, 2048, 32, 128).transpose(0, 2, 1, 3))
-row("strided/transpose", "a square matrix of 4-byte items, transposed",
-    lambda items: items[:SIDE * SIDE].reshape(SIDE, SIDE).T, rounds=3)
+    packed(source, torch.float32, 8, 2048, 32, 128).transpose(1, 2))
+row("strided/transpose4", "8,192 rows of 4-byte items, transposed",
+    packed(source, torch.float32, SIDE, SIDE).T, of_straight=0.5)
+row("strided/transpose2", "8,192 rows of 2-byte items, transposed",
+    packed(source, torch.bfloat16, SIDE, 2 * SIDE).T, of_straight=0.4)
+row("strided/odd", "8,191 by 8,189 items of 4 bytes, off a cache line, transposed",
+    packed(source, torch.float32, SIDE - 1, SIDE - 3, skip=1).T, skip=1)
+row("strided/nhwc", "85 images of 3 by 1,024 by 1,024 bytes, from NCHW to NHWC",
+    packed(source, torch.uint8, 85, 3, 1 << 20).transpose(1, 2))

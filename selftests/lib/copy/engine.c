@@ -80,8 +80,8 @@ TEST_F(engine, gets_one_copy_at_a_time_and_reports_its_end)
 
 TEST_F(engine, gets_adjacent_allocations_apart_if_the_queue_asks)
 {
-	struct pinbuf_engine engine = { sizeof(engine), start, self };
-	struct pinbuf_queue_opts opts = { sizeof(opts), &engine };
+	struct pinbuf_engine engine = { sizeof(engine), start, self, 0 };
+	struct pinbuf_queue_opts opts = { .struct_size = sizeof(opts), .engine = &engine };
 	struct iovec two[] = { { AT(4096), 100 }, { AT(4196), 100 } };
 
 	self->ends_at_once = true;
