@@ -14,6 +14,8 @@ $(O)/obj/selftests/fuzz/%.o: LOCAL_CFLAGS = -Ilib -Itools
 $(O)/fuzzers/size_range: $(call objects,tools/preload/range.c)
 $(O)/fuzzers/load_command: $(call objects,$(patsubst %,tools/pinbuf/%.c,command text \
 	load/load load/progress))
+$(O)/fuzzers/keeper: $(call objects,$(patsubst %,tools/pinbuf/%.c,array command text \
+	$(addprefix keeper/,conversation entry request store systemd table)))
 
 $(O)/fuzzers/%: LDFLAGS += -fsanitize=fuzzer
 $(O)/fuzzers/%: $(O)/obj/selftests/fuzz/%.o $(LIB_A)

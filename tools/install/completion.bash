@@ -5,6 +5,7 @@
 _pinbuf() {
 	local program=${COMP_WORDS[0]/#\~/$HOME} command=${COMP_WORDS[1]}
 	local word=${COMP_WORDS[COMP_CWORD]} previous=${COMP_WORDS[COMP_CWORD - 1]}
+	local name
 	local -a source=(-f)
 
 	if ((COMP_CWORD == 1)); then
@@ -20,6 +21,13 @@ _pinbuf() {
 		source=(-W "read direct map lazy")
 	elif [[ $previous == --dir ]]; then
 		source=(-d)
+	elif [[ $previous == "$command" && $command =~ ^(put|get|drop)$ ]]; then
+		# Anyone may have chosen these, and "compgen -W" would expand them.
+		COMPREPLY=()
+		while IFS= read -r name; do
+			[[ $name != "$word"* ]] || COMPREPLY+=("$name")
+		done < <("$program" kept --names 2>/dev/null)
+		return
 	fi
 	mapfile -t COMPREPLY < <(compgen "${source[@]}" -- "$word")
 }

@@ -1,0 +1,218 @@
+#!/usr/bin/python3
+# SPDX-License-Identifier: GPL-2.0
+"""pinbuf keep, put, get, drop and kept, and the keeper under a stand-in for systemd."""
+import json
+import os
+import random
+import socket
+import subprocess
+import sys
+import zlib
+from pathlib import Path
+from unittest import mock
+
+import tap
+from keeping import start_keeper
+from tap import PINBUF, run
+
+DATA = random.Random(1).randbytes(300_001)
+
+
+def get(name, *prefix):
+    return json.loads(run(*prefix, PINBUF, "get", "--json", "--", name).stdout)
+
+
+def kept():
+    return json.loads(run(PINBUF, "kept", "--json").stdout)["buffers"]
+
+
+def put(name, data, *options):
+    run(PINBUF, "put", *options, "--", name, "-", input=data, text=False)
+
+
+def crc(data):
+    return f"{zlib.crc32(data):08x}"
+
+
+class Commands(tap.TestCase):
+    def test_files_of_every_kind_come_back_whole(self):
+        start_keeper(self)
+        (self.dir / "data").write_bytes(DATA)
+        (self.dir / "empty").touch()
+        for path in self.dir / "data", self.dir / "empty", Path("/proc/version"):
+            data = path.read_bytes()
+            run(PINBUF, "put", "name", path)
+            self.assertEqual(get("name"), {"name": "name", "size": len(data), "crc32": crc(data),
+                                           "guarantee": tap.GUARANTEE})
+            run(PINBUF, "get", "name", "--output", self.dir / "copy")
+            self.assertEqual((self.dir / "copy").read_bytes(), data)
+        put("name", DATA)
+        self.assertEqual(run(PINBUF, "get", "name", "--output", "-", text=False).stdout, DATA)
+        run(PINBUF, "drop", "name")
+        for command in "get", "drop":
+            self.assertIn("no such name", run(PINBUF, command, "name", status=1).stderr)
+
+    def test_listing_shows_names_as_text(self):
+        start_keeper(self)
+        put("-\x1b[2J\n", b"abc", "--tag", "v1", "--writable")
+        [entry] = kept()
+        self.assertTrue(0 < entry.pop("age") < 600)
+        self.assertEqual(entry, {"name": "-\x1b[2J\n", "tag": "v1", "size": 3, "writable": True,
+                                 "guarantee": tap.GUARANTEE, "owner": os.geteuid(),
+                                 "filling": False})
+        self.assertRegex(run(PINBUF, "kept").stdout.splitlines()[1],
+                         rf"^ +3 B +{tap.GUARANTEE} +writable +\S+ +0:\d\d:\d\d  -\\x1b\[2J\\x0a$")
+
+    def test_shell_completes_names_and_runs_none(self):
+        start_keeper(self)
+        for name in "llama", "l$(touch planted)", "other":
+            put(name, b"")
+        script = 'source "$0"; COMP_WORDS=("$1" get l); COMP_CWORD=2; _pinbuf; ' \
+                 'printf "%s\\n" "${COMPREPLY[@]}"'
+        done = run("bash", "-c", script, tap.TOP / "tools/install/completion.bash", PINBUF,
+                   cwd=self.dir)
+        self.assertEqual(done.stdout.splitlines(), ["l$(touch planted)", "llama"])
+        self.assertFalse((self.dir / "planted").exists())
+
+    def test_guarantee_is_the_one_that_holds(self):
+        os.environ["PINBUF_BACKEND"] = "fallback"
+        self.addCleanup(os.environ.pop, "PINBUF_BACKEND")
+        cannot_lock = tap.with_memlock(0)
+        for prefix, expected in ([], "locked"), (cannot_lock, "pageable"):
+            keeper = start_keeper(self, prefix=prefix)
+            put("name", DATA)
+            self.assertEqual(kept()[0]["guarantee"], expected)
+            self.assertEqual(get("name", *cannot_lock)["guarantee"], expected)
+            self.assertEqual(get("name")["guarantee"], "locked")
+            keeper.terminate()
+            keeper.wait()
+
+    def test_socket_is_private_and_only_a_dead_one_is_replaced(self):
+        path = self.dir / "keeper"
+        keeper = start_keeper(self)
+        self.assertEqual(path.stat().st_mode & 0o777, 0o600)
+        self.assertIn("already", run(PINBUF, "keep", status=1).stderr)
+        keeper.kill()
+        keeper.wait()
+        self.assertIn('"pinbuf keep"', run(PINBUF, "put", "a", "/dev/zero", status=1).stderr)
+        keeper = start_keeper(self)
+        keeper.terminate()
+        self.assertEqual((keeper.wait(), path.exists()), (0, False))
+        path.write_text("mine")
+        self.assertIn("no socket", run(PINBUF, "keep", status=1).stderr)
+        self.assertEqual(path.read_text(), "mine")
+
+    def test_wrong_usage_exits_with_2(self):
+        for arguments in (["put", "a"], ["get"], ["drop", "a", "b"], ["kept", "a"],
+                          ["keep", "--limit", "much"], ["keep", "--permissions", "999"]):
+            run(PINBUF, *arguments, status=2)
+
+
+# Puts the descriptors that it is given at 3, 4, ..., as systemd does, and becomes the keeper.
+LAUNCH = """
+import fcntl, os, sys
+high = [fcntl.fcntl(int(fd), fcntl.F_DUPFD_CLOEXEC, 500) for fd in sys.argv[2:]]
+os.closerange(3, 500)
+for number, fd in enumerate(high, 3):
+    os.dup2(fd, number)
+os.execve(sys.argv[1], ["pinbuf", "keep"], os.environ | {"LISTEN_PID": str(os.getpid())})
+"""
+
+
+class Systemd(tap.TestCase):
+    """The test plays systemd: it owns the socket, hears the notices and holds the store."""
+
+    def setUp(self):
+        super().setUp()
+        self.enterContext(mock.patch.dict(os.environ, PINBUF_KEEPER=str(self.dir / "keeper")))
+        self.listener = self.enterContext(socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET))
+        self.listener.bind(str(self.dir / "keeper"))
+        self.listener.listen()
+        self.notices = self.enterContext(socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM))
+        self.notices.bind(str(self.dir / "notices"))
+        self.notices.settimeout(60)
+        self.store, self.keeper = {}, None
+        self.restart()
+
+    def hear(self):
+        text, fds, *_ = socket.recv_fds(self.notices, 4096, 1)
+        notice = dict(line.split("=") for line in text.decode().splitlines())
+        if "FDSTORE" in notice:
+            self.assertNotIn(notice["FDNAME"], self.store)
+            self.store[notice["FDNAME"]] = self.enterContext(open(fds[0], "rb"))
+        if "FDSTOREREMOVE" in notice:
+            self.store.pop(notice["FDNAME"]).close()
+        return notice
+
+    def catch_up(self):
+        self.notices.sendto(b"MARK=1", str(self.dir / "notices"))
+        while "MARK" not in self.hear():
+            pass
+
+    def restart(self):
+        if self.keeper:
+            self.keeper.kill()
+            self.keeper.wait()
+        passed = list({"keeper": self.listener, **self.store}.items())
+        random.Random(len(passed)).shuffle(passed)
+        fds = [each.fileno() for _, each in passed]
+        self.keeper = self.enterContext(subprocess.Popen(
+            [sys.executable, "-S", "-c", LAUNCH, PINBUF, *map(str, fds)], pass_fds=fds,
+            env=os.environ | {"NOTIFY_SOCKET": str(self.dir / "notices"),
+                              "LISTEN_FDS": str(len(fds)),
+                              "LISTEN_FDNAMES": ":".join(name for name, _ in passed)}))
+        self.addCleanup(self.keeper.kill)
+        while "READY" not in self.hear():
+            pass
+
+    def test_restart_loses_no_buffer(self):
+        for name, data, *options in (("a:\n", b"old"), ("a:\n", DATA, "--tag", "v1"),
+                                     ("b", b"", "--writable"), ("dropped", b"x")):
+            put(name, data, *options)
+            self.catch_up()
+        run(PINBUF, "drop", "dropped")
+        self.catch_up()
+        self.assertEqual(len(self.store), 4)
+        before = kept()
+        for _ in range(2):
+            self.restart()
+        after = kept()
+        for old, new in zip(before, after):
+            self.assertLess(old.pop("age"), new.pop("age"))
+        self.assertEqual(before, after)
+        self.assertEqual(get("a:\n")["crc32"], crc(DATA))
+
+    def test_kill_at_any_step_of_a_replacement_leaves_one_whole_version(self):
+        put("name", b"old")
+        self.catch_up()
+        states = [{name: os.dup(each.fileno()) for name, each in self.store.items()}]
+        put("name", b"new")
+        for _ in range(4):
+            self.hear()
+            states.append({name: os.dup(each.fileno()) for name, each in self.store.items()})
+        for state, expected in zip(states, (b"old", b"old", b"new", b"new", b"new")):
+            self.store = {name: self.enterContext(open(fd, "rb")) for name, fd in state.items()}
+            self.restart()
+            self.assertEqual((get("name")["crc32"], len(self.store)), (crc(expected), 2))
+
+    def test_names_may_share_a_region(self):
+        run(sys.executable, "-c", "import pinbuf; shared = pinbuf.SharedBuffer.copy_of(b'abc');"
+            "pinbuf.publish('a', shared); pinbuf.publish('b', shared); pinbuf.withdraw('a')",
+            env={"PYTHONPATH": str(tap.BUILD / "python")})
+        self.catch_up()
+        self.restart()
+        self.assertEqual(get("b")["crc32"], crc(b"abc"))
+
+
+class Units(tap.TestCase):
+    def test_systemd_finds_no_fault_in_them(self):
+        for kind in "system", "user":
+            for unit in (tap.TOP / "tools/install/systemd" / kind).iterdir():
+                (self.dir / unit.name.removesuffix(".in")).write_text(
+                    unit.read_text().replace("@BINDIR@", str(tap.BUILD.resolve())))
+            done = run("systemd-analyze", "verify", "--man=no", *self.dir.iterdir())
+            self.assertNotIn("pinbuf", done.stderr)
+
+
+if __name__ == "__main__":
+    tap.main()
