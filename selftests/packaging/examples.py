@@ -16,6 +16,12 @@ COMPILERS = {"c": ["cc", "-std=gnu11"], "cpp": ["c++", "-std=c++17"]}
 NOT_CODE = {"text", "json"}
 NEEDS_TORCH = re.compile(r"(?m)^(from|import) .*\b(torch|transformers)\b")
 EXAMPLES = [example for document in DOCUMENTS for example in examples_in(document)]
+WITH_KEEPER = """export PINBUF_KEEPER=keeper
+    pinbuf keep &
+    trap "kill $!" EXIT
+    until pinbuf kept; do sleep 0.05; done
+    "$@"
+"""
 SCRATCH = tempfile.TemporaryDirectory()
 
 
@@ -43,7 +49,8 @@ def prepare(example):
     command = {"python": [python, source], "sh": ["sh", "-e", source]}
     words = ["env", "-C", directory, f"PATH={BUILD}:/usr/bin:/bin", f"LD_LIBRARY_PATH={BUILD}",
              f"PYTHONPATH={BUILD}/python", *([] if tap.CAN_PIN else ["PINBUF_REQUIRE=none"]),
-             "timeout", "300", *command.get(example.language, ["./example"]), "model.bin"]
+             "timeout", "300", *(["sh", "-c", WITH_KEEPER, "sh"] * ("keeper" in example.wishes)),
+             *command.get(example.language, ["./example"]), "model.bin"]
     return shlex.join(map(str, words))
 
 
@@ -57,7 +64,7 @@ def guest_output():
 
 class Examples(tap.TestCase):
     def check(self, number, example):
-        self.assertLessEqual(set(example.wishes), {"guest", "libs", "run"})
+        self.assertLessEqual(set(example.wishes), {"guest", "keeper", "libs", "run"})
         if example.language == "sh" and not example.wishes:
             run("sh", "-n", input=example.code)
         elif example.language not in (*COMPILERS, "python", "sh"):

@@ -75,8 +75,48 @@ TEST(buffer_outlives_its_publisher_and_its_name)
 	EXPECT_EQ(-ENOENT, pinbuf_withdraw("name", NULL));
 	end_process(keeper);
 	EXPECT_TRUE(holds(first, SIZE, 5) && holds(second, 10, 77));
-	EXPECT_EQ(test_guarantee(), pinbuf_guarantee_of(first));
+	/* io_uring cannot pin a read-only mapping. */
+	EXPECT_EQ(test_uses_device() ? PINBUF_PINNED : PINBUF_LOCKED, pinbuf_guarantee_of(first));
 	EXPECT_EQ(descriptors, count_descriptors());
+}
+
+/* Sends a digest of the physical addresses, and waits to be killed. */
+static void attach_and_locate(int socket, void *context)
+{
+	static struct pinbuf_extent extents[2048];
+	struct filler filler = { 0 };
+	struct pinbuf *buf = pinbuf_attach("name", KEEP(FILL(MiB(5), &filler)));
+	uint64_t digest = 0;
+	size_t count;
+
+	CHECK(holds(buf, MiB(5), 0) && pinbuf_guarantee_of(buf) == PINBUF_PINNED);
+	CHECK(!pinbuf_extents_of(buf, extents, 2048, &count));
+	while (count--)
+		digest = digest * 1000003 + extents[count].address + extents[count].size;
+	send_number(socket, filler.calls);
+	send_number(socket, (int64_t)digest);
+	pause();
+}
+
+TEST(pages_stay_where_they_are_when_all_their_users_are_killed)
+{
+	struct peer peers[5];
+	int64_t digests[5], fills = 0;
+
+	NEED_DEVICE_BACKEND();
+	NEED_ROOT();
+	ASSERT_GT(test_start_keeper(NULL), 0);
+	for (int i = 0; i < 4; i++)
+		peers[i] = peer_start(attach_and_locate, NULL);
+	for (int i = 0; i < 5; i++) {
+		if (i == 4)
+			peers[i] = peer_start(attach_and_locate, NULL);
+		fills += receive_number(peers[i].socket);
+		digests[i] = receive_number(peers[i].socket);
+		EXPECT_EQ(digests[0], digests[i]);
+		ASSERT_EQ(128 + SIGKILL, peer_kill(peers[i]));
+	}
+	EXPECT_EQ(1, fills);
 }
 
 TEST(whole_shareable_region_is_shared_and_all_else_is_copied)
