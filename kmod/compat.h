@@ -7,6 +7,10 @@
 #include <linux/module.h>
 #include <linux/version.h>
 
+#if LINUX_VERSION_CODE < KERNEL_VERSION(6, 1, 0)
+#error "pinbuf needs Linux 6.1 or later"
+#endif
+
 /* Without it, the core takes each split of a huge folio for done, and MADV_COLD would spin. */
 #ifndef CONFIG_TRANSPARENT_HUGEPAGE
 #error "pinbuf needs a kernel built with CONFIG_TRANSPARENT_HUGEPAGE"
