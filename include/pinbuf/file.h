@@ -45,14 +45,16 @@ enum pinbuf_file_mode {
  * @PINBUF_FILE_MUST_BE_DIRECT: fail where O_DIRECT is refused, instead of going on buffered
  * @PINBUF_FILE_MAP_PRIVATE: a writable map, whose changes stay in this process
  * @PINBUF_FILE_MAP_SHARED: a writable map, whose changes reach the file
+ * @PINBUF_FILE_OVERWRITE: let a save write over a file that it cannot replace by a new one
  *
- * A map with neither of the last two is read-only.
+ * A map with neither of its two flags is read-only.
  */
 enum pinbuf_file_flags {
 	PINBUF_FILE_PAGEABLE = 1 << 0,
 	PINBUF_FILE_MUST_BE_DIRECT = 1 << 1,
 	PINBUF_FILE_MAP_PRIVATE = 1 << 2,
 	PINBUF_FILE_MAP_SHARED = 1 << 3,
+	PINBUF_FILE_OVERWRITE = 1 << 4,
 };
 
 /**

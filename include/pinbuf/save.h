@@ -16,10 +16,11 @@ PINBUF_BEGIN_DECLS
  * @mode: PINBUF_FILE_BUFFERED, the default, goes through the page cache; PINBUF_FILE_DIRECT goes
  *        past it, but for the partial pages at either end
  * @permissions: of a new file, before the umask; the default is 0666
- * @flags: PINBUF_FILE_MUST_BE_DIRECT
+ * @flags: PINBUF_FILE_MUST_BE_DIRECT, PINBUF_FILE_OVERWRITE; for a snapshot, PINBUF_FILE_PAGEABLE
  * @progress: may be NULL
  * @context: for @progress
  * @report: filled in on success; may be NULL
+ * @heap: where the snapshot of pinbuf_save_async() comes from; the default is that of pinbuf_new()
  */
 struct pinbuf_save_opts {
 	size_t struct_size;
@@ -29,6 +30,7 @@ struct pinbuf_save_opts {
 	pinbuf_progress_fn progress;
 	void *context;
 	struct pinbuf_file_report *report;
+	struct pinbuf_heap *heap;
 };
 
 /**
@@ -42,13 +44,35 @@ struct pinbuf_save_opts {
  * So a failure, a kill or a power cut leaves the old file whole. The new one gets its permissions,
  * ACL and user attributes, and its owner where that is allowed; other hard links keep the old one.
  *
- * What cannot be replaced is written in place: a device, a pipe, or a name such as /dev/stdout.
+ * A device, a pipe or a name such as /dev/stdout is written in place. So is a new file where the
+ * filesystem cannot rename; it is removed after a failure, though not after a kill.
+ *
+ * Some files can be written but not replaced: a mount point, one in a directory that may not be
+ * changed, on a filesystem without rename(), or on a disk without room for both. They are written
+ * in place with PINBUF_FILE_OVERWRITE, and a failure may then damage them. Without that flag the
+ * save fails, with a message that names it.
  *
  * Return: 0; -ECANCELED; -EOPNOTSUPP if the save must be direct and cannot; -EISDIR; -EINVAL; or
  * an error of open(), write(), fsync() or rename(), such as -ENOSPC.
  */
 int pinbuf_save(const char *path, struct pinbuf *const *bufs, size_t count,
 		const struct pinbuf_save_opts *opts);
+
+/**
+ * pinbuf_save_async() - take a snapshot of some buffers, and pinbuf_save() it in the background
+ * @path: copied; a relative one starts at the working directory of the moment
+ * @bufs: copied into one new buffer before the call returns; they may then change, or be dropped
+ * @count: how many
+ * @opts: may be NULL; keep its context and report until the fence is signalled
+ *
+ * The fence succeeds once the file is on the disk under its name, and fails with any error of
+ * pinbuf_save(). The snapshot is freed just before. Saves in the background run one at a time, in
+ * the order of their calls. A process that exits first leaves the old file, so wait for the fence.
+ *
+ * Return: the fence, or NULL with EINVAL or an error of pinbuf_new().
+ */
+struct pinbuf_fence *pinbuf_save_async(const char *path, struct pinbuf *const *bufs, size_t count,
+				       const struct pinbuf_save_opts *opts);
 
 /**
  * pinbuf_save_fd() - write the bytes of some buffers to a descriptor

@@ -123,6 +123,11 @@ static bool same_inode(const struct stat *a, const struct stat *b)
 	return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
 }
 
+bool pb_descriptor_is_of(const struct pb_descriptor *descriptor, const struct stat *stat)
+{
+	return same_inode(&descriptor->stat, stat);
+}
+
 /*
  * Asks the kernel again, since the program may have closed the descriptor behind our back. The
  * times tell files apart on network filesystems whose inode numbers repeat.

@@ -9,12 +9,14 @@ char *pb_origin_name(struct pb_origin origin)
 	char *name;
 	int length;
 
+	if (!origin.by_fd && !origin.path) {
+		(void)pb_fail_no_path();
+		return NULL;
+	}
 	if (origin.by_fd)
 		length = asprintf(&name, "descriptor %d", origin.fd);
-	else if (origin.path)
-		length = asprintf(&name, "\"%s\"", origin.path);
 	else
-		return pb_fail_null(EINVAL, "the path is NULL; pass the name of a file");
+		length = asprintf(&name, "\"%s\"", origin.path);
 	if (length < 0) {
 		(void)pb_fail_metadata();
 		return NULL;

@@ -22,6 +22,8 @@ char *pb_origin_name(struct pb_origin origin);
 void pb_set_file_error(int code, const char *action, const char *name);
 #define pb_fail_file(code, action, name) (pb_set_file_error(code, action, name), pb_errno())
 
+#define pb_fail_no_path() pb_fail(EINVAL, "the path is NULL; pass the name of a file")
+
 #define pb_fail_not_direct(name)                                                                 \
 	pb_fail(EOPNOTSUPP,                                                                      \
 		"%s refuses O_DIRECT; use a file on a disk, or drop PINBUF_FILE_MUST_BE_DIRECT", \

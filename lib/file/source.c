@@ -2,14 +2,19 @@
 /* Opening a file for loading, and finding out how large it really is. */
 #include <fcntl.h>
 #include <inttypes.h>
+#include <linux/fiemap.h>
+#include <linux/fs.h>
 #include <linux/magic.h>
 #include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/vfs.h>
 
 #include "file/source.h"
 
 #define CONFIGFS_MAGIC 0x62656570
+#define EXTENTS_AT_ONCE 32
 
 /* These make a file up as it is read, and give it a size of 0 or of one page. */
 static bool is_synthetic(int fd)
@@ -38,6 +43,42 @@ static bool has_size(int fd, const struct stat *stat)
 		return false;
 	/* Any other filesystem, such as one in user space, can call a file empty that is not. */
 	return stat->st_size || TEMP_FAILURE_RETRY(pread(fd, &byte, 1, 0)) <= 0;
+}
+
+/* btrfs takes O_DIRECT, but reads what is compressed or kept in its tree through the cache. */
+static bool has_cached_extents(int fd)
+{
+	union {
+		struct fiemap map;
+		char room[sizeof(struct fiemap) + EXTENTS_AT_ONCE * sizeof(struct fiemap_extent)];
+	} query;
+	struct statfs filesystem;
+	uint64_t start = 0;
+
+	if (fstatfs(fd, &filesystem) || (uint32_t)filesystem.f_type != BTRFS_SUPER_MAGIC)
+		return false;
+	do {
+		memset(&query, 0, sizeof(query));
+		query.map.fm_start = start;
+		query.map.fm_length = FIEMAP_MAX_OFFSET - start;
+		query.map.fm_flags = FIEMAP_FLAG_SYNC;
+		query.map.fm_extent_count = EXTENTS_AT_ONCE;
+		if (ioctl(fd, FS_IOC_FIEMAP, &query))
+			return true;
+		for (size_t i = 0; i < query.map.fm_mapped_extents; i++) {
+			const struct fiemap_extent *extent = &query.map.fm_extents[i];
+
+			if (extent->fe_flags & (FIEMAP_EXTENT_ENCODED | FIEMAP_EXTENT_DATA_INLINE))
+				return true;
+			start = extent->fe_logical + extent->fe_length;
+		}
+	} while (query.map.fm_mapped_extents == EXTENTS_AT_ONCE);
+	return false;
+}
+
+static bool read_directly(struct pb_descriptor *descriptor)
+{
+	return !has_cached_extents(descriptor->fd) && pb_descriptor_set_direct(descriptor, true);
 }
 
 /* The position is the caller's too if the device could not be opened again, so it is put back. */
@@ -151,7 +192,7 @@ static int adapt(struct pb_file *source, const struct stat *stat, int purpose, b
 		swap_descriptor(source, other);
 	}
 	if (direct)
-		pb_descriptor_set_direct(source->descriptor, true);
+		read_directly(source->descriptor);
 	if (lasting)
 		pb_descriptor_share(source->descriptor, stat, purpose);
 	return 0;
@@ -192,7 +233,7 @@ static void open_bypass(struct pb_file *source)
 	if (!source->sized || !source->size || atomic_load(&source->descriptor->direct))
 		return;
 	bypass = pb_descriptor_reopen(fd, O_RDONLY);
-	if (bypass && pb_descriptor_set_direct(bypass, true))
+	if (bypass && read_directly(bypass))
 		view = mmap(NULL, source->size, PROT_NONE, MAP_PRIVATE, fd, 0);
 	if (view == MAP_FAILED) {
 		pb_descriptor_put(bypass);

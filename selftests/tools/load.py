@@ -5,13 +5,14 @@ import json
 import os
 import pty
 import random
+import re
 import subprocess
 import zlib
 from typing import Any
 
 import tap
 
-MODES = ("read", "direct", "map", "lazy")
+MODES = ("read", "direct", "auto", "map", "lazy")
 MIB = 1 << 20
 
 
@@ -64,6 +65,33 @@ class Load(tap.TestCase):
             self.assertEqual((report["size"], report["crc32"]), (len(wanted), crc(wanted)))
             self.assertTrue(output.read_bytes() == wanted)
 
+    def test_several_files_are_summed_and_written_as_one(self) -> None:
+        other = self.dir / "other.bin"
+        other.write_bytes(self.data[::-1][:5000])
+        files = [str(self.file), str(other), str(self.file)]
+        wanted = b"".join(data[4096:] + data[:7]
+                          for data in (self.data, other.read_bytes(), self.data))
+        for mode in MODES:
+            report = self.report(*files, "--range=4k:", "--range=0:7", "--mode", mode,
+                                 "--output", self.dir / mode)
+            self.assertEqual((report["file"], report["files"], report["ranges"], report["crc32"]),
+                             (files[0], files, 6, crc(wanted)))
+            self.assertTrue((self.dir / mode).read_bytes() == wanted)
+        self.assertIn(str(other), self.error(1, self.file, other, "--range", "0:5001"))
+
+    def test_output_that_cannot_be_replaced_needs_the_flag(self) -> None:
+        output = self.dir / "closed" / "output"
+        output.parent.mkdir()
+        output.write_bytes(b"old")
+        output.parent.chmod(0o555)
+        self.addCleanup(output.parent.chmod, 0o755)
+        unprivileged = [] if os.geteuid() else ["setpriv", "--bounding-set=-dac_override"]
+        command = [*unprivileged, tap.PINBUF, "load", self.file, "--output", output]
+        self.assertIn("--overwrite", tap.run(*command, status=1).stderr)
+        self.assertEqual(output.read_bytes(), b"old")
+        tap.run(*command, "--overwrite")
+        self.assertTrue(output.read_bytes() == self.data)
+
     def test_standard_output_gets_the_bytes_and_nothing_else(self) -> None:
         link = self.dir / "stdout"
         link.symlink_to("/proc/self/fd/1")
@@ -98,7 +126,7 @@ class Load(tap.TestCase):
         self.assertEqual(tap.run(tap.PINBUF, "load", self.file).stderr, "")
         for mode in ("read", "direct", "lazy"):
             ours, theirs = pty.openpty()
-            with subprocess.Popen([tap.PINBUF, "load", self.file, "--mode", mode],
+            with subprocess.Popen([tap.PINBUF, "load", self.file, self.file, "--mode", mode],
                                   stdout=subprocess.DEVNULL, stderr=theirs):
                 pass
             os.write(theirs, b"END")
@@ -108,6 +136,7 @@ class Load(tap.TestCase):
             os.close(theirs)
             os.close(ours)
             self.assertRegex(screen, rb"(?s)loading   0% \[ +\].*loading 100% \[#+\].*\r +\r")
+            self.assertEqual({b"6.0 MiB"}, set(re.findall(rb"of (\S+ \w+)", screen)))
 
     def test_odd_name_stays_text(self) -> None:
         odd = self.file.rename(self.dir / 'a"\x1b[2J\n')
@@ -125,7 +154,6 @@ class Load(tap.TestCase):
 
     def test_wrong_usage_exits_with_2(self) -> None:
         self.error(2)
-        self.error(2, self.file, self.file)
         for option, text in (("--range", "5"), ("--range", "-1:4"), ("--range", "0:4x"),
                              ("--range", ":4"), ("--range", "1:2:3"), ("--mode", "fast"),
                              ("--unsized-limit", "0")):

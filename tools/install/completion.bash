@@ -18,7 +18,7 @@ _pinbuf() {
 		source=(-W "--help $("$program" "$command" --help 2>/dev/null |
 			sed -n 's/^ \+\(--[a-z-]\+\).*/\1/p')")
 	elif [[ $previous == --mode ]]; then
-		source=(-W "read direct map lazy")
+		source=(-W "read direct auto map lazy")
 	elif [[ $previous == --dir ]]; then
 		source=(-d)
 	elif [[ $previous == "$command" && $command =~ ^(put|get|drop)$ ]]; then

@@ -217,6 +217,17 @@ struct pinbuf *pb_lazy_contents(const struct pinbuf *buf)
 	return pb_acquire(&buf->data) ? lazy->contents : NULL;
 }
 
+const struct pb_file *pb_file_behind(const struct pinbuf *buf)
+{
+	const struct pb_mapping *mapping = pb_mapping_of(buf);
+	uint64_t offset;
+
+	if (mapping)
+		return mapping->source;
+	return pb_lazy_maps(buf) ? pb_lazy_source(buf, &offset) :
+				   pb_lazy_unread_source(buf, &offset);
+}
+
 bool pb_lazy_maps(const struct pinbuf *buf)
 {
 	const struct lazy *lazy = as_lazy(buf);

@@ -100,15 +100,68 @@ static bool name_draft(struct pb_replacement *replacement, mode_t permissions)
 	return false;
 }
 
-static int open_draft(struct pb_replacement *replacement, mode_t permissions)
+/* Sorts the refusals of a filesystem or a directory from the faults that any way would meet. */
+static int fail_draft(struct pb_replacement *replacement, int code, const char *action)
 {
+	static const int refusals[] = { EACCES, EPERM, EROFS,  ENOSYS, EOPNOTSUPP,
+					EBUSY,	EXDEV, EINVAL, EEXIST, ETXTBSY };
+
+	for (size_t i = 0; i < ARRAY_SIZE(refusals); i++)
+		replacement->refused |= code == refusals[i];
+	return pb_fail_file(code, action, replacement->name);
+}
+
+/* As a container's single-file volume is. rename() would tell too, but after all the writing. */
+static bool is_mount_point(const char *path)
+{
+#ifdef STATX_ATTR_MOUNT_ROOT
+	struct statx file;
+
+	if (!statx(AT_FDCWD, path, 0, 0, &file))
+		return file.stx_attributes & STATX_ATTR_MOUNT_ROOT;
+#endif
+	return false;
+}
+
+int pb_replacement_open_draft(struct pb_replacement *replacement)
+{
+	mode_t permissions = replacement->exists ? 0600 : replacement->permissions;
+
+	if (replacement->exists && is_mount_point(replacement->path))
+		return fail_draft(replacement, EBUSY, "replace");
 	/* A draft without a name leaves nothing behind after a kill. It needs /proc to get one. */
 	if (!access(pb_fd_path(replacement->directory).text, F_OK))
 		replacement->fd = openat(replacement->directory, ".",
 					 O_TMPFILE | O_WRONLY | O_CLOEXEC, permissions);
 	if (replacement->fd < 0 && !name_draft(replacement, permissions))
-		return pb_fail_file(errno, "make a new file in the directory of",
-				    replacement->name);
+		return fail_draft(replacement, errno, "make a new file in the directory of");
+	return 0;
+}
+
+static void discard_draft(struct pb_replacement *replacement)
+{
+	if (replacement->fd >= 0)
+		close(replacement->fd);
+	if (replacement->draft[0])
+		unlinkat(replacement->directory, replacement->draft, 0);
+	replacement->fd = -1;
+	replacement->draft[0] = '\0';
+}
+
+int pb_replacement_open_in_place(struct pb_replacement *replacement)
+{
+	discard_draft(replacement);
+	replacement->in_place = true;
+	if (replacement->exists)
+		replacement->fd = pb_open(replacement->path, O_WRONLY | O_TRUNC);
+	else
+		replacement->fd =
+			openat(replacement->directory, replacement->entry,
+			       O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, replacement->permissions);
+	if (replacement->fd < 0)
+		return pb_fail_file(errno, "save to", replacement->name);
+	if (!replacement->exists)
+		memcpy(replacement->draft, replacement->entry, sizeof(replacement->draft));
 	return 0;
 }
 
@@ -118,7 +171,11 @@ int pb_replacement_begin(struct pb_replacement *replacement, const char *path, c
 	int err = 0;
 
 	*replacement = (struct pb_replacement){
-		.path = path, .name = name, .fd = -1, .directory = AT_FDCWD
+		.path = path,
+		.name = name,
+		.permissions = permissions,
+		.fd = -1,
+		.directory = AT_FDCWD,
 	};
 	replacement->exists = !stat(path, &replacement->old);
 	if (!replacement->exists && errno != ENOENT)
@@ -126,16 +183,12 @@ int pb_replacement_begin(struct pb_replacement *replacement, const char *path, c
 	replacement->in_place = replacement->exists && !S_ISREG(replacement->old.st_mode);
 	if (!replacement->in_place)
 		err = follow_links(replacement);
-	if (err)
+	if (err || replacement->in_place || !replacement->exists)
 		return err;
-	if (replacement->in_place) {
-		replacement->fd = pb_open(path, O_WRONLY | O_TRUNC);
-		return replacement->fd < 0 ? pb_fail_file(errno, "save to", name) : 0;
-	}
-	/* A rename would get around a file that was made read-only. */
-	if (replacement->exists && faccessat(AT_FDCWD, path, W_OK, AT_EACCESS))
+	/* A rename would get around a read-only file. Old sandboxes answer any question with EPERM. */
+	if (faccessat(AT_FDCWD, path, W_OK, AT_EACCESS) && errno != EPERM)
 		return pb_fail_file(errno, "save to", name);
-	return open_draft(replacement, replacement->exists ? 0600 : permissions);
+	return 0;
 }
 
 /* Whether a call failed for want of room or a sound disk, not of support or permission. */
@@ -196,7 +249,8 @@ static int inherit_access(const struct pb_replacement *replacement)
 /* Pipes and some filesystems have nothing to sync. */
 static int sync_file(const struct pb_replacement *replacement, int fd, const char *action)
 {
-	if (TEMP_FAILURE_RETRY(fsync(fd)) && errno != EINVAL)
+	if (TEMP_FAILURE_RETRY(fsync(fd)) && errno != EINVAL && errno != ENOSYS &&
+	    errno != EOPNOTSUPP)
 		return pb_fail_file(errno, action, replacement->name);
 	return 0;
 }
@@ -209,23 +263,36 @@ static int sync_directory(const struct pb_replacement *replacement)
 	/* A directory that may only be written to. After a power cut, either file is whole. */
 	if (fd < 0)
 		return 0;
-	err = sync_file(replacement, fd, "sync the directory after replacing");
+	err = sync_file(replacement, fd, "sync the directory of");
 	close(fd);
 	return err;
 }
 
+/* A filesystem that uploads a file when it is closed has no other moment to report a failure. */
+static int close_file(struct pb_replacement *replacement)
+{
+	int result = close(replacement->fd);
+
+	replacement->fd = -1;
+	return result && errno != EINTR ? pb_fail_file(errno, "write", replacement->name) : 0;
+}
+
 int pb_replacement_commit(struct pb_replacement *replacement)
 {
-	int err = replacement->exists && !replacement->in_place ? inherit_access(replacement) : 0;
+	bool is_draft = !replacement->in_place;
+	int err = is_draft && replacement->exists ? inherit_access(replacement) : 0;
 
 	if (!err)
 		err = sync_file(replacement, replacement->fd, "write");
-	if (err || replacement->in_place)
+	if (!err && is_draft && !replacement->draft[0] && !name_draft(replacement, 0))
+		err = fail_draft(replacement, errno, "replace");
+	if (!err)
+		err = close_file(replacement);
+	if (err || !replacement->draft[0])
 		return err;
-	if ((!replacement->draft[0] && !name_draft(replacement, 0)) ||
-	    renameat(replacement->directory, replacement->draft, replacement->directory,
-		     replacement->entry))
-		return pb_fail_file(errno, "replace", replacement->name);
+	if (is_draft && renameat(replacement->directory, replacement->draft, replacement->directory,
+				 replacement->entry))
+		return fail_draft(replacement, errno, "replace");
 	replacement->draft[0] = '\0';
 	return sync_directory(replacement);
 }
@@ -234,10 +301,7 @@ void pb_replacement_end(struct pb_replacement *replacement)
 {
 	int saved = errno;
 
-	if (replacement->fd >= 0)
-		close(replacement->fd);
-	if (replacement->draft[0])
-		unlinkat(replacement->directory, replacement->draft, 0);
+	discard_draft(replacement);
 	if (replacement->directory >= 0)
 		close(replacement->directory);
 	errno = saved;

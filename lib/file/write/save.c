@@ -6,9 +6,13 @@
 
 #include "base/sized.h"
 #include "file/failure.h"
+#include "file/load/lazy.h"
 #include "file/options.h"
 #include "file/write/replace.h"
+#include "file/write/save.h"
 #include "file/write/writer.h"
+
+#define SAVE_FLAGS (PINBUF_FILE_MUST_BE_DIRECT | PINBUF_FILE_OVERWRITE | PINBUF_FILE_PAGEABLE)
 
 struct save {
 	struct pinbuf_save_opts opts;
@@ -18,40 +22,45 @@ struct save {
 	struct pb_tally tally;
 };
 
-static int measure(struct save *save)
+static int measure(struct pinbuf *const *bufs, size_t count, uint64_t *total)
 {
-	if (save->count && !save->bufs)
-		return pb_fail(EINVAL, "the list of buffers is NULL; pass an array of %zu",
-			       save->count);
-	for (size_t i = 0; i < save->count; i++) {
-		if (!save->bufs[i])
+	*total = 0;
+	if (count && !bufs)
+		return pb_fail(EINVAL, "the list of buffers is NULL; pass an array of %zu", count);
+	for (size_t i = 0; i < count; i++) {
+		if (!bufs[i])
 			return pb_fail(EINVAL, "buffer %zu is NULL; leave it out", i);
-		if (pb_add_overflows(save->tally.total, pinbuf_size(save->bufs[i]),
-				     &save->tally.total))
+		if (pb_add_overflows(*total, pinbuf_size(bufs[i]), total))
 			return pb_fail(EFBIG, "the buffers are larger than any file; save fewer");
 	}
 	return 0;
 }
 
-static int begin(struct save *save, struct pb_origin origin, const struct pinbuf_save_opts *opts)
+int pb_check_save(struct pinbuf_save_opts *ours, const struct pinbuf_save_opts *theirs,
+		  struct pinbuf *const *bufs, size_t count, uint64_t *total)
 {
-	int err = pb_sized_in(&save->opts, opts, "pinbuf_save_opts");
+	int err = pb_sized_in(ours, theirs, "pinbuf_save_opts");
 
-	if (!err && save->opts.mode != PINBUF_FILE_BUFFERED &&
-	    save->opts.mode != PINBUF_FILE_DIRECT)
-		err = pb_fail(
+	if (err)
+		return err;
+	if (ours->mode != PINBUF_FILE_BUFFERED && ours->mode != PINBUF_FILE_DIRECT)
+		return pb_fail(
 			EINVAL,
 			"mode %d does not suit a save; use PINBUF_FILE_BUFFERED or PINBUF_FILE_DIRECT",
-			(int)save->opts.mode);
+			(int)ours->mode);
+	if (ours->permissions & ~ACCESSPERMS)
+		return pb_fail(EINVAL, "the permissions are %#o; pass bits of 0777",
+			       ours->permissions);
+	err = pb_check_flags(ours->mode, ours->flags, SAVE_FLAGS);
 	if (!err)
-		err = pb_check_flags(save->opts.mode, save->opts.flags, PINBUF_FILE_MUST_BE_DIRECT);
-	if (!err && (save->opts.permissions & ~ACCESSPERMS))
-		err = pb_fail(EINVAL, "the permissions are %#o; pass bits of 0777",
-			      save->opts.permissions);
-	if (!err)
-		err = pb_tally_report(&save->tally, save->opts.report);
-	if (!err)
-		err = measure(save);
+		err = pb_tally_report(&(struct pb_tally){ 0 }, ours->report);
+	return err ? err : measure(bufs, count, total);
+}
+
+static int begin(struct save *save, struct pb_origin origin, const struct pinbuf_save_opts *opts)
+{
+	int err = pb_check_save(&save->opts, opts, save->bufs, save->count, &save->tally.total);
+
 	if (err)
 		return err;
 	save->tally.progress = save->opts.progress;
@@ -69,7 +78,6 @@ static int end(struct save *save, int err)
 	return err;
 }
 
-/* Takes over @descriptor, which is NULL if there was none to be had. */
 static int write_to(struct save *save, struct pb_descriptor *descriptor, uint64_t offset)
 {
 	struct pb_sink sink = {
@@ -78,19 +86,12 @@ static int write_to(struct save *save, struct pb_descriptor *descriptor, uint64_
 		.offset = offset,
 		.must_be_direct = save->opts.flags & PINBUF_FILE_MUST_BE_DIRECT,
 	};
-	bool direct;
-	int err;
+	bool direct = save->opts.mode == PINBUF_FILE_DIRECT && offset != PINBUF_AT_POSITION &&
+		      pb_descriptor_set_direct(descriptor, true);
 
-	if (!descriptor)
-		return pb_errno();
-	direct = save->opts.mode == PINBUF_FILE_DIRECT && offset != PINBUF_AT_POSITION &&
-		 pb_descriptor_set_direct(descriptor, true);
 	if (sink.must_be_direct && !direct)
-		err = pb_fail_not_direct(save->name);
-	else
-		err = pb_write_buffers(&sink, save->bufs, save->count, &save->tally);
-	pb_descriptor_put(descriptor);
-	return err;
+		return pb_fail_not_direct(save->name);
+	return pb_write_buffers(&sink, save->bufs, save->count, &save->tally);
 }
 
 static bool has_offsets(const struct stat *stat)
@@ -98,15 +99,55 @@ static bool has_offsets(const struct stat *stat)
 	return S_ISREG(stat->st_mode) || S_ISBLK(stat->st_mode);
 }
 
-static int write_replacement(struct save *save, const struct pb_replacement *replacement)
+static int write_and_commit(struct save *save, struct pb_replacement *replacement)
 {
-	bool sequential = replacement->exists && !has_offsets(&replacement->old);
-	int fd = fcntl(replacement->fd, F_DUPFD_CLOEXEC, 0);
+	struct pb_descriptor descriptor = { .fd = replacement->fd, .tenure = PB_DESCRIPTOR_OWN };
+	/* Some filesystems in user space take a regular file only from its start to its end. */
+	bool sequential = (replacement->exists && !has_offsets(&replacement->old)) ||
+			  (lseek(descriptor.fd, 0, SEEK_CUR) < 0 && errno == ESPIPE);
+	int err = write_to(save, &descriptor, sequential ? PINBUF_AT_POSITION : 0);
 
-	if (fd < 0)
-		return pb_fail_file(errno, "save to", save->name);
-	return write_to(save, pb_descriptor_new(fd, PB_DESCRIPTOR_OWN),
-			sequential ? PINBUF_AT_POSITION : 0);
+	return err ? err : pb_replacement_commit(replacement);
+}
+
+static int write_in_place(struct save *save, struct pb_replacement *replacement)
+{
+	for (size_t i = 0; S_ISREG(replacement->old.st_mode) && i < save->count; i++) {
+		const struct pb_file *source = pb_file_behind(save->bufs[i]);
+
+		if (source && pb_descriptor_is_of(source->descriptor, &replacement->old))
+			return pb_fail(
+				EINVAL,
+				"overwriting %s would destroy buffer %zu, which maps it or has not read it yet; load it in read mode",
+				save->name, i);
+	}
+	return pb_replacement_open_in_place(replacement) ?: write_and_commit(save, replacement);
+}
+
+/* After a draft has failed with @err: whether it would have fitted in the old file's place. */
+static bool lacked_old_room(struct save *save, const struct pb_replacement *replacement, int err)
+{
+	uint64_t missing = save->tally.total - pb_load(&save->tally.done);
+
+	return (err == -ENOSPC || err == -EDQUOT) && missing &&
+	       missing <= (uint64_t)replacement->old.st_blocks * 512;
+}
+
+static int write_file(struct save *save, struct pb_replacement *replacement)
+{
+	int err;
+
+	if (replacement->in_place)
+		return write_in_place(save, replacement);
+	err = pb_replacement_open_draft(replacement) ?: write_and_commit(save, replacement);
+	if (!replacement->refused && !lacked_old_room(save, replacement, err))
+		return err;
+	if (!replacement->exists || (save->opts.flags & PINBUF_FILE_OVERWRITE))
+		return write_in_place(save, replacement);
+	return pb_fail(
+		-err,
+		"cannot replace %s by a new file: %m; %spass PINBUF_FILE_OVERWRITE to write over it, at the risk that a failure damages it",
+		save->name, replacement->refused ? "" : "free some space, or ");
 }
 
 int pinbuf_save(const char *path, struct pinbuf *const *bufs, size_t count,
@@ -121,11 +162,18 @@ int pinbuf_save(const char *path, struct pinbuf *const *bufs, size_t count,
 	err = pb_replacement_begin(&replacement, path, save.name,
 				   save.opts.permissions ? save.opts.permissions : DEFFILEMODE);
 	if (!err)
-		err = write_replacement(&save, &replacement);
-	if (!err)
-		err = pb_replacement_commit(&replacement);
+		err = write_file(&save, &replacement);
 	pb_replacement_end(&replacement);
 	return end(&save, err);
+}
+
+/* Takes over @descriptor, which is NULL if there was none to be had. */
+static int write_and_put(struct save *save, struct pb_descriptor *descriptor, uint64_t offset)
+{
+	int err = descriptor ? write_to(save, descriptor, offset) : pb_errno();
+
+	pb_descriptor_put(descriptor);
+	return err;
 }
 
 static int write_to_callers(struct save *save, int fd, uint64_t offset)
@@ -136,7 +184,7 @@ static int write_to_callers(struct save *save, int fd, uint64_t offset)
 	if (flags < 0 || (flags & O_ACCMODE) == O_RDONLY || fstat(fd, &stat))
 		return pb_fail_file(EBADF, "write", save->name);
 	if (offset == PINBUF_AT_POSITION)
-		return write_to(save, pb_descriptor_new(fd, PB_DESCRIPTOR_BORROWED), offset);
+		return write_and_put(save, pb_descriptor_new(fd, PB_DESCRIPTOR_BORROWED), offset);
 	if (flags & O_APPEND)
 		return pb_fail(EINVAL,
 			       "%s ignores offsets, as it has O_APPEND; pass PINBUF_AT_POSITION",
@@ -146,9 +194,9 @@ static int write_to_callers(struct save *save, int fd, uint64_t offset)
 			       offset);
 	/* O_DIRECT goes on and off for the ends, which the caller's descriptor must not see. */
 	if (has_offsets(&stat) && (save->opts.mode == PINBUF_FILE_DIRECT || (flags & O_DIRECT)))
-		return write_to(save, pb_descriptor_reopen(fd, O_WRONLY | (flags & O_SYNC)),
-				offset);
-	return write_to(save, pb_descriptor_new(fd, PB_DESCRIPTOR_BORROWED), offset);
+		return write_and_put(save, pb_descriptor_reopen(fd, O_WRONLY | (flags & O_SYNC)),
+				     offset);
+	return write_and_put(save, pb_descriptor_new(fd, PB_DESCRIPTOR_BORROWED), offset);
 }
 
 int pinbuf_save_fd(int fd, uint64_t offset, struct pinbuf *const *bufs, size_t count,

@@ -2,12 +2,9 @@
 /* Writing buffers. What is small, out of step with the file's pages or still lazy is staged. */
 #include <poll.h>
 #include <stdlib.h>
-#include <string.h>
 
-#include "file/load/lazy.h"
-#include "file/read/reader.h"
-#include "file/read/schedule.h"
 #include "file/split.h"
+#include "file/write/bytes.h"
 #include "file/write/writer.h"
 
 #define STAGE_SIZE (4 * PB_MIB)
@@ -21,13 +18,6 @@ struct writer {
 	uint64_t offset; /* of the first byte that is not written */
 	char *stage; /* in step with the file's pages: its bytes start at @start */
 	size_t start, end;
-};
-
-/* A buffer's bytes, in memory or else in a file. */
-struct bytes {
-	const char *data;
-	struct pb_file *source;
-	uint64_t offset;
 };
 
 /* After a write failed: 0 if it can be tried again, perhaps no longer *@direct. */
@@ -99,7 +89,7 @@ static int flush(struct writer *writer)
 	return size ? write_span(writer, writer->stage + writer->start, size, true) : 0;
 }
 
-static int stage(struct writer *writer, const struct bytes *bytes, size_t from, size_t to)
+static int stage(struct writer *writer, const struct pb_bytes *bytes, size_t from, size_t to)
 {
 	int err = 0;
 
@@ -116,11 +106,7 @@ static int stage(struct writer *writer, const struct bytes *bytes, size_t from, 
 			writer->end = writer->start;
 		}
 		size = pb_min(to - from, STAGE_SIZE - writer->end);
-		if (bytes->data)
-			memcpy(writer->stage + writer->end, bytes->data + from, size);
-		else
-			err = pb_read_range(bytes->source, bytes->offset + from, size,
-					    writer->stage + writer->end);
+		err = pb_bytes_copy(bytes, from, size, writer->stage + writer->end);
 		writer->end += size;
 		from += size;
 		if (!err && writer->end == STAGE_SIZE)
@@ -129,7 +115,7 @@ static int stage(struct writer *writer, const struct bytes *bytes, size_t from, 
 	return err;
 }
 
-static int write_bytes(struct writer *writer, const struct bytes *bytes, size_t size)
+static int write_bytes(struct writer *writer, const struct pb_bytes *bytes, size_t size)
 {
 	uint64_t offset = writer->offset + (writer->end - writer->start);
 	struct pb_split whole = pb_split(offset, size, writer->block);
@@ -149,17 +135,9 @@ static int write_bytes(struct writer *writer, const struct bytes *bytes, size_t 
 
 static int write_buffer(struct writer *writer, struct pinbuf *buf)
 {
-	struct bytes bytes = { 0 };
+	struct pb_bytes bytes = { 0 };
 
-	if (!pinbuf_size(buf))
-		return 0;
-	bytes.source = pb_lazy_unread_source(buf, &bytes.offset);
-	if (!bytes.source) {
-		bytes.data = pinbuf_data(buf);
-		if (!bytes.data)
-			return pb_errno();
-	}
-	return write_bytes(writer, &bytes, pinbuf_size(buf));
+	return pb_bytes_of(&bytes, buf) ?: write_bytes(writer, &bytes, pinbuf_size(buf));
 }
 
 int pb_write_buffers(const struct pb_sink *sink, struct pinbuf *const *bufs, size_t count,

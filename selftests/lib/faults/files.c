@@ -11,14 +11,15 @@
 #define LOAD(...) OPTS(pinbuf_load_opts, __VA_ARGS__)
 
 /* Here the files are made once, and not for each attempt. */
-#define SWEEP_FILES(job)                        \
-	TEST(job##_survives_every_failure)      \
-	{                                       \
-		input = test_file(SIZE, 0);     \
-		output = test_path("saved");    \
-		drafts = test_path(".pinbuf*"); \
-		input_fd = open(input, O_RDWR); \
-		sweep(_metadata, job);          \
+#define SWEEP_FILES(job)                            \
+	TEST(job##_survives_every_failure)          \
+	{                                           \
+		input = test_file(SIZE, 0);         \
+		output = test_path("saved");        \
+		drafts = test_path(".pinbuf*");     \
+		input_fd = open(input, O_RDWR);     \
+		ASSERT_EQ(0, chdir(test_path(""))); \
+		sweep(_metadata, job);              \
 	}
 
 static const char *input, *output, *drafts;
@@ -249,6 +250,28 @@ static void save(void)
 	pinbuf_unref(lazy);
 }
 SWEEP_FILES(save)
+
+static int save_and_wait(struct pinbuf *const bufs[2])
+{
+	struct pinbuf_fence *fence = pinbuf_save_async("saved", bufs, 2, NULL);
+	int err = fence ? pinbuf_fence_wait(fence, PINBUF_FOREVER) : -errno;
+
+	pinbuf_fence_unref(fence);
+	return err;
+}
+
+static void save_in_background(void)
+{
+	struct pinbuf *bufs[] = { GET(pinbuf_wrap(pattern, 10, NULL, NULL)),
+				  GET(pinbuf_load(input, 10, 20, LOAD(.mode = PINBUF_FILE_LAZY))) };
+
+	unlink(output);
+	TRY(save_and_wait(bufs));
+	SPARE(is_saved(0, 30));
+	pinbuf_unref(bufs[0]);
+	pinbuf_unref(bufs[1]);
+}
+SWEEP_FILES(save_in_background)
 
 static void save_direct(void)
 {

@@ -1,10 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Files that misbehave. The calls defined here take the place of libc's for the library. */
+#include <linux/fiemap.h>
+#include <linux/fs.h>
+#include <linux/magic.h>
 #include <stdarg.h>
 #include <stdatomic.h>
+#include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
+#include <sys/vfs.h>
 
 #include "common/library.h"
 #include "lib/file/support/files.h"
@@ -14,6 +19,9 @@ static struct {
 	bool choppy; /* calls are interrupted or cut short, in turn */
 	bool no_direct_flag, no_direct_transfers, no_unnamed_files;
 	bool direct_is_ignored, memory_is_a_devices;
+	bool no_rename, no_seeking, close_fails;
+	bool is_btrfs; /* a file there has 100 extents, of which the last has these flags */
+	uint32_t last_extent;
 	uint64_t bad_offset; /* if not 0, transfers from here on fail */
 	int bad_errno;
 } faults;
@@ -62,6 +70,65 @@ int statx(int dirfd, const char *path, int flags, unsigned int mask, struct stat
 	return result;
 }
 
+static int refuse(int code)
+{
+	errno = code;
+	return -1;
+}
+
+int renameat(int oldfd, const char *old, int newfd, const char *new)
+{
+	return faults.no_rename ? refuse(ENOSYS) : renameat2(oldfd, old, newfd, new, 0);
+}
+
+off_t lseek(int fd, off_t offset, int whence)
+{
+	return faults.no_seeking ? refuse(ESPIPE) : syscall(SYS_lseek, fd, offset, whence);
+}
+
+int fsync(int fd)
+{
+	/* The filesystem that reports at the close has nothing to say before. */
+	return faults.close_fails ? refuse(EOPNOTSUPP) : (int)syscall(SYS_fsync, fd);
+}
+
+int close(int fd)
+{
+	int result = (int)syscall(SYS_close, fd);
+
+	return faults.close_fails ? refuse(EIO) : result;
+}
+
+int fstatfs(int fildes, struct statfs *buf)
+{
+	int result = (int)syscall(SYS_fstatfs, fildes, buf);
+
+	if (faults.is_btrfs)
+		buf->f_type = BTRFS_SUPER_MAGIC;
+	return result;
+}
+
+int ioctl(int fd, unsigned long request, ...)
+{
+	struct fiemap *map;
+	va_list args;
+
+	va_start(args, request);
+	map = va_arg(args, struct fiemap *);
+	va_end(args);
+	if (request != FS_IOC_FIEMAP || !faults.is_btrfs)
+		return (int)syscall(SYS_ioctl, fd, request, map);
+	map->fm_mapped_extents = 0;
+	for (uint64_t at = map->fm_start; at < 100 && map->fm_mapped_extents < map->fm_extent_count;
+	     at++)
+		map->fm_extents[map->fm_mapped_extents++] = (struct fiemap_extent){
+			.fe_logical = at,
+			.fe_length = 1,
+			.fe_flags = at == 99 ? faults.last_extent : 0,
+		};
+	return 0;
+}
+
 static bool fails(int fd, off_t offset)
 {
 	if (faults.choppy && atomic_fetch_add(&calls, 1) % 2 == 0)
@@ -70,6 +137,8 @@ static bool fails(int fd, off_t offset)
 		errno = EINVAL;
 	else if (faults.memory_is_a_devices && (fcntl(fd, F_GETFL, 0L) & O_DIRECT))
 		errno = EFAULT;
+	else if (faults.no_seeking)
+		errno = ESPIPE;
 	else if (faults.bad_offset && offset >= faults.bad_offset)
 		errno = faults.bad_errno;
 	else
@@ -178,6 +247,21 @@ TEST(filesystem_that_ignores_the_direct_flag_is_not_called_direct)
 	EXPECT_TRUE(consume_pattern(pinbuf_load(path, 0, PAGE, opts), 0, PAGE));
 	EXPECT_EQ(0, report.direct_bytes);
 	opts->flags = PINBUF_FILE_MUST_BE_DIRECT;
+	EXPECT_NULL_WITH(EOPNOTSUPP, pinbuf_load(path, 0, PAGE, opts));
+}
+
+TEST(file_that_btrfs_has_compressed_is_not_called_direct)
+{
+	struct pinbuf_load_opts *opts =
+		LOAD(.mode = PINBUF_FILE_DIRECT, .flags = PINBUF_FILE_MUST_BE_DIRECT);
+	const char *path = test_file(PAGE, 0);
+
+	NEED_DIRECT();
+	faults.is_btrfs = true;
+	EXPECT_TRUE(consume_pattern(pinbuf_load(path, 0, PAGE, opts), 0, PAGE));
+	faults.last_extent = FIEMAP_EXTENT_ENCODED;
+	EXPECT_NULL_WITH(EOPNOTSUPP, pinbuf_load(path, 0, PAGE, opts));
+	faults.last_extent = FIEMAP_EXTENT_DATA_INLINE;
 	EXPECT_NULL_WITH(EOPNOTSUPP, pinbuf_load(path, 0, PAGE, opts));
 }
 
@@ -315,6 +399,55 @@ TEST(full_disk_leaves_the_old_file_and_no_draft)
 		EXPECT_EQ(entries, directory_entries(test_path("")));
 	}
 	pinbuf_unref(buf);
+}
+
+TEST(without_rename_a_new_file_is_written_and_an_old_one_needs_the_flag)
+{
+	struct pinbuf *buf = pinbuf_load(test_file(3001, 0), 0, PINBUF_TO_END, NULL);
+
+	faults.no_rename = true;
+	for (int plain = 0; plain < 2; plain++) {
+		const char *old = test_file(5000, 5), *new = test_path("new");
+		size_t entries = directory_entries(test_path(""));
+
+		faults.no_unnamed_files = plain;
+		faults.no_seeking = plain;
+		EXPECT_EQ(0, pinbuf_save(new, &buf, 1, NULL));
+		EXPECT_EQ(-ENOSYS, pinbuf_save(old, &buf, 1, NULL));
+		EXPECT_ERROR_SAYS("PINBUF_FILE_OVERWRITE");
+		EXPECT_TRUE(file_holds_pattern(old, 5, 5000));
+		EXPECT_EQ(0, pinbuf_save(old, &buf, 1, SAVE(.flags = PINBUF_FILE_OVERWRITE)));
+		EXPECT_TRUE(file_holds_pattern(old, 0, 3001) && file_holds_pattern(new, 0, 3001));
+		EXPECT_EQ(0, unlink(new));
+		EXPECT_EQ(entries, directory_entries(test_path("")));
+	}
+	pinbuf_unref(buf);
+}
+
+static int cancel_second_try(uint64_t done, uint64_t total, void *path)
+{
+	return !access(path, F_OK);
+}
+
+TEST(new_file_that_fails_in_place_is_removed)
+{
+	const char *path = test_path("never");
+
+	faults.no_rename = true;
+	EXPECT_EQ(-ECANCELED,
+		  pinbuf_save(path, NULL, 0,
+			      SAVE(.progress = cancel_second_try, .context = (void *)path)));
+	EXPECT_EQ(-1, access(path, F_OK));
+}
+
+TEST(failure_that_only_the_close_reports_leaves_the_old_file)
+{
+	const char *path = test_file(10, 5);
+
+	faults.close_fails = true;
+	EXPECT_EQ(-EIO, pinbuf_save(path, NULL, 0, NULL));
+	faults.close_fails = false;
+	EXPECT_TRUE(file_holds_pattern(path, 5, 10));
 }
 
 TEST_HARNESS_MAIN

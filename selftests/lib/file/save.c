@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Saving: the bytes, and what becomes of the old file. */
+#include <semaphore.h>
 #include <signal.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
@@ -128,6 +129,13 @@ TEST(real_full_disk_leaves_the_old_file)
 	EXPECT_TRUE(file_holds_pattern(path, 0, 100));
 	EXPECT_EQ(1, directory_entries(disk));
 	EXPECT_EQ(0, save_pattern(path, KiB(400), NULL));
+
+	EXPECT_EQ(-ENOSPC, save_pattern(path, KiB(448), NULL));
+	EXPECT_ERROR_SAYS("PINBUF_FILE_OVERWRITE");
+	EXPECT_EQ(-ENOSPC, save_pattern(path, MiB(1), SAVE(.flags = PINBUF_FILE_OVERWRITE)));
+	EXPECT_TRUE(file_holds_pattern(path, 0, KiB(400)));
+	EXPECT_EQ(0, save_pattern(path, KiB(448), SAVE(.flags = PINBUF_FILE_OVERWRITE)));
+	EXPECT_TRUE(file_holds_pattern(path, 0, KiB(448)));
 	EXPECT_EQ(0, umount(disk));
 }
 
@@ -164,6 +172,143 @@ TEST(read_only_file_is_not_replaced)
 	ASSERT_EQ(0, chmod(path, 0444));
 	EXPECT_EQ(-EACCES, save_pattern(path, 20, NULL));
 	EXPECT_TRUE(file_holds_pattern(path, 7, 10));
+}
+
+/* @path holds 10 bytes from 7 on, and can be written but not replaced. */
+static void expect_only_overwriting(struct __test_metadata *_metadata, const char *path, int code)
+{
+	struct pinbuf_save_opts *overwrite = SAVE(.flags = PINBUF_FILE_OVERWRITE);
+
+	EXPECT_EQ(-code, save_pattern(path, 5, NULL));
+	EXPECT_ERROR_SAYS("PINBUF_FILE_OVERWRITE");
+	for (int mode = PINBUF_FILE_MAP; mode <= PINBUF_FILE_LAZY; mode++) {
+		struct pinbuf *itself = pinbuf_load(path, 0, 5, LOAD(.mode = mode));
+
+		EXPECT_EQ(-EINVAL, pinbuf_save(path, &itself, 1, overwrite));
+		pinbuf_unref(itself);
+	}
+	EXPECT_TRUE(file_holds_pattern(path, 7, 10));
+	EXPECT_EQ(0, save_pattern(path, 5, overwrite));
+	EXPECT_TRUE(file_holds_pattern(path, 0, 5));
+}
+
+TEST(file_in_a_closed_directory_is_overwritten_on_request)
+{
+	const char *path;
+
+	ASSERT_EQ(0, test_become_user(KiB(64)));
+	ASSERT_EQ(0, pinbuf_set_backend(PINBUF_BACKEND_FALLBACK));
+	ASSERT_EQ(0, pinbuf_set_require(PINBUF_PAGEABLE));
+	path = test_path("closed/old");
+	ASSERT_EQ(0, mkdir(test_path("closed"), 0755) || rename(test_file(10, 7), path));
+	ASSERT_EQ(0, chmod(test_path("closed"), 0555));
+	expect_only_overwriting(_metadata, path, EACCES);
+	EXPECT_EQ(-EACCES, save_pattern(test_path("closed/new"), 5, SAVE(.flags = PINBUF_FILE_OVERWRITE)));
+	chmod(test_path("closed"), 0755);
+}
+
+TEST(mounted_file_is_overwritten_on_request)
+{
+	const char *path = test_file(1, 0);
+
+	NEED_SYSTEM();
+	ASSERT_EQ(0, mount(test_file(10, 7), path, NULL, MS_BIND, NULL));
+	expect_only_overwriting(_metadata, path, EBUSY);
+	EXPECT_EQ(0, umount(path));
+}
+
+TEST(file_that_can_be_replaced_is_never_overwritten)
+{
+	const char *path = test_file(10, 7);
+
+	ASSERT_EQ(0, link(path, test_path("old")));
+	EXPECT_EQ(0, save_pattern(path, 5, SAVE(.flags = PINBUF_FILE_OVERWRITE)));
+	EXPECT_TRUE(file_holds_pattern(test_path("old"), 7, 10));
+}
+
+TEST(background_save_writes_what_random_buffers_held)
+{
+	const char *source = test_file(MiB(6), 0), *path = test_path("snapshot");
+	uint64_t state = test_seed();
+
+	for (int round = 0; round < (test_is_slow() ? 2 : 8); round++) {
+		size_t count = 0, total = 0;
+		struct pinbuf_fence *fence;
+		struct pinbuf *bufs[20];
+
+		for (; count < 20 && total <= MiB(3); count++) {
+			size_t size = count % 7 == 1 ? 0 : test_random_size(&state, 1, MiB(3));
+
+			bufs[count] = pinbuf_load(source, total, size,
+						  LOAD(.mode = test_random_below(&state, 4)));
+			total += size;
+		}
+		fence = pinbuf_save_async(path, bufs, count, SAVE(.mode = round % 2));
+		while (count--) {
+			if (pinbuf_kind_of(bufs[count]) == PINBUF_KIND_HEAP)
+				memset(pinbuf_data(bufs[count]), 0, pinbuf_size(bufs[count]));
+			pinbuf_unref(bufs[count]);
+		}
+		ASSERT_EQ(0, pinbuf_fence_wait(fence, PINBUF_FOREVER));
+		ASSERT_EQ(0, live_blocks());
+		ASSERT_TRUE(file_holds_pattern(path, 0, total));
+		pinbuf_fence_unref(fence);
+		pinbuf_trim();
+	}
+}
+
+static int pause_at_start(uint64_t done, uint64_t total, void *go_on)
+{
+	return done ? 0 : sem_wait(go_on);
+}
+
+TEST(background_saves_end_in_order_and_fail_through_their_fences)
+{
+	struct pinbuf *bufs[] = { pattern(7, 100), pattern(0, 200), pattern(9, 300) };
+	struct progress_log log = { .cancel_at = 1 };
+	struct pinbuf_fence *fences[4];
+	sem_t go_on;
+
+	sem_init(&go_on, 0, 0);
+	ASSERT_EQ(0, pinbuf_set_threads(4));
+	ASSERT_EQ(0, chdir(test_path("")));
+	fences[0] = pinbuf_save_async("model", &bufs[0], 1,
+				      SAVE(.progress = pause_at_start, .context = &go_on));
+	fences[1] = pinbuf_save_async("model", &bufs[1], 1, NULL);
+	fences[2] = pinbuf_save_async("model", &bufs[2], 1,
+				      SAVE(.progress = record_progress, .context = &log));
+	fences[3] = pinbuf_save_async("none/model", NULL, 0, NULL);
+	ASSERT_EQ(0, mkdir("elsewhere", 0755) || chdir("elsewhere"));
+	memset(pinbuf_data(bufs[1]), 0, 200);
+	EXPECT_EQ(-ETIMEDOUT, pinbuf_fence_wait(fences[1], 10000000));
+	sem_post(&go_on);
+
+	EXPECT_EQ(-ENOENT, pinbuf_fence_wait(fences[3], PINBUF_FOREVER));
+	EXPECT_ERROR_SAYS("none/model");
+	EXPECT_EQ(-ECANCELED, pinbuf_fence_poll(fences[2]));
+	EXPECT_EQ(0, pinbuf_fence_poll(fences[1]) || pinbuf_fence_poll(fences[0]));
+	EXPECT_TRUE(file_holds_pattern(test_path("model"), 0, 200));
+	for (size_t i = 0; i < 4; i++) {
+		pinbuf_fence_unref(fences[i]);
+		pinbuf_unref(i < 3 ? bufs[i] : NULL);
+	}
+}
+
+TEST(background_save_that_cannot_take_its_snapshot_fails_at_once)
+{
+	const char *path = test_file(MiB(5), 0);
+	struct pinbuf *lazy = pinbuf_load(path, 0, MiB(5), LOAD(.mode = PINBUF_FILE_LAZY));
+
+	EXPECT_NULL_WITH(EINVAL, pinbuf_save_async(NULL, &lazy, 1, NULL));
+	EXPECT_NULL_WITH(EINVAL, pinbuf_save_async(path, NULL, 1, NULL));
+	ASSERT_EQ(0, truncate(path, MiB(3)));
+	EXPECT_NULL_WITH(EIO, pinbuf_save_async(path, &lazy, 1, NULL));
+	pinbuf_trim();
+	pinbuf_set_limit(MiB(4));
+	EXPECT_NULL_WITH(ENOMEM, pinbuf_save_async(path, &lazy, 1, NULL));
+	pinbuf_unref(lazy);
+	EXPECT_EQ(0, live_blocks());
+	EXPECT_TRUE(file_holds_pattern(path, 0, MiB(3)));
 }
 
 TEST(symbolic_links_stay_and_their_target_is_written)

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* pinbuf load: loads ranges of a file, says what it got, and can write the bytes out. */
+/* pinbuf load: loads ranges of files, says what it got, and can write the bytes out. */
 #include <errno.h>
 #include <string.h>
 #include <strings.h>
@@ -14,21 +14,25 @@
 #include "progress.h"
 
 static const char *const mode_names[] = {
-	[PINBUF_FILE_READ] = "read",
-	[PINBUF_FILE_DIRECT] = "direct",
-	[PINBUF_FILE_MAP] = "map",
-	[PINBUF_FILE_LAZY] = "lazy",
+	[PINBUF_FILE_READ] = "read", [PINBUF_FILE_DIRECT] = "direct", [PINBUF_FILE_MAP] = "map",
+	[PINBUF_FILE_LAZY] = "lazy", [PINBUF_FILE_AUTO] = "auto",
 };
 
 struct request {
-	const char *file;
-	struct pinbuf_file_range *ranges; /* with room for one an argument */
-	size_t count;
+	char *const *files;
+	size_t file_count;
+	struct pinbuf_file_range *ranges; /* of each file; with room for one an argument */
+	size_t range_count;
 	enum pinbuf_file_mode mode;
 	uint64_t unsized_limit;
 	const char *output;
-	bool json;
+	bool overwrite, json;
 };
+
+static size_t piece_count(const struct request *request)
+{
+	return request->file_count * request->range_count;
+}
 
 static bool is_dash(const char *path)
 {
@@ -63,7 +67,7 @@ static int parse_mode(const char *text, enum pinbuf_file_mode *mode)
 			return EXIT_SUCCESS;
 		}
 	}
-	return usage_error("--mode is '%s'; choose read, direct, map or lazy", text);
+	return usage_error("--mode is '%s'; choose read, direct, auto, map or lazy", text);
 }
 
 static int parse_limit(const char *text, uint64_t *limit)
@@ -79,6 +83,7 @@ static int parse_arguments(int argc, char **argv, struct request *request)
 		{ "range", required_argument, NULL, 'r' },
 		{ "mode", required_argument, NULL, 'm' },
 		{ "output", required_argument, NULL, 'o' },
+		{ "overwrite", no_argument, NULL, 'w' },
 		{ "unsized-limit", required_argument, NULL, 'u' },
 		{ "json", no_argument, NULL, 'j' },
 		{ 0 },
@@ -87,13 +92,15 @@ static int parse_arguments(int argc, char **argv, struct request *request)
 
 	while (!status && (option = next_option(argc, argv, options)) != -1) {
 		if (option == 'r')
-			status = parse_range(optarg, &request->ranges[request->count++]);
+			status = parse_range(optarg, &request->ranges[request->range_count++]);
 		else if (option == 'm')
 			status = parse_mode(optarg, &request->mode);
 		else if (option == 'u')
 			status = parse_limit(optarg, &request->unsized_limit);
 		else if (option == 'o')
 			request->output = optarg;
+		else if (option == 'w')
+			request->overwrite = true;
 		else
 			request->json = true;
 	}
@@ -101,11 +108,11 @@ static int parse_arguments(int argc, char **argv, struct request *request)
 		return status;
 	if (optind == argc)
 		return usage_error("no file is named");
-	if (optind + 1 < argc)
-		return usage_error("'%s' is a second file; load one at a time", argv[optind + 1]);
-	request->file = argv[optind];
-	if (!request->count)
-		request->ranges[request->count++] = (struct pinbuf_file_range){ 0, PINBUF_TO_END };
+	request->files = argv + optind;
+	request->file_count = (size_t)(argc - optind);
+	if (!request->range_count)
+		request->ranges[request->range_count++] =
+			(struct pinbuf_file_range){ 0, PINBUF_TO_END };
 	return EXIT_SUCCESS;
 }
 
@@ -125,7 +132,41 @@ static int fetch_all(struct pinbuf *const *bufs, size_t count, struct progress_b
 	return err;
 }
 
-static int load(const struct request *request, struct pinbuf **bufs, struct load_report *report)
+/* Maps and lazy buffers are made a file at a time. */
+static int refer_to_files(const struct request *request, struct pinbuf **bufs,
+			  const struct pinbuf_load_opts *opts)
+{
+	size_t count = request->range_count;
+	int err = 0;
+
+	for (size_t i = 0; !err && i < request->file_count; i++, bufs += count) {
+		if (is_dash(request->files[i]))
+			err = pinbuf_load_ranges_fd(STDIN_FILENO, request->ranges, count, bufs,
+						    opts);
+		else
+			err = pinbuf_load_ranges(request->files[i], request->ranges, count, bufs,
+						 opts);
+	}
+	return err;
+}
+
+static void list_pieces(const struct request *request, struct pinbuf_piece *pieces)
+{
+	for (size_t i = 0; i < piece_count(request); i++) {
+		const struct pinbuf_file_range *range = &request->ranges[i % request->range_count];
+		const char *file = request->files[i / request->range_count];
+
+		pieces[i] = (struct pinbuf_piece){
+			.path = is_dash(file) ? NULL : file,
+			.fd = STDIN_FILENO,
+			.offset = range->offset,
+			.size = range->size,
+		};
+	}
+}
+
+static int load(const struct request *request, const struct pinbuf_piece *pieces,
+		struct pinbuf **bufs, struct load_report *report)
 {
 	struct pinbuf_file_report moved = { .struct_size = sizeof(moved) };
 	struct progress_bar bar = progress_begin("loading");
@@ -140,14 +181,12 @@ static int load(const struct request *request, struct pinbuf **bufs, struct load
 	double start = seconds_now();
 	int err;
 
-	if (is_dash(request->file))
-		err = pinbuf_load_ranges_fd(STDIN_FILENO, request->ranges, request->count, bufs,
-					    &opts);
+	if (request->mode == PINBUF_FILE_MAP || request->mode == PINBUF_FILE_LAZY)
+		err = refer_to_files(request, bufs, &opts);
 	else
-		err = pinbuf_load_ranges(request->file, request->ranges, request->count, bufs,
-					 &opts);
+		err = pinbuf_load_pieces(pieces, piece_count(request), bufs, &opts);
 	if (!err && request->mode == PINBUF_FILE_LAZY)
-		err = fetch_all(bufs, request->count, &bar);
+		err = fetch_all(bufs, piece_count(request), &bar);
 	report->seconds = seconds_now() - start;
 	progress_end(&bar);
 	if (err)
@@ -156,7 +195,7 @@ static int load(const struct request *request, struct pinbuf **bufs, struct load
 
 	report->direct = moved.direct_bytes && !moved.buffered_bytes;
 	if (request->mode == PINBUF_FILE_DIRECT && moved.buffered_bytes)
-		warning("the file refuses O_DIRECT, so it was read through the page cache");
+		warning("a file refuses O_DIRECT, so it was read through the page cache");
 	return EXIT_SUCCESS;
 }
 
@@ -167,6 +206,7 @@ static int write_out(const struct request *request, struct pinbuf *const *bufs, 
 		.struct_size = sizeof(opts),
 		.mode = request->mode == PINBUF_FILE_DIRECT ? PINBUF_FILE_DIRECT :
 							      PINBUF_FILE_BUFFERED,
+		.flags = request->overwrite ? PINBUF_FILE_OVERWRITE : 0,
 		.progress = progress_show,
 		.context = &bar,
 	};
@@ -174,11 +214,16 @@ static int write_out(const struct request *request, struct pinbuf *const *bufs, 
 
 	/* The bytes may be on their way to the same terminal, so there is no bar then. */
 	if (to_stdout)
-		err = pinbuf_save_fd(STDOUT_FILENO, PINBUF_AT_POSITION, bufs, request->count, NULL);
+		err = pinbuf_save_fd(STDOUT_FILENO, PINBUF_AT_POSITION, bufs, piece_count(request),
+				     NULL);
 	else
-		err = pinbuf_save(request->output, bufs, request->count, &opts);
+		err = pinbuf_save(request->output, bufs, piece_count(request), &opts);
 	progress_end(&bar);
-	return err ? failure("%s", pinbuf_last_error()) : EXIT_SUCCESS;
+	if (!err)
+		return EXIT_SUCCESS;
+	return failure(
+		"%s%s", pinbuf_last_error(),
+		strstr(pinbuf_last_error(), "PINBUF_FILE_OVERWRITE") ? " (here, --overwrite)" : "");
 }
 
 static void warn_if_pageable(const struct request *request, const struct load_report *report)
@@ -191,15 +236,17 @@ static void warn_if_pageable(const struct request *request, const struct load_re
 		warning("the memory is pageable; 'pinbuf doctor' says how to get it pinned");
 }
 
-static int serve(const struct request *request, struct pinbuf **bufs)
+static int serve(const struct request *request, const struct pinbuf_piece *pieces,
+		 struct pinbuf **bufs)
 {
 	struct load_report report = {
-		.file = request->file,
+		.files = request->files,
+		.file_count = request->file_count,
 		.mode = mode_names[request->mode],
-		.ranges = request->count,
+		.ranges = piece_count(request),
 	};
 	bool to_stdout = is_standard_output(request->output);
-	int status = load(request, bufs, &report);
+	int status = load(request, pieces, bufs, &report);
 
 	if (status)
 		return status;
@@ -214,39 +261,56 @@ static int serve(const struct request *request, struct pinbuf **bufs)
 	return EXIT_SUCCESS;
 }
 
+static int run_request(const struct request *request)
+{
+	size_t count = piece_count(request);
+	struct pinbuf_piece *pieces = calloc(count, sizeof(*pieces));
+	struct pinbuf **bufs = calloc(count, sizeof(struct pinbuf *));
+	int status;
+
+	if (pieces && bufs) {
+		accept_any_memory();
+		list_pieces(request, pieces);
+		status = serve(request, pieces, bufs);
+	} else {
+		status = failure("out of memory");
+	}
+	for (size_t i = 0; bufs && i < count; i++)
+		pinbuf_unref(bufs[i]);
+	free(bufs);
+	free(pieces);
+	return status;
+}
+
 static int run(int argc, char **argv)
 {
 	struct request request = { .ranges = calloc((size_t)argc, sizeof(*request.ranges)) };
-	struct pinbuf **bufs = calloc((size_t)argc, sizeof(struct pinbuf *));
-	int status = request.ranges && bufs ? parse_arguments(argc, argv, &request) :
-					      failure("out of memory");
+	int status =
+		request.ranges ? parse_arguments(argc, argv, &request) : failure("out of memory");
 
-	if (!status) {
-		accept_any_memory();
-		status = serve(&request, bufs);
-	}
-	for (size_t i = 0; bufs && i < request.count; i++)
-		pinbuf_unref(bufs[i]);
-	free(bufs);
+	if (!status)
+		status = run_request(&request);
 	free(request.ranges);
 	return status;
 }
 
 const struct command load_command = {
 	.name = "load",
-	.arguments =
-		"FILE [--range OFFSET:LENGTH]... [--mode read|direct|map|lazy] [--output FILE] [--json]",
-	.summary = "load a file into pinned memory, and say what it got",
-	.help = "Loads FILE, or standard input for '-', and prints its size, guarantee, share of\n"
-		"2 MiB pages, time, rate and CRC-32. Unless PINBUF_REQUIRE is set, it takes what\n"
-		"memory it can get, and warns if that is pageable.\n"
+	.arguments = "FILE... [--range OFFSET:LENGTH]... [--mode MODE] [--output FILE] [--json]",
+	.summary = "load files into pinned memory, and say what it got",
+	.help = "Loads the FILEs, or standard input for '-', and prints their size, guarantee,\n"
+		"share of huge pages, time, rate and CRC-32, as if they were one file. Unless\n"
+		"PINBUF_REQUIRE is set, it takes what memory it can get, and warns if that is\n"
+		"pageable.\n"
 		"\n"
-		"  --range OFFSET:LENGTH  only these bytes, such as 4k:1.5g, or 4k: for the rest;\n"
-		"                         several ranges are summed and written in the order given\n"
-		"  --mode MODE            read (the default), direct (O_DIRECT), map (no copy) or\n"
-		"                         lazy (each range is read when it is first used)\n"
+		"  --range OFFSET:LENGTH  only these bytes of each file, such as 4k:1.5g, or 4k: for\n"
+		"                         the rest; ranges are summed and written in the order given\n"
+		"  --mode MODE            read (the default), direct (O_DIRECT), auto (direct for what\n"
+		"                         is not cached), map (no copy) or lazy (each range is read\n"
+		"                         when it is first used)\n"
 		"  --output FILE          write the bytes there, atomically; with '-' they go to\n"
 		"                         standard output, and the report to standard error\n"
+		"  --overwrite            write over an output that cannot be replaced atomically\n"
 		"  --unsized-limit SIZE   how far to read a pipe; the default is 1 GiB\n"
 		"  --json                 print the report as one JSON object\n",
 	.run = run,

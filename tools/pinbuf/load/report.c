@@ -66,11 +66,14 @@ static uint64_t bytes_a_second(const struct load_report *report)
 
 void print_load_report(FILE *out, const struct load_report *report)
 {
-	fputs("file         ", out);
-	print_escaped(out, report->file);
-	fprintf(out, "\nsize         %s (%" PRIu64 " bytes", format_size(report->size).text,
+	for (size_t i = 0; i < report->file_count; i++) {
+		fputs("file         ", out);
+		print_escaped(out, report->files[i]);
+		fputc('\n', out);
+	}
+	fprintf(out, "size         %s (%" PRIu64 " bytes", format_size(report->size).text,
 		report->size);
-	if (report->ranges > 1)
+	if (report->ranges > report->file_count)
 		fprintf(out, " in %zu ranges", report->ranges);
 	fprintf(out, ")\nmode         %s\n", report->mode);
 	fprintf(out, "guarantee    %s\n", pinbuf_guarantee_name(report->guarantee));
@@ -90,7 +93,11 @@ void print_load_report_json(FILE *out, const struct load_report *report)
 
 	snprintf(crc, sizeof(crc), "%08" PRIx32, report->crc);
 	json_begin_object(&json, NULL);
-	json_string(&json, "file", report->file);
+	json_string(&json, "file", report->files[0]);
+	json_begin_array(&json, "files");
+	for (size_t i = 0; i < report->file_count; i++)
+		json_string(&json, NULL, report->files[i]);
+	json_end_array(&json);
 	json_uint(&json, "size", report->size);
 	json_uint(&json, "ranges", report->ranges);
 	json_string(&json, "mode", report->mode);

@@ -8,9 +8,10 @@
 #include <pinbuf/file.h>
 
 struct load_report {
-	const char *file;
+	char *const *files;
+	size_t file_count;
 	const char *mode;
-	size_t ranges;
+	size_t ranges; /* in all files */
 	double seconds;
 	bool direct;
 	/* From examine_buffers(). */

@@ -126,6 +126,7 @@ WRAP(reallocarray, void *, NULL, ENOMEM, (void *a, size_t b, size_t c), a, b, c)
 WRAP(aligned_alloc, void *, NULL, ENOMEM, (size_t a, size_t b), a, b)
 WRAP(posix_memalign, int, ENOMEM, ENOMEM, (void **a, size_t b, size_t c), a, b, c)
 WRAP(strdup, char *, NULL, ENOMEM, (const char *a), a)
+WRAP(getcwd, char *, NULL, ENOMEM, (char *a, size_t b), a, b)
 WRAP(vasprintf, int, -1, ENOMEM, (char **a, const char *b, va_list c), a, b, c)
 WRAP_IF(__getdelim, !*a, ssize_t, -1, ENOMEM, (char **a, size_t *b, int c, FILE *d),
 	a, b, c, d)
