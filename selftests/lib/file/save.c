@@ -203,7 +203,8 @@ TEST(file_in_a_closed_directory_is_overwritten_on_request)
 	ASSERT_EQ(0, mkdir(test_path("closed"), 0755) || rename(test_file(10, 7), path));
 	ASSERT_EQ(0, chmod(test_path("closed"), 0555));
 	expect_only_overwriting(_metadata, path, EACCES);
-	EXPECT_EQ(-EACCES, save_pattern(test_path("closed/new"), 5, SAVE(.flags = PINBUF_FILE_OVERWRITE)));
+	EXPECT_EQ(-EACCES,
+		  save_pattern(test_path("closed/new"), 5, SAVE(.flags = PINBUF_FILE_OVERWRITE)));
 	chmod(test_path("closed"), 0755);
 }
 
