@@ -17,7 +17,7 @@ import pinbuf
 
 Copy = Callable[[], object]
 SIDE = 8192
-DNNL_TYPES = {torch.float32: 3, torch.bfloat16: 2, torch.uint8: 6}
+DNNL_TYPES = {torch.float32: 3, torch.uint8: 6}
 DNNL_CPU, DNNL_IN_ORDER, DNNL_FROM, DNNL_TO = 1, 1, 1, 17
 
 library = ctypes.CDLL(pinbuf.library_path())
@@ -53,13 +53,17 @@ def dnnl_new(kind: str, *arguments: object) -> c_void_p:
 
 def with_dnnl(dst: torch.Tensor, src: torch.Tensor) -> Copy:
     """Its code is generated here, outside the time."""
+    if src.dtype not in DNNL_TYPES:  # as pairs of bytes, which it has code for on every CPU
+        dst, src = (side.unsqueeze(-1).view(torch.uint8) for side in (dst, src))
     engine = dnnl_new("engine_create", DNNL_CPU, c_size_t(0))
-    read, written = (dnnl_new("memory_desc_create_with_strides", side.ndim, numbers(side.shape),
-                              DNNL_TYPES[side.dtype], numbers(side.stride())) for side in (src, dst))
+    read, written = (
+        dnnl_new("memory_desc_create_with_strides", side.ndim, numbers(side.shape),
+                 DNNL_TYPES[side.dtype], numbers(side.stride())) for side in (src, dst))
     reorder = dnnl_new("primitive_create", dnnl_new("reorder_primitive_desc_create", read, engine,
                                                     written, engine, None))
-    sides = (Argument * 2)((DNNL_FROM, dnnl_new("memory_create", read, engine, address(src))),
-                           (DNNL_TO, dnnl_new("memory_create", written, engine, address(dst))))
+    sides = (Argument * 2)(
+        Argument(DNNL_FROM, dnnl_new("memory_create", read, engine, address(src))),
+        Argument(DNNL_TO, dnnl_new("memory_create", written, engine, address(dst))))
     return partial(dnnl.dnnl_primitive_execute, reorder,
                    dnnl_new("stream_create", engine, DNNL_IN_ORDER), 2, sides)
 

@@ -13,6 +13,7 @@
 
 #define LANE ((size_t)16)
 #define NONE 0x80
+#define CACHE_WAYS 8
 
 /* The next start of a window of @width in @extent. The last window overlaps the one before. */
 static pb_inline size_t slide(size_t at, size_t width, size_t extent)
@@ -44,6 +45,8 @@ static pb_inline TARGET void shuffle_square(VECTOR *rows, size_t size)
 static pb_inline TARGET void squares_apart(struct pb_tile tile, size_t size, size_t apart)
 {
 	const size_t n = LANE / size, width = n + (LANES - 1) * apart;
+	/* Rows may share a set of the cache. If a square's fill it, fetch the next tile instead. */
+	const uintptr_t ahead = n < CACHE_WAYS ? CACHE_WAYS * tile.src_pitch : tile.columns * size;
 
 	for (size_t row = 0; row < tile.rows; row = slide(row, n, tile.rows)) {
 		for (size_t at = 0; at < tile.columns; at = slide(at, width, tile.columns)) {
@@ -52,8 +55,10 @@ static pb_inline TARGET void squares_apart(struct pb_tile tile, size_t size, siz
 			VECTOR rows[LANE];
 
 #pragma GCC unroll 16
-			for (size_t i = 0; i < n; i++, src += tile.src_pitch)
+			for (size_t i = 0; i < n; i++, src += tile.src_pitch) {
+				__builtin_prefetch((const void *)(src + ahead));
 				rows[i] = load(src, apart * size);
+			}
 			shuffle_square(rows, size);
 #pragma GCC unroll 16
 			for (size_t i = 0; i < n; i++, dst += tile.dst_pitch)

@@ -19,10 +19,10 @@ torch.set_num_threads(THREADS)
 
 
 def pinned(size: int = BYTES) -> torch.Tensor:
-    """Random bytes on huge pages."""
+    """Random bytes on huge pages. As floats they are normal numbers, which no peer may alter."""
     array = torch.frombuffer(pinbuf.Buffer(size, alignment="2M"), dtype=torch.uint8)
     array.view(torch.int64).random_()
-    return array
+    return array.bitwise_and_(0x3f).bitwise_or_(0x20)
 
 
 def rate(copy: Callable[[], object], dst: torch.Tensor, wanted: torch.Tensor) -> float:
@@ -30,7 +30,6 @@ def rate(copy: Callable[[], object], dst: torch.Tensor, wanted: torch.Tensor) ->
     start = time.perf_counter()
     copy()
     seconds = time.perf_counter() - start
-    # As integers, since random bytes make floats that are not numbers.
     if not torch.equal(dst.view(-1).view(torch.int32), wanted.view(-1).view(torch.int32)):
         sys.exit("a copy was wrong")
     return float(dst.nbytes / seconds / 1e9)
