@@ -82,8 +82,7 @@ static void *serve(void *argument)
 		converse(request);
 	else if (!was_shut_out)
 		answer_send(request);
-	/* Only these sent a descriptor, and the pointer is only tested. */
-	if (request->buf)
+	if (request->was_sent_buffer)
 		wait_until_read(request->socket);
 	close(request->socket);
 	leave(client);

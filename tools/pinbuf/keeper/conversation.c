@@ -89,7 +89,7 @@ static void attach(struct request *request)
 		check_buffer(request);
 	opts.flags = share_flags(&request->answer);
 	if (present && answer_send(request) && request->answer.type == PINBUF_KEEPER_ENTRY)
-		pinbuf_send(request->socket, request->buf, &opts);
+		request->was_sent_buffer = !pinbuf_send(request->socket, request->buf, &opts);
 }
 
 static void publish(struct request *request)

@@ -44,7 +44,7 @@ static struct pinbuf *load_for_keeper(const char *path, const char *name)
 
 	if (!strcmp(path, "-"))
 		return pinbuf_load_fd(STDIN_FILENO, 0, PINBUF_TO_END, &unsized);
-	if (stat(path, &status) || !S_ISREG(status.st_mode) || !status.st_blocks)
+	if (stat(path, &status) || !S_ISREG(status.st_mode) || !status.st_size || !status.st_blocks)
 		return pinbuf_load(path, 0, PINBUF_TO_END, &unsized);
 
 	whole.size = (size_t)status.st_size;
