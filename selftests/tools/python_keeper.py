@@ -46,7 +46,8 @@ class Keeper(TestCase):
                 1 / (tag - 3)
             return pinbuf.attach("name", tag=str(tag), size=10, fill=fill)
 
-        self.assertEqual([attach(tag) for tag in (1, 1, 2)], [pattern(n)[:10] for n in (10, 10, 20)])
+        self.assertEqual([attach(tag) for tag in (1, 1, 2)],
+                         [pattern(n)[:10] for n in (10, 10, 20)])
         self.assertRaises(ZeroDivisionError, attach, 3)
         self.assertRaises(FileNotFoundError, pinbuf.attach, "name", timeout=60)
         self.assertEqual(tags, [1, 2, 3])

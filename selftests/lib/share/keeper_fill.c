@@ -56,9 +56,8 @@ TEST(one_fills_and_the_others_wait)
 		waiters[i] = start_waiter(i ? attach_or_fill : attach_only);
 	EXPECT_EQ(ETIMEDOUT, error_of(pinbuf_attach("name", KEEP(.timeout_ns = MILLISECONDS(5)))));
 	ASSERT_TRUE(finishes_filling(filler));
-	for (int i = 0; i < PEERS; i++) {
-		EXPECT_EQ(1, receive_number(waiters[i].socket));
-	}
+	for (int i = 0; i < PEERS; i++)
+		CHECK(receive_number(waiters[i].socket) == 1);
 }
 
 TEST(waiter_takes_over_from_a_filler_that_dies_fails_or_is_dropped)
@@ -202,9 +201,8 @@ TEST(random_kills_leave_no_hang_wrong_byte_or_leak)
 		seed = test_random(&state);
 		peers[victim] = peer_start(churn, &seed);
 	}
-	for (int i = 0; i < PEERS; i++) {
-		ASSERT_EQ(128 + SIGKILL, peer_kill(peers[i]));
-	}
+	for (int i = 0; i < PEERS; i++)
+		CHECK(peer_kill(peers[i]) == 128 + SIGKILL);
 
 	/* Two names may be left, and requests of the dead may still be on their way. */
 	EXPECT_TRUE(descriptors_fall_to(keeper, descriptors + 2));
