@@ -11,7 +11,8 @@ all: ## build the library and the command
 everything: all ## build the tests, benchmarks and examples too
 
 include lib/build.mk
-include $(sort $(wildcard tools/*/build.mk))
+# Interception hands small blocks to glibc's own allocator.
+include $(filter-out $(if $(GLIBC_MINOR),,tools/preload/%),$(sort $(wildcard tools/*/build.mk)))
 include selftests/build.mk Documentation/build.mk
 
 clean: ## remove every output

@@ -73,12 +73,13 @@ static int write_message(int socket, struct message *message, int fd)
 
 int pinbuf_send(int socket, struct pinbuf *buf, const struct pinbuf_send_opts *opts)
 {
-	struct message message = { .magic = MAGIC, .version = VERSION };
+	struct message message = { .version = VERSION };
 	struct pinbuf_send_opts ours;
 	int fd, err;
 
 	if (pb_sized_in(&ours, opts, "pinbuf_send_opts") || check_socket(socket))
 		return pb_errno();
+	memcpy(message.magic, MAGIC, sizeof(message.magic));
 	fd = pinbuf_share_fd(buf, ours.flags, &message.offset);
 	if (fd < 0)
 		return fd;

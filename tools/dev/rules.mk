@@ -20,9 +20,13 @@ INSTRUMENT := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all 
 	-fno-omit-frame-pointer)
 DEBUG_AIDS := $(if $(VALGRIND),-DPINBUF_VALGRIND) $(if $(CHECK_HEAP),-DPINBUF_CHECK_HEAP)
 
+# Such as 36; empty with another C library.
+GLIBC_MINOR := $(shell echo __GLIBC_MINOR__ | $(CC) -E -P -include features.h - 2>&1 | grep -xE '[0-9]+')
+FILL_INS := $(if $(filter-out 28 29 30 31 32 33,$(GLIBC_MINOR)),,-include lib/base/libc.h)
+
 # A folder adds to LOCAL_CFLAGS and LOCAL_LDLIBS for its own targets.
 ALL_CPPFLAGS = -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -Iinclude -Iinclude/uapi $(DEBUG_AIDS) \
-	$(CPPFLAGS)
+	$(FILL_INS) $(CPPFLAGS)
 ALL_CFLAGS = -std=gnu11 -pthread $(WARNINGS) $(INSTRUMENT) $(CFLAGS) $(LOCAL_CFLAGS)
 ALL_LDFLAGS = -pthread $(INSTRUMENT) $(LDFLAGS)
 
