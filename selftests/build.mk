@@ -31,9 +31,11 @@ test-subjects: all $(TEST_HELPERS) $(HARNESS)/kselftest_harness.h
 list-tests: ## list the sources of the test programs
 	@printf '%s\n' $(sort $(TEST_SOURCES))
 
+# Without apt, set KSELFTEST to tools/testing/selftests of Linux 6.12's source.
 $(HARNESS)/kselftest_harness.h:
 	@mkdir -p $(@D)
-	$(call say,FETCH,$@)tools=$$(tools/vm/fetch tools) && cp "$$tools"/kselftest*.h $(@D)
+	$(call say,FETCH,$@)tools=$(or $(KSELFTEST),$$(tools/vm/fetch tools)) && \
+		cp "$$tools"/kselftest*.h $(@D)
 
 # The harness's macros compare mixed signs, use longjmp() and define undeclared functions.
 $(O)/obj/selftests/%.o: LOCAL_CFLAGS += -Iselftests -isystem $(HARNESS) -Wno-sign-compare \

@@ -5,7 +5,7 @@
  *
  * PINBUF_TEST_SEED picks the sequence, though not the timing; PINBUF_TEST_SECONDS the length.
  *
- * selftest: timeout=2400
+ * selftest: timeout=1200
  */
 #include <pthread.h>
 #include <sys/socket.h>
@@ -394,7 +394,8 @@ static bool is_over(time_t end)
 	return time(NULL) >= end;
 }
 
-TEST_F_TIMEOUT(pinbuf, random_use_keeps_every_byte_and_leaks_nothing, 2400)
+/* The runner sets the limit, which grows with PINBUF_TEST_SECONDS. */
+TEST_F_TIMEOUT(pinbuf, random_use_keeps_every_byte_and_leaks_nothing, 1000000)
 {
 	const char *seconds = getenv("PINBUF_TEST_SECONDS");
 	time_t end = time(NULL) + (seconds ? strtol(seconds, NULL, 10) : 3);

@@ -15,6 +15,12 @@ SYS_IO_URING_SETUP = 425
 
 GUEST_FACTS = frozenset({"guest", "root", "device", "io_uring"})
 
+# What runs with the other toolchains: something of each layer, and of the command.
+TOOLCHAIN_SAMPLE = {
+    "lib/base/workers", "lib/region/guarantees", "lib/registry/lookup", "lib/alloc/malloc",
+    "lib/alloc/fork", "lib/buffer/buffer", "lib/file/modes", "lib/file/save", "lib/copy/strided",
+    "lib/share/send", "tools/load"}
+
 # Tests provoke faults and impossible allocations, and fork while threads run.
 SANITIZER_OPTIONS = "halt_on_error=1:allocator_may_return_null=1:handle_segv=0:handle_sigbus=0"
 
@@ -31,6 +37,8 @@ class Environment:
     subjects: str = "test-subjects"  # the goal that builds what tests outside lib/ start
 
     def takes(self, program: Program) -> bool:
+        if "toolchain" in self.facts:
+            return program.name in TOOLCHAIN_SAMPLE
         places = {self.name}
         if "x86-guest" in self.facts:
             places.add("guest")
@@ -41,6 +49,7 @@ class Environment:
     def backends(self, program: Program) -> list[str]:
         """The library's suite runs on every back end that there is."""
         there = ["device"] * ("device" in self.facts) + ["fallback"]
+        there += ["uring"] * ("io_uring" in self.facts)
         return there if program.name.startswith("lib/") else there[:1]
 
 
@@ -89,6 +98,12 @@ def sanitized(name: str, sanitizers: str, host: frozenset[str]) -> Environment:
          "TSAN_OPTIONS": f"{SANITIZER_OPTIONS}:die_after_fork=0:atexit_sleep_ms=0"})
 
 
+def toolchain(name: str, host: frozenset[str]) -> Environment:
+    """See tools/dev/toolchain."""
+    return Environment(name, host | {"toolchain", name}, OUTPUT / name, ("WERROR=1", "CFLAGS=-O2"),
+                       subjects="all")
+
+
 def guest(kernel: str) -> Environment:
     return Environment(kernel, GUEST_FACTS | {"x86-guest", kernel}, kernel=kernel)
 
@@ -104,4 +119,5 @@ def all_environments() -> dict[str, Environment]:
         guest("newest"), guest("6.1"), guest("6.12"), guest("debug"),
         Environment("packaging", host),
         Environment("host", host), limited(host), sanitized("asan", "address,undefined", host),
-        sanitized("tsan", "thread", host), arm64())}
+        sanitized("tsan", "thread", host), arm64(),
+        *(toolchain(name, host) for name in ("gcc", "clang", "musl")))}

@@ -4,6 +4,7 @@ import os
 import re
 import shlex
 import subprocess
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -53,14 +54,19 @@ def describe(name: str, source: Path) -> Program:
                    tuple(wishes["vm"].split()), int(wishes["timeout"]) + STRESS_SECONDS)
 
 
-def make(*arguments: str) -> str:
-    """Run make, not as part of the make that may have started the runner."""
+def output_of(*command: str) -> str:
+    """Run a step of the build, not as part of the make that may have started the runner."""
     variables = {k: v for k, v in os.environ.items() if k not in ("MAKEFLAGS", "MAKELEVEL")}
-    done = subprocess.run(["make", "-s", f"-j{CORES}", *arguments], env=variables, text=True,
-                          stdout=subprocess.PIPE, check=False)
+    done = subprocess.run(command, env=variables, capture_output=True, text=True,
+                          errors="replace", check=False)
     if done.returncode:
-        raise RunnerError("the build failed")
+        raise RunnerError(f"the build failed\n{done.stderr.rstrip()}")
+    sys.stderr.write(done.stderr)
     return done.stdout
+
+
+def make(*arguments: str) -> str:
+    return output_of("make", "-sk", f"-j{CORES}", *arguments)
 
 
 def find_programs(prefixes: list[str]) -> list[Program]:

@@ -2,6 +2,7 @@
 # SPDX-License-Identifier: GPL-2.0
 # selftest: where=host
 """The runner, on a small project of programs that misbehave."""
+import re
 import shutil
 import time
 from pathlib import Path
@@ -28,11 +29,13 @@ class Runner(tap.TestCase):
             "host !guest  lib/x/*:may_skip  needs *\nguest  *  is elsewhere\n")
         (self.dir / "Makefile").write_text(MAKEFILE.format(harness=tap.BUILD / "selftests/harness"))
 
-    def check(self, source, totals, *words, env="host", status=1):
+    def check(self, source, totals, *words, env="host", status=1, options=()):
         ending = "" if "main(" in source else "TEST_HARNESS_MAIN"
         (self.dir / "selftests/lib/x/program.c").write_text(
             f"#include <kselftest_harness.h>\n{source}\n{ending}\n")
-        output = tap.run(self.dir / "selftests/run", "--env", env, status=status,
+        if env != "6.12":
+            options = (*options, "--backend", "fallback")
+        output = tap.run(self.dir / "selftests/run", "--env", env, *options, status=status,
                          env={"O": "build"}).stdout
         self.assertEqual(output.splitlines()[-1], totals, output)
         for word in words:
@@ -56,7 +59,7 @@ class Runner(tap.TestCase):
         self.check('/* selftest: timeout=2 */\n'
                    'TEST(hangs) { fprintf(stderr, "pid %d\\n", getpid()); pause(); }',
                    "0 passed, 1 failed, 0 skipped", "ran out of time")
-        pid = (self.dir / "build/logs/host/lib/x/program.log").read_text().split("pid ")[1].strip()
+        pid = next(self.dir.glob("build/logs/*/lib/x/*.log")).read_text().split("pid ")[1].strip()
         for _ in range(100):
             try:
                 if " Z " in Path(f"/proc/{pid}/stat").read_text():
@@ -105,12 +108,41 @@ class Runner(tap.TestCase):
                    "count++; pthread_join(t, 0); }",
                    "0 passed, 1 failed, 0 skipped", "data race", env="tsan")
 
+    def test_only_available_excuses_what_the_machine_lacks(self):
+        (self.dir / "selftests/lib/x/unbuilt.c").write_text("#include <no-such-library.h>\n")
+        self.assertIn("no-such-library.h", tap.run(self.dir / "selftests/run", "lib/x/unbuilt",
+                                                   status=1, env={"O": "build"}).stderr)
+        lacking = 'TEST(lacks) { ASSERT_EQ(0, system("no-such-tool")); }'
+        self.check(PASSES + lacking, "1 passed, 0 failed, 0 skipped",
+                   "MISSING no-such-library.h; so not run: host lib/x/unbuilt",
+                   "MISSING no-such-tool; so not run: lib/x/program:lacks",
+                   status=0, options=["--available"])
+
+    def test_available_excuses_no_failure(self):
+        self.check(PASSES + "TEST(fails) { EXPECT_EQ(3, 1 + 1); }",
+                   "1 passed, 1 failed, 0 skipped", options=["--available"])
+
+    def test_spreading_keeps_every_program_on_every_back_end_in_a_guest(self):
+        def planned(group):
+            lines = tap.run(tap.TOP / "selftests/run", "-n", "-e", group).stdout.splitlines()[1:]
+            return {tuple(line.split()[1:]) for line in lines}
+
+        def kinds(runs):
+            return {(re.sub(r"^(6\.1|6\.12|newest)\b", "x86", place), name) for place, name in runs
+                    if re.match(r"6\.|newest", place)}
+
+        spread, whole = planned("all"), planned("matrix")
+        self.assertEqual(kinds(spread), kinds(whole))
+        self.assertLess(len(spread), len(whole))
+        for kernel in "6.1", "6.12", "newest", "arm64":
+            self.assertIn((kernel, "kmod/create"), spread)
+
     def test_guest_that_fails_after_good_tests_is_red(self):
         guest = self.dir / "tools/vm/run"
         guest.parent.mkdir(parents=True)
         guest.write_text('#!/bin/sh\nshift 5; "$@"; echo kernel warning; exit 125\n')
         guest.chmod(0o755)
-        self.check(PASSES, "2 passed, 2 failed, 0 skipped", "6.12 guest", "6.12+fallback",
+        self.check(PASSES, "3 passed, 3 failed, 0 skipped", "6.12 guest", "6.12+uring",
                    "kernel warning", env="6.12")
 
 

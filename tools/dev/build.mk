@@ -5,11 +5,19 @@
 
 everything: bench-programs
 
-check: packages ## lint, and test here and in guests; ALL=1 adds packaging, arm64 and fuzzing
+SYSTEM := $(shell . /etc/os-release 2>/dev/null && echo $$ID-$$VERSION_ID)
+
+ifeq ($(filter debian-12 debian-13,$(SYSTEM)),)
+check: all
+	@echo 'This is not Debian 12 or 13, so nothing is installed, and the linters are left out.'
+	@selftests/run --available --env check
+else
+check: packages ## lint, and test here and in guests; ALL=1 adds arm64, toolchains, packaging and fuzzing
 	@tools/dev/conda torch >/dev/null
 	@$(MAKE) WERROR=1 lint
 	$(if $(ALL),@$(MAKE) -j$$(nproc) fuzz)
 	@WERROR=1 selftests/run --env $(if $(ALL),all,check)
+endif
 
 test: ## run the quick tests, on this machine
 	@selftests/run --env host
