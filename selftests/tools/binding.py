@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """For the tests of the Python package: the one that make built, and what they all need."""
 import importlib
+import os
 import random
 import signal
 import subprocess
@@ -21,6 +22,14 @@ MIB = 1 << 20
 
 def pattern(size: int) -> bytes:
     return random.Random(size).randbytes(size)
+
+
+def seeded() -> random.Random:
+    """From PINBUF_TEST_SEED, as in the tests in C."""
+    wish = os.environ.get("PINBUF_TEST_SEED") or "1"
+    seed = random.getrandbits(32) if wish == "random" else int(wish)
+    print(f"# seed {seed}", flush=True)
+    return random.Random(seed)
 
 
 def python(code: str, *wrapper: object, status: int = 0,

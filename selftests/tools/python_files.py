@@ -181,5 +181,39 @@ class Streaming(TestCase):
         self.assertEqual(len(held.buffer), 64 << 10)
 
 
+class Pieces(TestCase):
+    def test_pieces_of_several_files_load_and_stream(self):
+        path, data = self.file(1000)
+        (self.dir / "other").write_bytes(b"other")
+        file, dst = self.enterContext(open(path, "rb")), bytearray(4)
+        pieces = [pinbuf.Piece(path, 10, 2, rows=3, pitch=100), pinbuf.Piece(self.dir / "other"),
+                  pinbuf.Piece(file.fileno(), 998), pinbuf.Piece(path, 0, 5, rows=0)]
+        wanted = [data[10:12] + data[110:112] + data[210:212], b"other", data[998:], b""]
+        loaded = pinbuf.load_pieces([*pieces, pinbuf.Piece(path, rows=2, pitch=7, dst=dst)],
+                                    mode="auto")
+        self.assertEqual((loaded, dst), ([*wanted, None], data[:2] + data[7:9]))
+        self.assertEqual([bytes(chunk.buffer) for chunk in pinbuf.stream_pieces(pieces)], wanted)
+        dst.clear()
+
+    def test_bad_pieces_are_refused(self):
+        path, _ = self.file(1000)
+        for error, piece in ((ValueError, pinbuf.Piece(path, 0, 5, dst=bytearray(4))),
+                             (ValueError, pinbuf.Piece(path, 0, 1 << 62, 4, dst=bytearray())),
+                             (BufferError, pinbuf.Piece(path, dst=b"frozen")), (TypeError, path),
+                             (OSError, pinbuf.Piece(path, 0, 10, rows=2, pitch=995))):
+            self.assertRaises(error, pinbuf.load_pieces, [pinbuf.Piece(path), piece])
+
+    def test_loads_take_a_heap(self):
+        path, data = self.file(1000)
+        heap = pinbuf.Heap()
+        buffer = pinbuf.load(path, heap=heap)
+        self.assertEqual((buffer, heap.stats()["live_bytes"]), (data, 1000))
+        self.assertRaisesRegex(ValueError, "lazy", pinbuf.load, path, mode="lazy", heap=heap)
+        chunks = pinbuf.stream(path, heap=heap)
+        self.assertGreater(heap.stats()["live_bytes"], 1000)
+        del heap
+        self.assertEqual(next(chunks).buffer, data)
+
+
 if __name__ == "__main__":
     tap.main()

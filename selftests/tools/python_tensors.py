@@ -48,6 +48,16 @@ class Tensors(TestCase):
                 copy(dst, src)
                 self.assertTrue(dst.equal(src))
 
+    def test_rows_by_a_tensor_of_indices(self):
+        cache = torch.arange(48.0).to(torch.bfloat16).reshape(6, 2, 4)
+        for dtype in torch.int64, torch.int32, torch.uint8:
+            index = torch.tensor([5, 9, 0, 9, 5], dtype=dtype)[::2]
+            dst = torch.zeros_like(cache[:3])
+            pinbuf.copy_rows(dst, cache, src_index=index)
+            self.assertTrue(dst.equal(cache[[5, 0, 5]]))
+        for dtype in torch.bool, torch.float32:
+            self.assertRaises(TypeError, pinbuf.copy_rows, dst, cache, src_index=index.to(dtype))
+
     def test_any_producer_serves_and_is_let_go(self):
         for kind in Producer, OldProducer:
             src, dst = numpy.arange(6.0).reshape(2, 3), numpy.zeros((3, 2))

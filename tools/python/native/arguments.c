@@ -91,11 +91,9 @@ int choose(PyObject *object, const char *what, const char *const *words)
 int to_mode(PyObject *object, void *mode)
 {
 	static const char *const words[] = {
-		[PINBUF_FILE_READ] = "read",
-		[PINBUF_FILE_DIRECT] = "direct",
-		[PINBUF_FILE_MAP] = "map",
-		[PINBUF_FILE_LAZY] = "lazy",
-		NULL,
+		[PINBUF_FILE_READ] = "read", [PINBUF_FILE_DIRECT] = "direct",
+		[PINBUF_FILE_MAP] = "map",   [PINBUF_FILE_LAZY] = "lazy",
+		[PINBUF_FILE_AUTO] = "auto", NULL,
 	};
 	int index = choose(object, "mode", words);
 

@@ -8,11 +8,6 @@ static PyObject *plan_or_error(struct pinbuf_plan *plan)
 	return plan ? PyLong_FromVoidPtr(plan) : raise_error(errno);
 }
 
-static bool is_plain_bytes(const Py_buffer *view)
-{
-	return view->ndim == 1 && view->itemsize == 1 && PyBuffer_IsContiguous(view, 'C');
-}
-
 static bool same_shape(const Py_buffer *one, const Py_buffer *other)
 {
 	if (one->ndim != other->ndim || one->itemsize != other->itemsize)

@@ -41,14 +41,18 @@ static unsigned int *waiters_of(struct handle *handle)
 	return &handle->waiters;
 }
 
-static void destroy_if_unused(struct handle *handle)
+static void destroy_object(struct handle *handle)
 {
 	void *object = handle->object;
 
-	if (!handle->closed || !object || *waiters_of(handle))
-		return;
 	handle->object = NULL;
 	without_gil(handle->destroy(object));
+}
+
+static void destroy_if_unused(struct handle *handle)
+{
+	if (handle->closed && handle->object && !*waiters_of(handle))
+		destroy_object(handle);
 }
 
 /* Waits in short turns. Returns what the call did; a negative result comes with an exception. */
@@ -102,6 +106,6 @@ void handle_dealloc(PyObject *self)
 	struct handle *handle = (struct handle *)self;
 
 	if (handle->object)
-		release_memory(without_gil(handle->destroy(handle->object)));
+		release_memory(destroy_object(handle));
 	Py_TYPE(self)->tp_free(self);
 }

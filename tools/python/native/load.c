@@ -58,13 +58,14 @@ static PyObject *load(PyObject *module, PyObject *args, PyObject *kwargs)
 	return buffer;
 }
 
-/* Takes over the references. After a failure, buffer_adopt() drops the rest. */
+/* Takes over the references; a piece with a dst has none. After a failure, buffer_adopt() drops the rest. */
 static PyObject *list_of(struct pinbuf **bufs, size_t count)
 {
 	PyObject *list = PyErr_Occurred() ? NULL : PyList_New(count);
 
 	for (size_t i = 0; i < count; i++) {
-		PyObject *buffer = buffer_adopt(bufs[i]);
+		PyObject *buffer =
+			bufs[i] ? buffer_adopt(bufs[i]) : Py_XNewRef(list ? Py_None : NULL);
 
 		if (list && buffer)
 			PyList_SET_ITEM(list, i, buffer);
@@ -111,6 +112,38 @@ static PyObject *load_ranges(PyObject *module, PyObject *args, PyObject *kwargs)
 	return list;
 }
 
+static PyObject *load_all(const struct pieces *pieces, const struct pinbuf_load_opts *opts)
+{
+	struct pinbuf **bufs = PyMem_Calloc(pieces->count, sizeof(*bufs));
+	PyObject *list;
+	int err;
+
+	if (!bufs)
+		return PyErr_NoMemory();
+	without_gil(err = pinbuf_load_pieces(pieces->list, pieces->count, bufs, opts));
+	list = err ? raise_error(err) : list_of(bufs, pieces->count);
+	PyMem_Free(bufs);
+	return list;
+}
+
+static PyObject *load_pieces(PyObject *module, PyObject *args, PyObject *kwargs)
+{
+	static const char *const names[] = { "pieces",	 "mode", "alignment", "pageable",
+					     "progress", "heap", NULL };
+	struct loading how = { .progress = no_progress() };
+	PyObject *iterable, *list;
+	struct pieces pieces;
+
+	if (!parse(args, kwargs, "O|$O&O&pOO&:load_pieces", names, &iterable, to_mode,
+		   &how.opts.mode, to_size, &how.opts.alignment, &how.pageable,
+		   &how.progress.callback, to_heap, &how.opts.heap) ||
+	    finish_options(&how))
+		return NULL;
+	list = pieces_from(iterable, &pieces) ? NULL : load_all(&pieces, &how.opts);
+	pieces_clear(&pieces);
+	return list;
+}
+
 static PyObject *read_into(PyObject *module, PyObject *args, PyObject *kwargs)
 {
 	static const char *const names[] = { "file", "dst", "offset", "mode", "progress", NULL };
@@ -144,6 +177,9 @@ static PyMethodDef functions[] = {
 	{ "load_ranges", WITH_KEYWORDS(load_ranges), KEYWORDS,
 	  "load_ranges(file, ranges, " LOAD_SIGNATURE ")\n--\n\n"
 	  "Make a buffer of each (offset, size) of a file." },
+	{ "load_pieces", WITH_KEYWORDS(load_pieces), KEYWORDS,
+	  "load_pieces(pieces, *, mode='read', alignment=0, pageable=False, progress=None, heap=None)\n--\n\n"
+	  "Read pieces of many files at once. Gives a buffer for each, or None if it has a dst." },
 	{ "read_into", WITH_KEYWORDS(read_into), KEYWORDS,
 	  "read_into(file, dst, offset=0, *, mode='read', progress=None)\n--\n\n"
 	  "Fill an array or a buffer from a file." },

@@ -26,8 +26,8 @@ PyMODINIT_FUNC PyInit__native(void)
 		return NULL;
 	if (PyModule_AddStringConstant(module, "__version__", pinbuf_version()) ||
 	    add_buffer(module) || add_copies(module) || add_load(module) || add_numpy(module) ||
-	    add_process(module) || add_save(module) || add_slots(module) || add_stream(module) ||
-	    add_views(module) || add_keeper(module))
+	    add_process(module) || add_rows(module) || add_save(module) || add_slots(module) ||
+	    add_stream(module) || add_views(module) || add_keeper(module))
 		Py_CLEAR(module);
 	return module;
 }

@@ -30,6 +30,7 @@ int add_keeper(PyObject *module);
 int add_load(PyObject *module);
 int add_numpy(PyObject *module);
 int add_process(PyObject *module);
+int add_rows(PyObject *module);
 int add_save(PyObject *module);
 int add_slots(PyObject *module);
 int add_stream(PyObject *module);
@@ -63,9 +64,21 @@ void file_clear(struct file *file);
 
 /* views.c: PyObject_GetBuffer() for DLPack's producers too. get_view() is for moving the bytes. */
 bool is_array(PyObject *object);
+bool is_plain_bytes(const Py_buffer *view);
 int get_any_view(PyObject *object, Py_buffer *view, int flags);
 int get_view(PyObject *object, Py_buffer *view, int flags);
 int to_address(PyObject *object, void *address);
+
+/* pieces.c: the library's list, and what keeps its files and destinations in place. */
+struct pieces {
+	struct pinbuf_piece *list;
+	size_t count;
+	struct piece_hold *holds;
+	PyObject *tuples;
+};
+
+int pieces_from(PyObject *iterable, struct pieces *pieces);
+void pieces_clear(struct pieces *pieces);
 
 /* buffer.c: buffer_adopt() takes over a reference, or raises from errno if @buf is NULL. */
 PyObject *buffer_adopt(struct pinbuf *buf);
@@ -117,17 +130,17 @@ void handle_dealloc(PyObject *self);
  */
 static inline bool may_release(void)
 {
-	return Py_IsInitialized() || getenv("PINBUF_LEAKS");
+	return Py_IsInitialized() || *(getenv("PINBUF_LEAKS") ?: "");
 }
 
 /* Such a hook must not meet the exception that may be unwinding. */
-#define release_memory(statement)                   \
+#define release_memory(call)                        \
 	do {                                        \
 		PyObject *kind, *value, *trace;     \
                                                     \
 		PyErr_Fetch(&kind, &value, &trace); \
 		if (may_release())                  \
-			statement;                  \
+			(call);                     \
 		PyErr_Restore(kind, value, trace);  \
 	} while (0)
 

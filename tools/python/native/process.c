@@ -86,6 +86,7 @@ static PyObject *set_backend(PyObject *module, PyObject *word)
 		[PINBUF_BACKEND_AUTO] = "auto",
 		[PINBUF_BACKEND_DEVICE] = "device",
 		[PINBUF_BACKEND_FALLBACK] = "fallback",
+		[PINBUF_BACKEND_URING] = "uring",
 		NULL,
 	};
 	int backend = choose(word, "the back end", words);
@@ -139,7 +140,7 @@ static PyMethodDef functions[] = {
 	{ "trim", trim, METH_NOARGS,
 	  "trim()\n--\n\nGive idle memory back to the kernel, and return how many bytes." },
 	{ "set_backend", set_backend, METH_O,
-	  "set_backend(backend, /)\n--\n\nChoose 'auto', 'device' or 'fallback'." },
+	  "set_backend(backend, /)\n--\n\nChoose 'auto', 'device', 'uring' or 'fallback'." },
 	{ "set_require", set_require, METH_O,
 	  "set_require(least, /)\n--\n\nFail allocations below 'pinned', 'locked' or 'none'." },
 	{ "set_limit", set_limit, METH_O,

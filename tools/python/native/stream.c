@@ -80,9 +80,43 @@ static void close_stream(void *stream)
 	pinbuf_stream_close(stream);
 }
 
-static PyObject *open_ranges(const struct file *file, PyObject *pairs,
-			     const struct pinbuf_stream_opts *opts)
+/* The keywords that stream() and stream_pieces() share. */
+struct streaming {
+	struct pinbuf_stream_opts opts;
+	int64_t timeout_ns;
+	size_t buffers;
+	int pageable;
+};
+
+#define STREAM_NAMES "mode", "buffers", "buffer_size", "alignment", "pageable", "timeout", "heap"
+#define STREAM_FORMAT "$O&O&O&O&pO&O&"
+#define STREAM_FIELDS(how)                                                                         \
+	to_mode, &(how)->opts.mode, to_size, &(how)->buffers, to_size, &(how)->opts.buffer_size,   \
+		to_size, &(how)->opts.alignment, &(how)->pageable, to_timeout, &(how)->timeout_ns, \
+		to_heap, &(how)->opts.heap
+#define STREAM_SIGNATURE \
+	"*, mode='read', buffers=0, buffer_size=0, alignment=0, pageable=False, timeout=0, heap=None"
+
+static const struct pinbuf_stream_opts *finish_options(struct streaming *how)
 {
+	how->opts.struct_size = sizeof(how->opts);
+	how->opts.buffers = Py_MIN(how->buffers, UINT_MAX);
+	how->opts.flags = how->pageable ? PINBUF_FILE_PAGEABLE : 0;
+	return &how->opts;
+}
+
+static PyObject *stream_adopt(struct pinbuf_stream *stream, const struct streaming *how)
+{
+	PyObject *self = handle_new(&stream_type, stream, close_stream);
+
+	if (self)
+		((struct stream *)self)->timeout_ns = how->timeout_ns;
+	return self;
+}
+
+static PyObject *open_ranges(const struct file *file, PyObject *pairs, struct streaming *how)
+{
+	const struct pinbuf_stream_opts *opts = finish_options(how);
 	struct pinbuf_file_range whole = { 0, PINBUF_TO_END }, *ranges;
 	struct pinbuf_stream *stream;
 	size_t count = 1;
@@ -93,7 +127,7 @@ static PyObject *open_ranges(const struct file *file, PyObject *pairs,
 		return NULL;
 	without_gil(stream = file->path ? pinbuf_stream_open(file->path, ranges, count, opts) :
 					  pinbuf_stream_open_fd(file->fd, ranges, count, opts));
-	self = handle_new(&stream_type, stream, close_stream);
+	self = stream_adopt(stream, how);
 	if (ranges != &whole)
 		PyMem_Free(ranges);
 	return self;
@@ -101,34 +135,47 @@ static PyObject *open_ranges(const struct file *file, PyObject *pairs,
 
 static PyObject *open_stream(PyObject *module, PyObject *args, PyObject *kwargs)
 {
-	static const char *const names[] = { "file",	    "ranges",	 "mode",     "buffers",
-					     "buffer_size", "alignment", "pageable", "timeout",
-					     "heap",	    NULL };
-	struct pinbuf_stream_opts opts = { .struct_size = sizeof(opts) };
+	static const char *const names[] = { "file", "ranges", STREAM_NAMES, NULL };
 	PyObject *source, *pairs = Py_None, *self;
-	int64_t timeout_ns = 0;
-	int pageable = false;
-	size_t buffers = 0;
+	struct streaming how = {};
 	struct file file;
 
-	if (!parse(args, kwargs, "O|O$O&O&O&O&pO&O&:stream", names, &source, &pairs, to_mode,
-		   &opts.mode, to_size, &buffers, to_size, &opts.buffer_size, to_size,
-		   &opts.alignment, &pageable, to_timeout, &timeout_ns, to_heap, &opts.heap) ||
+	if (!parse(args, kwargs, "O|O" STREAM_FORMAT ":stream", names, &source, &pairs,
+		   STREAM_FIELDS(&how)) ||
 	    file_from(source, &file))
 		return NULL;
-	opts.buffers = Py_MIN(buffers, UINT_MAX);
-	opts.flags = pageable ? PINBUF_FILE_PAGEABLE : 0;
-	self = open_ranges(&file, pairs, &opts);
-	if (self)
-		((struct stream *)self)->timeout_ns = timeout_ns;
+	self = open_ranges(&file, pairs, &how);
 	file_clear(&file);
+	return self;
+}
+
+static PyObject *open_pieces(PyObject *module, PyObject *args, PyObject *kwargs)
+{
+	static const char *const names[] = { "pieces", STREAM_NAMES, NULL };
+	PyObject *iterable, *self = NULL;
+	struct pinbuf_stream *stream;
+	struct streaming how = {};
+	struct pieces pieces;
+
+	if (!parse(args, kwargs, "O|" STREAM_FORMAT ":stream_pieces", names, &iterable,
+		   STREAM_FIELDS(&how)))
+		return NULL;
+	if (!pieces_from(iterable, &pieces)) {
+		without_gil(stream = pinbuf_stream_open_pieces(pieces.list, pieces.count,
+							       finish_options(&how)));
+		self = stream_adopt(stream, &how);
+	}
+	pieces_clear(&pieces);
 	return self;
 }
 
 static PyMethodDef functions[] = {
 	{ "stream", WITH_KEYWORDS(open_stream), KEYWORDS,
-	  "stream(file, ranges=None, *, mode='read', buffers=0, buffer_size=0, alignment=0, pageable=False, timeout=0, heap=None)\n--\n\n"
+	  "stream(file, ranges=None, " STREAM_SIGNATURE ")\n--\n\n"
 	  "Read a file, or each (offset, size) of it, ahead of the caller through a few buffers." },
+	{ "stream_pieces", WITH_KEYWORDS(open_pieces), KEYWORDS,
+	  "stream_pieces(pieces, " STREAM_SIGNATURE ")\n--\n\n"
+	  "Read pieces of many files as stream() does. A chunk's range is the number of its piece." },
 	{},
 };
 

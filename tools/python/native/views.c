@@ -135,6 +135,11 @@ bool is_array(PyObject *object)
 	return PyObject_CheckBuffer(object) || PyObject_HasAttrString(object, "__dlpack__");
 }
 
+bool is_plain_bytes(const Py_buffer *view)
+{
+	return view->ndim == 1 && view->itemsize == 1 && PyBuffer_IsContiguous(view, 'C');
+}
+
 static PyObject *view_of(PyObject *module, PyObject *object)
 {
 	return PyObject_CheckBuffer(object) ? PyMemoryView_FromObject(object) :

@@ -13,19 +13,22 @@ from ._heap import Heap
 from ._hooks import Hook, Region
 from ._keeper import Kept, attach, kept, publish, withdraw
 from ._memory import set_require
-from ._native import (Block, Buffer, Chunk, Stream, copy, copyv, fill, library_path, load,
-                      load_ranges, lookup, read_into, save, set_backend, set_limit, set_threads,
-                      stream, trim)
+from ._native import (Block, Buffer, Chunk, Stream, copy, copy_rows, copyv, fill, library_path,
+                      load, load_pieces, load_ranges, lookup, read_into, save, set_backend,
+                      set_limit, set_threads, stream, stream_pieces, trim)
 from ._numpy import numpy_allocator
+from ._pieces import Piece
 from ._pin import Pin, pin
 from ._queue import Queue
+from ._save import save_async
 from ._share import SharedBuffer, receive, send
 from ._slots import SlotPool
 
 __all__ = [
     "Block", "Buffer", "Pin", "View", "lookup", "pin",
     "Chunk", "Stream", "load", "load_ranges", "read_into", "save", "stream",
-    "Fence", "Queue", "copy", "copyv", "fill",
+    "Piece", "load_pieces", "save_async", "stream_pieces",
+    "Fence", "Queue", "copy", "copy_rows", "copyv", "fill",
     "Heap", "Hook", "Region", "numpy_allocator",
     "SharedBuffer", "SlotPool", "receive", "send",
     "Kept", "attach", "kept", "publish", "withdraw",

@@ -3,7 +3,7 @@
 import ctypes
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ClassVar
 
 from . import _native
 
@@ -14,7 +14,7 @@ _last_error = ctypes.PYFUNCTYPE(ctypes.c_char_p)(("pinbuf_last_error", library))
 
 class Sized(ctypes.Structure):
     """A struct that starts with its size. A subclass lists the other fields."""
-    _fields_ = [("struct_size", ctypes.c_size_t)]
+    _fields_: ClassVar[Any] = [("struct_size", ctypes.c_size_t)]
 
     def __init__(self, **fields: Any) -> None:
         super().__init__(ctypes.sizeof(self), **fields)

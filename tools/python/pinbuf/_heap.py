@@ -76,8 +76,8 @@ class Heap:
         last. The cookie is what attach returned. With pins, attach itself pins the region.
         """
         if self is _defaults[True] and hasattr(_c.library, "pinbuf_preload_get_enabled"):
-            raise ValueError("under \"pinbuf run\" this heap serves Python's own malloc(), in which "
-                             "Python cannot run; write the hook in C, or use another heap")
+            raise ValueError("under \"pinbuf run\" this heap serves Python's own malloc(), in "
+                             "which Python cannot run; write the hook in C, or use another heap")
         return Hook(self, attach, detach, pins)
 
     def reserve(self, size: int | str) -> None:

@@ -23,17 +23,21 @@ def set_require(least: Literal["pinned", "locked", "none"], /) -> None:
     _may_relax = _may_warn = False
 
 
+def may_relax() -> bool:
+    return _may_relax
+
+
 def best(make: Callable[[], Made]) -> Made:
     """Call make(). If it finds no locked memory and none is required, try with pageable memory.
 
     The requirement belongs to the process, so it stays relaxed if that helped.
     """
     global _may_relax
-    may_relax = _may_relax
+    relaxes = _may_relax
     try:
         return make()
     except OSError as refusal:
-        if not may_relax or refusal.errno not in (errno.ENOMEM, errno.EPERM):
+        if not relaxes or refusal.errno not in (errno.ENOMEM, errno.EPERM):
             raise
     _native.set_require("none")
     try:

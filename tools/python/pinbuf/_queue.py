@@ -99,6 +99,13 @@ class Queue:
         dst, src = _hold_parts(dst), _hold_parts(src)
         return self._submit(_native.plan_copyv(dst, src, size), dst + src, after)
 
+    def copy_rows(self, dst: Any, src: Any, *, dst_index: Any = None, src_index: Any = None,
+                  after: Fence | None = None) -> Fence:
+        """Queue a pinbuf.copy_rows(). The indices may change as soon as this returns."""
+        arrays = [_hold(dst), _hold(src)]
+        plan = _native.plan_rows(*arrays, dst_index=dst_index, src_index=src_index)
+        return self._submit(plan, arrays, after)
+
     def wait(self, timeout: float | None = None) -> None:
         """Wait for the copies so far, and raise the first failure since the last such call."""
         try:

@@ -52,7 +52,7 @@ class SharedBuffer(_native.Buffer):
         return cls._adopt(_new_region(size or 1, options))[:size]
 
     @classmethod
-    def copy_of(cls, data: Any, **options: Any) -> "SharedBuffer":  # type: ignore[override]
+    def copy_of(cls, data: Any, **options: Any) -> "SharedBuffer":
         """Make one with a copy of an array's items, packed."""
         view = _native.view_of(data)
         buffer = cls(view.nbytes, **options)
@@ -101,7 +101,7 @@ def receive(socket: Any, *, heap: Heap | None = None,
     return SharedBuffer._adopt(pointer), tag.value
 
 
-def _reduce(buffer: SharedBuffer) -> tuple[Any, ...]:
+def _reduce(buffer: SharedBuffer) -> tuple[Callable[..., SharedBuffer], tuple[Any, ...]]:
     offset = ctypes.c_uint64()
     fd = _share_fd(buffer, 0, offset)
     # A process that is being started gets this very descriptor, later; a message gets a duplicate.
