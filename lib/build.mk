@@ -12,7 +12,18 @@ all: $(LIB_A) $(LIB_SO)
 
 $(LIB_OBJS): LOCAL_CFLAGS += -Ilib -fPIC -fvisibility=hidden -fno-semantic-interposition
 
-$(LIB_A): $(LIB_OBJS)
+# Nothing calls the handlers of fork() and exit, so a static link would leave them out. Each layer
+# that has some goes into the archive as one object.
+JOINED_LAYERS := registry alloc
+layer_objects = $(filter $(O)/obj/lib/$(1)/%,$(LIB_OBJS))
+
+$(O)/obj/lib/registry.o: $(call layer_objects,registry)
+$(O)/obj/lib/alloc.o: $(call layer_objects,alloc)
+$(JOINED_LAYERS:%=$(O)/obj/lib/%.o):
+	$(call say,LD,$@)$(CC) $(CFLAGS) -nostdlib -r -o $@ $^
+
+$(LIB_A): $(JOINED_LAYERS:%=$(O)/obj/lib/%.o) \
+		$(filter-out $(foreach layer,$(JOINED_LAYERS),$(call layer_objects,$(layer))),$(LIB_OBJS))
 	$(call say,AR,$@)rm -f $@ && $(AR) rcs $@ $^
 
 # The recipe of NAME.so.VERSION. nodelete: workers and thread destructors would outlive dlclose().

@@ -32,7 +32,6 @@ int pb_fail_quickly(int code, const char *literal);
 #define pb_fail_metadata()                                                                   \
 	(pb_fail_quickly(ENOMEM, "out of ordinary memory for pinbuf's metadata; free some"), \
 	 -ENOMEM)
-#define pb_fail_books() pb_fail_metadata()
 
 /* calloc() for the library's own metadata, with the error set on failure. */
 void *pb_zalloc(size_t size);

@@ -58,4 +58,11 @@ static inline void pb_list_del(struct pb_list *link)
 	pb_list_init(link);
 }
 
+/* To the end of another list. */
+static inline void pb_list_move(struct pb_list *link, struct pb_list *head)
+{
+	pb_list_del(link);
+	pb_list_add_tail(link, head);
+}
+
 #endif

@@ -1,8 +1,5 @@
 // SPDX-License-Identifier: MIT
 /* The waiting side of locks and condition variables. */
-#include <errno.h>
-#include <sys/syscall.h>
-
 #include "base/clock.h"
 #include "base/fork.h"
 #include "base/futex.h"
@@ -79,23 +76,6 @@ void pb_cond_wake_all(struct pb_cond *cond)
 		return;
 	cond->wakes++;
 	pb_futex_wake_all(&cond->wakes, PB_FUTEX_PRIVATE);
-}
-
-void pb_back_off(unsigned int *rounds)
-{
-	/* A sleep, as a yield would never let a holder of lower priority run. */
-	static const struct timespec nap = { .tv_nsec = 20000 };
-
-	if (*rounds >= PB_SPIN_ROUNDS) {
-		int code = errno;
-
-		/* The wrapper is a cancellation point, and the caller may hold other locks. */
-		syscall(SYS_nanosleep, &nap, NULL);
-		errno = code;
-		return;
-	}
-	++*rounds;
-	relax();
 }
 
 static void change_mark_in_child(void)

@@ -60,9 +60,4 @@ bool pb_cond_wait(struct pb_cond *cond, struct pb_lock *lock, int64_t deadline_n
 void pb_cond_wake_one(struct pb_cond *cond);
 void pb_cond_wake_all(struct pb_cond *cond);
 
-#define PB_SPIN_ROUNDS 4096
-
-/* One round of waiting for another thread: spins at first, then sleeps. *@rounds starts at 0. */
-void pb_back_off(unsigned int *rounds);
-
 #endif

@@ -125,8 +125,6 @@ static struct setting table[SETTINGS] = {
 	[REGISTER] = { "PINBUF_REGISTER", parse_word, gpus },
 };
 
-static void (*require_listener)(enum pinbuf_guarantee least);
-
 static void read_variables(void)
 {
 	for (struct setting *setting = table; setting < table + SETTINGS; setting++) {
@@ -227,11 +225,6 @@ bool pb_gpu_setting(enum pinbuf_gpu *gpu)
 	return table[REGISTER].value;
 }
 
-void pb_on_require(void (*listener)(enum pinbuf_guarantee least))
-{
-	require_listener = listener;
-}
-
 int pinbuf_get_settings(struct pinbuf_settings *settings)
 {
 	struct pinbuf_settings ours;
@@ -249,14 +242,12 @@ int pinbuf_set_backend(enum pinbuf_backend backend)
 	return 0;
 }
 
-int pinbuf_set_require(enum pinbuf_guarantee least)
+int pb_choose_require(enum pinbuf_guarantee least)
 {
 	if ((unsigned int)least > PINBUF_PINNED)
 		return pb_fail(EINVAL, "guarantee %d is unknown; pass an enum pinbuf_guarantee",
 			       (int)least);
 	choose(REQUIRE, least);
-	if (require_listener)
-		require_listener(least);
 	return 0;
 }
 

@@ -24,8 +24,8 @@ bool pb_gpu_setting(enum pinbuf_gpu *gpu);
 /* The others do this on first need. It may allocate, so call it before taking a lock. */
 void pb_read_environment(void);
 
-/* Lets the heap hear of a new requirement, from the layer above. */
-void pb_on_require(void (*listener)(enum pinbuf_guarantee least));
+/* The part of pinbuf_set_require() that comes before the heaps are looked at. */
+int pb_choose_require(enum pinbuf_guarantee least);
 
 /* The value of an environment variable; NULL if it is unset or blank, or in a setuid program. */
 const char *pb_getenv(const char *name);

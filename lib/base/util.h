@@ -13,6 +13,8 @@
 #define unlikely(x) __builtin_expect(!!(x), 0)
 #define pb_noinline __attribute__((__noinline__))
 #define pb_inline inline __attribute__((__always_inline__))
+/* For data that a quick path reads from another file: it spares a load of the address. */
+#define pb_hidden __attribute__((__visibility__("hidden")))
 #define pb_printf(string, first) __attribute__((__format__(__printf__, string, first)))
 
 /* One instruction to reach, but it comes from a small reserve under dlopen(): keep these tiny. */
@@ -33,8 +35,6 @@
 #define PB_KIB ((size_t)1 << 10)
 #define PB_MIB ((size_t)1 << 20)
 #define PB_CACHE_LINE 64
-#define PB_HUGE_SHIFT 21
-#define PB_HUGE_SIZE ((size_t)1 << PB_HUGE_SHIFT)
 
 static inline size_t pb_page_size(void)
 {

@@ -52,7 +52,7 @@ int pb_buffer_register_in(struct pinbuf *buf, void *data, size_t size, struct pi
 		return -ENOMEM;
 	}
 	/* The new one first, so that a lookup never falls between the two. */
-	pb_loose_add(entry);
+	pb_loose_add(entry, size);
 	unregister(buf);
 	buf->entry = entry;
 	return 0;

@@ -2,8 +2,7 @@
 /* Buffers that have a region to themselves. */
 #include <stdlib.h>
 
-#include "alloc/block.h"
-#include "alloc/span.h"
+#include "alloc/alloc.h"
 #include "base/error.h"
 #include "base/sized.h"
 #include "buffer/buffer.h"
@@ -30,10 +29,10 @@ struct pinbuf *pb_buffer_of_span(struct pb_span *span, size_t size)
 
 	if (!dedicated)
 		goto release;
-	pb_buffer_init(&dedicated->buf, &ops, span->base, size);
+	pb_buffer_init(&dedicated->buf, &ops, span->region->base, size);
 	dedicated->span = span;
 	dedicated->buf.read_only = span->region->style.flags & PINBUF_REGION_READ_ONLY;
-	if (pb_buffer_register_in(&dedicated->buf, span->base, size, span->heap))
+	if (pb_buffer_register_in(&dedicated->buf, span->region->base, size, span->heap))
 		goto release;
 	pb_block_count(span->heap, size, true);
 	return &dedicated->buf;
@@ -53,17 +52,17 @@ static int check(size_t size, const struct pinbuf_region_opts *opts)
 		return -EINVAL;
 	if (pb_check_block_size(size, opts->alignment))
 		return -ENOMEM;
-	if ((opts->flags & PINBUF_REGION_CONTIGUOUS) && size > PB_HUGE_SIZE)
+	if ((opts->flags & PINBUF_REGION_CONTIGUOUS) && size > pb_huge_size())
 		return pb_fail(EINVAL,
 			       "%zu bytes exceed the largest contiguous region, of %zu; split them",
-			       size, PB_HUGE_SIZE);
+			       size, pb_huge_size());
 	return 0;
 }
 
 struct pinbuf *pinbuf_new_region(size_t size, const struct pinbuf_region_opts *opts)
 {
 	struct pb_region_style style;
-	struct pb_region_request request = { .style = &style };
+	struct pb_span_order order = { .request.style = &style };
 	struct pinbuf_region_opts ours;
 	struct pinbuf_heap *heap;
 	struct pb_span *span;
@@ -73,9 +72,9 @@ struct pinbuf *pinbuf_new_region(size_t size, const struct pinbuf_region_opts *o
 				 ours.flags, ours.node, ours.name))
 		return NULL;
 	heap = ours.heap ? ours.heap : pinbuf_default_heap(style.memory);
-	request.size = pb_region_round(&style, size);
-	request.alignment = ours.alignment;
+	order.request.size = pb_region_round(&style, size);
+	order.request.alignment = ours.alignment;
 
-	span = pb_span_create_or_trim(heap, request, PB_SPAN_DEDICATED);
+	span = pb_request_span(heap, &order);
 	return span ? pb_buffer_of_span(span, size) : NULL;
 }

@@ -5,7 +5,7 @@
 
 #include <pinbuf/malloc.h>
 
-#include "alloc/block.h"
+#include "alloc/alloc.h"
 #include "base/error.h"
 #include "base/sized.h"
 #include "buffer/buffer.h"
@@ -113,12 +113,14 @@ struct pinbuf *pinbuf_new(size_t size, const struct pinbuf_opts *opts)
 struct pinbuf *pb_buffer_new_filled(const struct pinbuf_opts *opts, const struct pb_filler *filler,
 				    bool *filled)
 {
-	*filled = false;
-	if (opts->flags || filler->size < PB_LARGE_REGION)
-		return pinbuf_new(filler->size, opts);
-	return buffer_of_block(pb_block_alloc_filled(heap_of(opts), opts->alignment, filler,
-						     filled),
-			       filler->size);
+	struct pb_request request = { heap_of(opts), opts->alignment, filler->size,
+				      .filler = filler };
+	struct pinbuf *buf = opts->flags ?
+				     pinbuf_new(filler->size, opts) :
+				     buffer_of_block(pb_request_block(&request), filler->size);
+
+	*filled = request.filled;
+	return buf;
 }
 
 struct pinbuf *pinbuf_new_copy(const void *data, size_t size, const struct pinbuf_opts *opts)

@@ -2,7 +2,7 @@
 /* Checking what callers pass. */
 #include <inttypes.h>
 
-#include "alloc/block.h"
+#include "alloc/alloc.h"
 #include "base/error.h"
 #include "base/sized.h"
 #include "file/options.h"

@@ -8,9 +8,9 @@
 struct pb_hold;
 
 /*
- * Keeps the live block around @ptr, and the buffer that owns it, until pb_hold_put(). Sets *@hold
- * to NULL for memory that is not ours. Otherwise *@base and *@size are the block's, so that one
- * hold can serve many ranges. Returns 0 or -ENOMEM.
+ * Keeps every live block around @ptr, and the buffers that own them, until pb_hold_put(). Sets
+ * *@hold to NULL for memory that is not ours. Otherwise *@base and *@size are the bytes that all
+ * those blocks have in common, so that one hold can serve many ranges. Returns 0 or -ENOMEM.
  */
 int pb_hold_take(const void *ptr, struct pb_hold **hold, void **base, size_t *size);
 

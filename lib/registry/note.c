@@ -9,12 +9,12 @@
 #include "registry/note.h"
 #include "registry/registry.h"
 
-#define SHARD_BITS 5
+#define SHARD_BITS 7
 #define SHARDS (1 << SHARD_BITS)
 
-/* A block has PB_NOTED exactly while it has a note in the table. A hold is its block's note. */
-struct pb_hold {
-	struct pb_hold *next;
+/* A block has PB_NOTED exactly while it has a note in the table. */
+struct note {
+	struct note *next;
 	struct shard *shard;
 	struct pb_state *state; /* NULL once it has left the table */
 	size_t holds;
@@ -30,8 +30,8 @@ static struct shard {
 	_Alignas(PB_CACHE_LINE) struct pb_lock lock;
 	unsigned int bits;
 	size_t count;
-	struct pb_hold **buckets; /* 2^bits of them, or NULL while there is only the first */
-	struct pb_hold *first;
+	struct note **buckets; /* 2^bits of them, or NULL while there is only the first */
+	struct note *first;
 } shards[SHARDS];
 
 static struct shard *lock_shard(const struct pb_state *state)
@@ -43,11 +43,11 @@ static struct shard *lock_shard(const struct pb_state *state)
 }
 
 /* The link to the note of @state, or the end of its chain. */
-static struct pb_hold **link_to(struct shard *shard, const struct pb_state *state)
+static struct note **link_to(struct shard *shard, const struct pb_state *state)
 {
 	size_t index =
 		pb_hash((uintptr_t)state, SHARD_BITS + shard->bits) % ((size_t)1 << shard->bits);
-	struct pb_hold **link = shard->buckets ? &shard->buckets[index] : &shard->first;
+	struct note **link = shard->buckets ? &shard->buckets[index] : &shard->first;
 
 	while (*link && (*link)->state != state)
 		link = &(*link)->next;
@@ -58,18 +58,18 @@ static struct pb_hold **link_to(struct shard *shard, const struct pb_state *stat
 static void grow(struct shard *shard)
 {
 	size_t count = (size_t)1 << shard->bits;
-	struct pb_hold **buckets = calloc(count * 4, sizeof(void *));
-	struct pb_hold **old = shard->buckets;
+	struct note **buckets = calloc(count * 4, sizeof(void *));
+	struct note **old = shard->buckets;
 
 	if (!buckets)
 		return;
 	shard->buckets = buckets;
 	shard->bits += 2;
 	for (size_t i = 0; i < count; i++) {
-		struct pb_hold *note = old ? old[i] : shard->first;
+		struct note *note = old ? old[i] : shard->first;
 
 		while (note) {
-			struct pb_hold *next = note->next;
+			struct note *next = note->next;
 
 			note->next = NULL;
 			*link_to(shard, note->state) = note;
@@ -80,11 +80,11 @@ static void grow(struct shard *shard)
 }
 
 /* Finds or makes the note of a live block. Sets *@found to NULL if the block is not live. */
-static int get_note(struct shard *shard, struct pb_state *state, struct pb_hold **found)
+static int get_note(struct shard *shard, struct pb_state *state, struct note **found)
 {
-	struct pb_hold **link = link_to(shard, state);
+	struct note **link = link_to(shard, state);
 	uint64_t word = pb_load(&state->word);
-	struct pb_hold *note = *link;
+	struct note *note = *link;
 
 	*found = word & PB_LIVE ? note : NULL;
 	if (note)
@@ -108,7 +108,7 @@ static int get_note(struct shard *shard, struct pb_state *state, struct pb_hold 
 	return 0;
 }
 
-static void unlink_note(struct pb_hold *note)
+static void unlink_note(struct note *note)
 {
 	*link_to(note->shard, note->state) = note->next;
 	note->shard->count--;
@@ -116,25 +116,25 @@ static void unlink_note(struct pb_hold *note)
 }
 
 /* Ends the block of a note that has no holds, and drops the shard's lock. */
-static void end_block(struct pb_hold *note)
+static void end_block(struct note *note)
 {
 	struct pb_state *state = note->state;
 	uint64_t word;
 
 	unlink_note(note);
 	if (note->forget)
-		note->forget(note->what, pb_load(&state->word));
+		note->forget(state, note->what, pb_load(&state->word));
 	word = atomic_exchange(&state->word, 0);
 	pb_unlock(&note->shard->lock);
 
 	if (note->recycle)
-		note->recycle(note->what, word);
+		note->recycle(state, note->what, word);
 	if (note->watcher)
 		note->watcher->freed(note->watcher);
 	free(note);
 }
 
-static void leave_block(struct pb_hold *note)
+static void leave_block(struct note *note)
 {
 	struct pb_state *state = note->state;
 
@@ -145,7 +145,7 @@ static void leave_block(struct pb_hold *note)
 static int annotate(struct pb_state *state, struct pb_ref *owner, struct pb_watcher *watcher)
 {
 	struct shard *shard = lock_shard(state);
-	struct pb_hold *note;
+	struct note *note;
 	int err = get_note(shard, state, &note);
 
 	if (note) {
@@ -169,7 +169,7 @@ int pb_block_watch(struct pb_state *state, struct pb_watcher *watcher)
 void pb_block_disown(struct pb_state *state)
 {
 	struct shard *shard = lock_shard(state);
-	struct pb_hold *note = *link_to(shard, state);
+	struct note *note = *link_to(shard, state);
 
 	if (note) {
 		leave_block(note);
@@ -183,7 +183,7 @@ void pb_block_disown(struct pb_state *state)
 bool pb_block_is_owned(struct pb_state *state)
 {
 	struct shard *shard = lock_shard(state);
-	const struct pb_hold *note = *link_to(shard, state);
+	const struct note *note = *link_to(shard, state);
 	bool owned = note && note->owner;
 
 	pb_unlock(&shard->lock);
@@ -193,7 +193,7 @@ bool pb_block_is_owned(struct pb_state *state)
 static int take_owner(const struct pb_block *block, void *owner)
 {
 	struct shard *shard = lock_shard(block->state);
-	const struct pb_hold *note = *link_to(shard, block->state);
+	const struct note *note = *link_to(shard, block->state);
 	bool taken = note && note->owner && pb_ref_try_get(note->owner);
 
 	if (taken)
@@ -210,7 +210,7 @@ struct pb_ref *pb_owner_at(const void *ptr)
 	return owner;
 }
 
-static int free_noted(struct pb_hold *note, pb_recycle_fn recycle, pb_recycle_fn forget, void *what)
+static int free_noted(struct note *note, pb_recycle_fn recycle, pb_recycle_fn forget, void *what)
 {
 	int err = 0;
 
@@ -236,12 +236,12 @@ int pb_block_free(struct pb_state *state, pb_recycle_fn recycle, void *what)
 {
 	while (pb_load(&state->word) & PB_LIVE) {
 		uint64_t word = pb_state_clear(state);
-		struct pb_hold *note;
+		struct note *note;
 		struct shard *shard;
 
 		if (word) {
 			if (recycle)
-				recycle(what, word);
+				recycle(state, what, word);
 			return 0;
 		}
 		shard = lock_shard(state);
@@ -256,7 +256,7 @@ int pb_block_free(struct pb_state *state, pb_recycle_fn recycle, void *what)
 int pb_block_free_in_place(struct pb_state *state, pb_recycle_fn forget, void *what)
 {
 	struct shard *shard = lock_shard(state);
-	struct pb_hold *note;
+	struct note *note;
 	int err = get_note(shard, state, &note);
 
 	if (note)
@@ -265,63 +265,92 @@ int pb_block_free_in_place(struct pb_state *state, pb_recycle_fn forget, void *w
 	return err ? pb_block_free(state, NULL, NULL) : -ENOENT;
 }
 
+/* One of the blocks around an address. The first of a chain stands for them all. */
+struct pb_hold {
+	struct note *note;
+	struct pb_hold *next;
+};
+
 struct taken {
-	struct pb_hold *hold;
-	void *base;
-	size_t size;
+	struct pb_hold *first, **end;
+	const struct pb_state *innermost;
+	uintptr_t low, high; /* what all of them cover */
 };
 
 static int take_hold(const struct pb_block *block, void *context)
 {
-	struct shard *shard = lock_shard(block->state);
-	struct pb_hold *note;
-	int result = get_note(shard, block->state, &note);
+	uintptr_t base = (uintptr_t)block->base;
+	struct taken *taken = context;
+	struct pb_hold *hold;
+	struct shard *shard;
+	int err;
 
-	if (note && (!note->owner || pb_ref_try_get(note->owner))) {
-		note->holds++;
-		*(struct taken *)context =
-			(struct taken){ note, block->base,
-					pb_word_size(pb_load(&block->state->word)) };
-		result = 1;
+	if (block->state == taken->innermost)
+		return 0;
+	hold = pb_zalloc(sizeof(*hold));
+	if (!hold)
+		return -ENOMEM;
+	shard = lock_shard(block->state);
+	err = get_note(shard, block->state, &hold->note);
+	if (hold->note && (!hold->note->owner || pb_ref_try_get(hold->note->owner))) {
+		hold->note->holds++;
+		taken->low = pb_max(taken->low, base);
+		taken->high =
+			pb_min(taken->high, base + pb_word_size(pb_load(&block->state->word)));
+		taken->innermost = taken->first ? taken->innermost : block->state;
+		*taken->end = hold;
+		taken->end = &hold->next;
+		hold = NULL;
 	}
 	pb_unlock(&shard->lock);
-	return result;
+	free(hold);
+	return err;
 }
 
 int pb_hold_take(const void *ptr, struct pb_hold **hold, void **base, size_t *size)
 {
-	struct taken taken = { 0 };
-	int result = pb_blocks_around(ptr, take_hold, &taken);
+	struct taken taken = { .end = &taken.first, .high = UINTPTR_MAX };
+	int err = pb_blocks_around(ptr, take_hold, &taken);
 
-	*hold = taken.hold;
-	*base = taken.base;
-	*size = taken.size;
-	return result < 0 ? result : 0;
+	if (err) {
+		pb_hold_put(taken.first);
+		(void)pb_fail_metadata();
+	}
+	*hold = err ? NULL : taken.first;
+	*base = (void *)taken.low;
+	*size = *hold ? taken.high - taken.low : 0;
+	return err;
 }
 
-void pb_hold_put(struct pb_hold *hold)
+static void put_note(struct note *note)
 {
+	struct shard *shard = note->shard;
 	struct pb_ref *owner;
-	struct shard *shard;
 
-	if (!hold)
-		return;
-	shard = hold->shard;
 	pb_lock(&shard->lock);
-	owner = hold->owner;
-	if (!--hold->holds) {
-		if (hold->state && !(pb_load(&hold->state->word) & PB_LIVE)) {
-			end_block(hold);
+	owner = note->owner;
+	if (!--note->holds) {
+		if (note->state && !(pb_load(&note->state->word) & PB_LIVE)) {
+			end_block(note);
 			return;
 		}
-		if (hold->state && !owner && !hold->watcher)
-			leave_block(hold);
-		if (!hold->state)
-			free(hold);
+		if (note->state && !owner && !note->watcher)
+			leave_block(note);
+		if (!note->state)
+			free(note);
 	}
 	pb_unlock(&shard->lock);
 	if (owner)
 		pb_ref_put(owner);
+}
+
+void pb_hold_put(struct pb_hold *hold)
+{
+	for (struct pb_hold *next; hold; hold = next) {
+		next = hold->next;
+		put_note(hold->note);
+		free(hold);
+	}
 }
 
 static void lock_all(void)

@@ -21,8 +21,8 @@ struct pb_watcher {
 /* Has @watcher called, with no lock held, when a new block's bytes are free for reuse. */
 int pb_block_watch(struct pb_state *state, struct pb_watcher *watcher);
 
-/* Takes back the bytes of a block whose state was @word, and is now 0. */
-typedef void (*pb_recycle_fn)(void *what, uint64_t word);
+/* Takes back the bytes of a block whose @state was @word, and is now 0. */
+typedef void (*pb_recycle_fn)(struct pb_state *state, void *what, uint64_t word);
 
 /*
  * Frees any block. @recycle, which may be NULL, gets @what now or when the last hold ends.

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* The sets of areas and loose blocks, with lookup and walks over them. */
+/* Areas and loose blocks, with lookup and walks over them. */
 #include <stdlib.h>
 
 #include "base/error.h"
@@ -9,17 +9,16 @@
 #include "region/pin.h"
 #include "registry/registry.h"
 
-struct pb_radix pb_chunks;
-static struct pb_ranges areas;
 static struct pb_ranges loose_blocks;
 
-/* Guards changes to all three. */
+/* Guards changes to it. */
 static struct pb_lock lock;
 PB_LOCK_OVER_FORK(PB_FORK_REGISTRY, &lock);
 
+/* No lock is needed, as two areas never share a chunk. */
 static void point_chunks(const struct pb_range *range, struct pb_area *area)
 {
-	for (uintptr_t at = range->start; at < range->end; at += PB_HUGE_SIZE) {
+	for (uintptr_t at = range->start; at < range->end; at += PB_CHUNK) {
 		struct pb_chunk *chunk = pb_chunk_at(at);
 
 		pb_store(&chunk->end, area ? range->end : 0);
@@ -29,37 +28,26 @@ static void point_chunks(const struct pb_range *range, struct pb_area *area)
 
 int pb_area_add(struct pb_area *area, const struct pb_area_ops *ops, struct pb_region *region)
 {
-	int err = pb_radix_cover(&pb_chunks, region->base, region->size,
-				 PB_LEAF_SPAN / PB_HUGE_SIZE * sizeof(struct pb_chunk));
+	int err = pb_map_cover(region->base, region->size);
 
 	if (err)
 		return err;
-	area->range.start = region->backing.range.start;
-	area->range.end = region->backing.range.end;
 	area->ops = ops;
 	area->region = region;
-
-	pb_lock(&lock);
-	pb_ranges_add(&areas, &area->range);
-	point_chunks(&area->range, area);
-	pb_unlock(&lock);
+	point_chunks(&region->backing.range, area);
 	return 0;
 }
 
 void pb_area_remove(struct pb_area *area)
 {
-	pb_lock(&lock);
-	point_chunks(&area->range, NULL);
-	pb_ranges_remove(&areas, &area->range);
-	pb_unlock(&lock);
+	point_chunks(&area->region->backing.range, NULL);
 }
 
-void pb_loose_add(struct pb_loose *loose)
+void pb_loose_add(struct pb_loose *loose, size_t room)
 {
 	loose->block.state = &loose->state;
 	loose->range.start = (uintptr_t)loose->block.base;
-	loose->range.end =
-		loose->range.start + pb_max(pb_word_size(pb_load(&loose->state.word)), 1);
+	loose->range.end = loose->range.start + pb_max(room, 1);
 
 	pb_lock(&lock);
 	pb_ranges_add(&loose_blocks, &loose->range);
@@ -163,7 +151,7 @@ static bool describe(const struct pb_block *block, struct pinbuf_info *info)
 	if (!(word & PB_LIVE) || is_absent(block))
 		return false;
 	/* The quick answer; pins can only add to a pageable region. */
-	if (area && size <= area->range.end - (uintptr_t)block->base)
+	if (area && size <= area->region->backing.range.end - (uintptr_t)block->base)
 		guarantee = pb_region_guarantee(area->region);
 	if (guarantee == PINBUF_PAGEABLE)
 		guarantee = pb_guarantee_of(block->base, size);
@@ -244,11 +232,13 @@ static int walk_block(const struct pb_block *block, void *context)
 	return describe(block, &info) ? walk->visit(&info, walk->context) : 0;
 }
 
-static int walk_area(struct pb_range *range, void *walk)
+static int walk_area(struct pb_backing *backing, void *walk)
 {
-	struct pb_area *area = container_of(range, struct pb_area, range);
+	struct pb_area *area = pb_area_at((void *)backing->range.start);
 
-	return area->region->absent ? 0 : area->ops->walk(area, walk_block, walk);
+	if (!area || &area->region->backing != backing || area->region->absent)
+		return 0;
+	return area->ops->walk(area, walk_block, walk);
 }
 
 static int walk_loose(struct pb_range *range, void *walk)
@@ -283,17 +273,11 @@ int pinbuf_walk(pinbuf_block_fn visit, void *context)
 	if (!visit)
 		return pb_fail(EINVAL, "the callback is NULL; pass a function");
 	ticket = pb_grace_enter();
-	result = pb_ranges_visit(&areas, 0, UINTPTR_MAX, walk_area, &walk);
+	result = pb_backings_visit(0, UINTPTR_MAX, walk_area, &walk);
 	if (!result)
 		result = pb_ranges_visit(&loose_blocks, 0, UINTPTR_MAX, walk_loose, &walk);
 	if (!result)
 		result = pb_backings_visit(0, UINTPTR_MAX, walk_pin, &walk);
 	pb_grace_leave(ticket);
 	return result;
-}
-
-/* Here, so that a static link brings it in with the registry. The priority puts it last. */
-static __attribute__((__destructor__(101))) void at_exit(void)
-{
-	pb_report_leaks();
 }

@@ -3,11 +3,9 @@
 #ifndef PB_REGISTRY_REGISTRY_H
 #define PB_REGISTRY_REGISTRY_H
 
-#include "base/radix.h"
 #include "region/region.h"
 #include "registry/block.h"
-
-struct pb_area;
+#include "registry/map.h"
 
 /* Both run without any lock, while blocks come and go. The registry checks what is live. */
 struct pb_area_ops {
@@ -16,11 +14,11 @@ struct pb_area_ops {
 	int (*walk)(struct pb_area *area, pb_block_fn visit, void *context);
 };
 
-/* A region that starts at a multiple of 2 MiB. After removal, free it through pb_grace_defer(). */
+/* A region that starts at a multiple of PB_CHUNK. After removal, free it through pb_grace_defer(). */
 struct pb_area {
-	struct pb_range range;
 	const struct pb_area_ops *ops;
 	struct pb_region *region;
+	struct pinbuf_heap *heap; /* set by the caller */
 };
 
 int pb_area_add(struct pb_area *area, const struct pb_area_ops *ops, struct pb_region *region);
@@ -29,19 +27,11 @@ void pb_area_remove(struct pb_area *area);
 /* Visits the live blocks of one area. */
 int pb_area_walk(struct pb_area *area, pinbuf_block_fn visit, void *context);
 
-/* The entry for 2 MiB of addresses. */
-struct pb_chunk {
-	_Atomic(struct pb_area *) area;
-	atomic_uintptr_t end; /* the area's, to tell foreign pointers without touching it */
-};
-
-extern struct pb_radix pb_chunks;
-
 static inline struct pb_chunk *pb_chunk_at(uintptr_t address)
 {
-	struct pb_chunk *leaf = pb_radix_leaf(&pb_chunks, address);
+	struct pb_leaf *leaf = pb_leaf_at(address);
 
-	return leaf ? &leaf[address % PB_LEAF_SPAN >> PB_HUGE_SHIFT] : NULL;
+	return leaf ? &leaf->chunks[address % PB_LEAF_SPAN / PB_CHUNK] : NULL;
 }
 
 /* The area around @ptr, or NULL. Look inside only as a reader, or as the owner of a block in it. */
@@ -60,8 +50,8 @@ struct pb_loose {
 	struct pb_deferred deferred;
 };
 
-/* The caller has set block.base, block.kind and block.heap, and the state's word. */
-void pb_loose_add(struct pb_loose *loose);
+/* The caller has set block.base, block.kind and block.heap, and the state's word: at most @room. */
+void pb_loose_add(struct pb_loose *loose, size_t room);
 /* Frees the struct, once readers leave. */
 void pb_loose_remove(struct pb_loose *loose);
 
@@ -70,8 +60,5 @@ void pb_loose_remove(struct pb_loose *loose);
  * than 0. Returns that, or 0. @visit runs as a reader, and may meet a block twice.
  */
 int pb_blocks_around(const void *ptr, pb_block_fn visit, void *context);
-
-/* Runs at exit. */
-void pb_report_leaks(void);
 
 #endif

@@ -44,7 +44,8 @@ static int write_line(const struct pinbuf_info *info, void *fd)
 		       pinbuf_guarantee_name(info->guarantee)) < 0;
 }
 
-void pb_report_leaks(void)
+/* The priority puts it last. */
+static __attribute__((__destructor__(101))) void report_leaks(void)
 {
 	const char *path = pb_getenv("PINBUF_LEAKS");
 	struct reporter reporter;

@@ -1,8 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* From a buffer to a descriptor and back. */
 #include "share/descriptor.h"
-#include "alloc/hook.h"
-#include "alloc/span.h"
+#include "alloc/alloc.h"
 #include "base/error.h"
 #include "base/settings.h"
 #include "base/sized.h"
@@ -151,7 +150,7 @@ static struct pinbuf *map_afresh(const struct wanted *wanted)
 	/* As when a hook lets go of it: it is locked if it can be. */
 	if (best_effort && !hook_pins)
 		pb_region_set_hook_pinned(region, false);
-	span = pb_span_adopt(heap, region);
+	span = pb_adopt_region(heap, region);
 	if (!span)
 		return NULL;
 	if (pb_region_guarantee(region) < wanted->least) {

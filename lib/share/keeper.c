@@ -5,7 +5,7 @@
 
 #include <pinbuf/copy.h>
 
-#include "alloc/block.h"
+#include "alloc/alloc.h"
 #include "base/error.h"
 #include "base/settings.h"
 #include "base/sized.h"

@@ -2,7 +2,7 @@
 /* Planning a pool's layout, and checking one that another process wrote. */
 #include <string.h>
 
-#include "alloc/block.h"
+#include "alloc/alloc.h"
 #include "base/error.h"
 #include "share/layout.h"
 

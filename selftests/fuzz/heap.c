@@ -6,8 +6,8 @@
 
 #include <pinbuf/pinbuf.h>
 
-#include "alloc/check.h"
-#include "alloc/thread.h"
+#include "alloc/heap/stats.h"
+#include "alloc/sync/thread.h"
 #include "fuzz.h"
 
 #define BLOCKS 16

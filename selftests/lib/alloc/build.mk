@@ -10,7 +10,7 @@ $(O)/obj/valgrind/%.o: %.c
 		-MMD -MP -c -o $@ $<
 
 $(ALLOC_TESTS)/helpers/misuse-valgrind: $(call objects,selftests/lib/alloc/helpers/misuse.c) \
-		$(call objects,$(addprefix valgrind/,$(wildcard lib/alloc/*.c))) $(LIB_A)
+		$(call objects,$(addprefix valgrind/,$(wildcard lib/alloc/*/*.c))) $(LIB_A)
 	$(link)
 
 $(ALLOC_TESTS)/debuggers: | $(if $(SANITIZE),,$(ALLOC_TESTS)/helpers/misuse-valgrind)

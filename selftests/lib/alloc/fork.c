@@ -129,19 +129,46 @@ TEST(neither_process_reuses_a_large_shared_block)
 	check_neither_reuses_a_shared_block(10000);
 }
 
-TEST(the_parent_lets_a_shared_region_go_as_it_empties)
+static void fork_and_wait(void)
 {
-	struct pinbuf_heap *heap = pinbuf_default_heap(PINBUF_MEMORY_SHARED);
-	char *block = pinbuf_heap_alloc(heap, 0, KiB(100));
 	pid_t child = fork();
 
 	if (!child)
 		_exit(0);
-	ASSERT_EQ(0, test_wait(child));
+	CHECK(!test_wait(child));
+}
+
+TEST(the_parent_lets_a_shared_region_go_as_it_empties)
+{
+	struct pinbuf_heap *heap = pinbuf_default_heap(PINBUF_MEMORY_SHARED);
+	char *block = pinbuf_heap_alloc(heap, 0, MiB(2));
+
+	fork_and_wait();
 	/* Not even in place, where the child might read the rest. */
 	EXPECT_NE(block, pinbuf_realloc(block, KiB(10)));
 	EXPECT_EQ(NULL, region_at(block).base);
 	EXPECT_EQ(1, stats_of(heap).regions);
+}
+
+TEST(the_parent_goes_on_using_the_rest_of_a_shared_region)
+{
+	/* What is kept, and what is freed after its fork. */
+	static const size_t sizes[][2] = { { 100, 0 }, { 10000, 0 }, { 0, 100 }, { 100, 4000 } };
+	struct pinbuf_heap *heap = pinbuf_default_heap(PINBUF_MEMORY_SHARED);
+
+	pinbuf_set_limit(MiB(8));
+	for (size_t i = 0; i < ARRAY_SIZE(sizes); i++) {
+		for (int round = test_is_slow() ? 8 : i ? 40 : 300; round; round--) {
+			void *passing =
+				sizes[i][1] ? pinbuf_heap_alloc(heap, 0, sizes[i][1]) : NULL;
+
+			ASSERT_TRUE(passing || !sizes[i][1]);
+			ASSERT_TRUE(!sizes[i][0] || pinbuf_new(sizes[i][0], NULL));
+			fork_and_wait();
+			pinbuf_free(passing);
+		}
+	}
+	EXPECT_LE(stats_of(heap).peak_held_bytes, MiB(4));
 }
 
 TEST(what_is_not_inherited_is_absent_in_the_child_and_goes_on_in_the_parent)

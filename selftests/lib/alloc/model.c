@@ -1,17 +1,19 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Random calls from several threads, against a table of what should be live. */
+/* Random calls and forks from several threads, against a table of what should be live. */
 #include <pthread.h>
 
 #include <pinbuf/pinbuf.h>
 
 #include "common/test.h"
 
-#include "alloc/check.h"
-#include "alloc/thread.h"
+#include "alloc/heap/stats.h"
+#include "alloc/heap/heap.h"
 
 #define THREADS 3
 #define ENTRIES 512
 #define STAMP 48
+#define FORKS 4
+#define LENT 8
 
 /* Any thread may pick any entry, so most frees are of another thread's block. */
 struct entry {
@@ -26,8 +28,13 @@ struct model {
 	struct pinbuf_heap *heap;
 	_Atomic(uint64_t) seed;
 	_Atomic(const char *) fault;
+	_Atomic(char *) stale; /* a block that was freed lately */
+	atomic_size_t live, peak_live;
 	int steps;
 };
+
+/* A sanitizer's own allocator may be locked in the child of a busy process. */
+static pthread_rwlock_t between_steps = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
 
 static void expect(struct model *model, bool condition, const char *what)
 {
@@ -106,7 +113,8 @@ static void allocate(struct model *model, struct entry *entry, uint64_t *random)
 
 static void reallocate(struct model *model, struct entry *entry, uint64_t *random)
 {
-	size_t size = draw_size(random);
+	size_t more = entry->size + test_random_below(random, entry->size / 4 + 1);
+	size_t size = test_random_below(random, 2) ? draw_size(random) : more;
 	size_t kept = edge(size < entry->size ? size : entry->size);
 	char *moved = pinbuf_realloc(entry->ptr, size);
 
@@ -116,11 +124,25 @@ static void reallocate(struct model *model, struct entry *entry, uint64_t *rando
 	entry->size = size;
 }
 
+static void count_live(struct model *model, size_t change)
+{
+	size_t now = model->live += change, peak = model->peak_live;
+
+	while (now > peak && !atomic_compare_exchange_weak(&model->peak_live, &peak, now))
+		;
+}
+
 static void step(struct model *model, uint64_t *random)
 {
 	struct entry *entry = &model->entries[test_random_below(random, ENTRIES)];
+	size_t before;
+
+	/* Whatever these say, they race with its reuse and must survive that. */
+	pinbuf_lookup(model->stale, NULL);
+	pinbuf_usable_size(model->stale);
 
 	pthread_mutex_lock(&entry->lock);
+	before = entry->size;
 	if (entry->ptr)
 		verify(model, entry, random);
 	if (!entry->ptr) {
@@ -129,11 +151,63 @@ static void step(struct model *model, uint64_t *random)
 		reallocate(model, entry, random);
 	} else {
 		expect(model, !pinbuf_free(entry->ptr), "a live block can be freed");
+		model->stale = entry->ptr;
 		entry->ptr = NULL;
+		entry->size = 0;
 	}
 	if (entry->ptr)
 		stamp(entry, random);
+	count_live(model, entry->size - before);
 	pthread_mutex_unlock(&entry->lock);
+}
+
+static void take_steps(struct model *model, uint64_t *random, int count)
+{
+	while (count-- && !model->fault) {
+		pthread_rwlock_rdlock(&between_steps);
+		step(model, random);
+		if (!test_random_below(random, 500)) {
+			const char *broken = broken_invariant();
+
+			expect(model, !broken, broken);
+		}
+		if (!test_random_below(random, 8000))
+			pinbuf_trim();
+		pthread_rwlock_unlock(&between_steps);
+	}
+}
+
+/* Lends shared blocks to a child and frees them. The child looks at them @count steps later. */
+static void take_steps_beside_child(struct model *model, uint64_t *random, int count)
+{
+	struct entry lent[LENT];
+	int go[2];
+	pid_t child;
+
+	(TEST_SANITIZED ? pthread_rwlock_wrlock : pthread_rwlock_rdlock)(&between_steps);
+	for (int i = 0; i < LENT; i++) {
+		lent[i] = (struct entry){ .size = test_random_size(random, 1, KiB(64)),
+					  .alignment = 64 };
+		lent[i].ptr = pinbuf_heap_alloc(model->heap, 0, lent[i].size);
+		stamp(&lent[i], random);
+	}
+	expect(model, !pipe(go), "there is a pipe");
+	child = fork();
+	if (!child) {
+		expect(model, read(go[0], &(char){ 0 }, 1) == 1, "the parent calls");
+		for (int i = 0; i < LENT; i++)
+			verify(model, &lent[i], random);
+		_exit(model->fault || broken_invariant());
+	}
+	for (int i = 0; i < LENT; i++)
+		pinbuf_free(lent[i].ptr);
+	pthread_rwlock_unlock(&between_steps);
+
+	take_steps(model, random, count);
+	expect(model, write(go[1], "", 1) == 1 && !test_wait(child),
+	       "a child finds its blocks as they were");
+	close(go[0]);
+	close(go[1]);
 }
 
 static void *run(void *context)
@@ -141,16 +215,8 @@ static void *run(void *context)
 	struct model *model = context;
 	uint64_t random = model->seed++;
 
-	for (int i = 0; i < model->steps && !model->fault; i++) {
-		step(model, &random);
-		if (!test_random_below(&random, 500)) {
-			const char *broken = broken_invariant();
-
-			expect(model, !broken, broken);
-		}
-		if (!test_random_below(&random, 8000))
-			pinbuf_trim();
-	}
+	for (int forks = 0; forks < FORKS; forks++)
+		take_steps_beside_child(model, &random, model->steps / FORKS);
 	return NULL;
 }
 
@@ -195,20 +261,25 @@ TEST(random_calls_agree_with_the_model)
 	EXPECT_EQ(0, stats.live_bytes);
 	EXPECT_EQ(0, stats.live_blocks);
 	EXPECT_EQ(0, stats.held_bytes);
+	/* Beside the blocks, each thread has its caches and a pool, and forks strand some pages. */
+	printf("# peaks: %zu KiB live, %zu KiB held\n", model.peak_live >> 10,
+	       (size_t)stats.peak_held_bytes >> 10);
+	EXPECT_LE(stats.peak_held_bytes, 4 * model.peak_live + MiB(32));
 }
 
-TEST(the_invariant_check_sees_damaged_books)
+TEST(the_invariant_check_sees_damaged_metadata)
 {
 	char *block = pinbuf_malloc(KiB(100));
+	struct pb_extent *extent = pb_entry_record(pb_entry_at(block));
 	const char *broken;
 
-	ASSERT_NE(NULL, block);
+	ASSERT_NE(NULL, extent);
 	ASSERT_EQ(NULL, broken_invariant());
 
 	pb_pause_threads();
-	pb_page_at(block)->length++;
+	extent->length++;
 	broken = pb_broken_invariant();
-	pb_page_at(block)->length--;
+	extent->length--;
 	pb_resume_threads();
 	EXPECT_NE(NULL, broken);
 	EXPECT_EQ(0, pinbuf_free(block));

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Large loads, which read into a new region while it is being faulted in. */
-#include "alloc/check.h"
-#include "alloc/thread.h"
+#include "alloc/heap/stats.h"
+#include "alloc/sync/thread.h"
 #include "common/library.h"
 #include "lib/file/support/files.h"
 

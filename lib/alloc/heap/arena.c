@@ -1,0 +1,81 @@
+// SPDX-License-Identifier: MIT
+/* Arenas: the lists of slabs that have room. */
+#include "alloc/heap/space.h"
+
+static size_t take_and_unlock(struct pb_arena *arena, unsigned int class, struct pb_slot *slots,
+			      size_t count)
+{
+	struct pb_list *partial = &arena->partial[class];
+	size_t taken = 0;
+
+	while (taken < count && !pb_list_empty(partial)) {
+		struct pb_slab *slab = container_of(partial->next, struct pb_slab, link);
+
+		taken += pb_slab_take(slab, slots + taken, count - taken);
+		if (!slab->vacant)
+			pb_list_del(&slab->link);
+	}
+	pb_unlock(&arena->lock);
+	return taken;
+}
+
+size_t pb_arena_take(struct pb_arena *arena, unsigned int class, struct pb_slot *slots,
+		     size_t count)
+{
+	pb_lock(&arena->lock);
+	return take_and_unlock(arena, class, slots, count);
+}
+
+size_t pb_arena_take_new(struct pb_arena *arena, struct pb_extent *extent, unsigned int class,
+			 struct pb_slot *slots, size_t count)
+{
+	struct pinbuf_heap *heap = pb_span_of(extent)->heap;
+	struct pb_slab *slab;
+
+	pb_lock(&heap->lock);
+	slab = pb_slab_make(extent, class);
+	pb_unlock(&heap->lock);
+
+	pb_lock(&arena->lock);
+	slab->arena = arena;
+	pb_list_add(&slab->link, &arena->partial[class]);
+	return take_and_unlock(arena, class, slots, count);
+}
+
+static void give_slab(struct pb_slab *slab)
+{
+	struct pinbuf_heap *heap = pb_span_of(slab->extent)->heap;
+	struct pb_extent *extent;
+
+	pb_list_del(&slab->link);
+	pb_lock(&heap->lock);
+	extent = pb_slab_unmake(slab);
+	pb_unlock(&heap->lock);
+	extent->next = NULL;
+	pb_space_give(heap, extent);
+}
+
+void pb_arena_give(const struct pb_slot *slots, size_t count)
+{
+	struct pb_arena *locked = NULL;
+
+	for (const struct pb_slot *slot = slots; slot < slots + count; slot++) {
+		struct pb_slab *slab = pb_entry_record(pb_load(pb_page_at(slot->base)));
+		bool was_full;
+
+		if (!locked || slab->arena != locked) {
+			if (locked)
+				pb_unlock(&locked->lock);
+			locked = slab->arena;
+			pb_lock(&locked->lock);
+		}
+		was_full = !slab->vacant;
+		if (pb_slab_give(slab, slot->state))
+			give_slab(slab);
+		/* At the front: filling the fullest slabs first lets the others empty. */
+		else if (was_full && slab->vacant && (!slab->barred || slab->extent->pages->bins))
+			pb_list_add(&slab->link, &locked->partial[slab->class]);
+	}
+	if (locked)
+		pb_unlock(&locked->lock);
+}

@@ -1,0 +1,148 @@
+// SPDX-License-Identifier: MIT
+/* Making and emptying the threads' caches. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "alloc/heap/cache.h"
+
+/* Together, the caches may hold this share of what the heap has in use. */
+#define BUDGET_SHARE 20
+#define LEAST_BUDGET (PB_MIB / PB_PAGE)
+#define MOST_BUDGET (64 * PB_MIB / PB_PAGE)
+
+struct pb_tally pb_process_tally;
+
+static void add_live(struct pb_tally *tally, const struct pb_counts *counts)
+{
+	int64_t high = atomic_fetch_add(&tally->live, counts->high - counts->below) + counts->high;
+	int64_t peak = pb_load(&tally->peak_live);
+
+	while (high > peak && !atomic_compare_exchange_weak(&tally->peak_live, &peak, high))
+		;
+}
+
+void pb_counts_fold(struct pb_counts *counts, struct pinbuf_heap *heap)
+{
+	add_live(&heap->tally, counts);
+	add_live(&pb_process_tally, counts);
+	heap->tally.allocations += counts->allocations;
+	heap->tally.frees += counts->frees;
+	*counts = (struct pb_counts){ 0 };
+}
+
+static void set_budget(struct pb_cache *cache)
+{
+	const struct pinbuf_heap *heap = cache->heap;
+	size_t share = pb_load(&heap->taken_pages) / BUDGET_SHARE / pb_load(&heap->caches);
+
+	cache->budget = pb_min(pb_max(share, LEAST_BUDGET), MOST_BUDGET);
+}
+
+struct pb_cache *pb_cache_make(struct pb_thread *self, struct pinbuf_heap *heap)
+{
+	struct pb_cache *cache = heap->destroyed ? NULL : calloc(1, sizeof(*cache));
+
+	if (!cache)
+		return NULL;
+	cache->heap = heap;
+	cache->arena = heap->arenas;
+	for (unsigned int i = 1; i < pb_arena_count; i++)
+		if (heap->arenas[i].users < cache->arena->users)
+			cache->arena = &heap->arenas[i];
+	cache->arena->users++;
+	heap->caches++;
+	set_budget(cache);
+	self->caches[heap->id] = cache;
+	return cache;
+}
+
+void pb_cache_give_slot(struct pb_cache *cache, unsigned int class, struct pb_slot slot)
+{
+	struct pb_slot *stack = cache->stacks[class];
+	const uint32_t half = PB_STACK_DEPTH / 2;
+
+	if (cache->depths[class] == PB_STACK_DEPTH) {
+		pb_arena_give(stack, half);
+		memcpy(stack, stack + half, half * sizeof(*stack));
+		cache->depths[class] = half;
+	}
+	stack[cache->depths[class]++] = slot;
+}
+
+/* The next cached length after the cursor, going round. There is one. */
+static size_t next_length(const struct pb_cache *cache)
+{
+	size_t at = cache->cursor + 1;
+
+	for (;;) {
+		uint64_t lengths = cache->used_lengths[at / 64] >> at % 64;
+
+		if (lengths)
+			return at + (size_t)__builtin_ctzll(lengths);
+		at = at > PB_CACHED_LENGTH ? 0 : pb_align_up(at + 1, 64);
+	}
+}
+
+/*
+ * Gives back @chain, and all but @keep pages. It takes from each length in turn, so that those in
+ * demand keep some and the others run dry.
+ */
+static void evict(struct pb_cache *cache, size_t keep, struct pb_extent *chain)
+{
+	while (cache->pages > keep) {
+		struct pb_extent *extent;
+
+		cache->cursor = next_length(cache);
+		extent = pb_cache_pop(cache, cache->cursor);
+		extent->next = chain;
+		chain = extent;
+	}
+	if (chain)
+		pb_space_give(cache->heap, chain);
+}
+
+void pb_cache_give_extent(struct pb_cache *cache, struct pb_extent *extent)
+{
+	size_t length = pb_load(&extent->length);
+
+	extent->next = NULL;
+	if (length <= PB_CACHED_LENGTH) {
+		pb_cache_push(cache, extent, length);
+		extent = NULL;
+	}
+	set_budget(cache);
+	evict(cache, cache->budget - (cache->pages > cache->budget ? cache->budget / 16 : 0),
+	      extent);
+}
+
+void pb_cache_flush(struct pb_cache *cache)
+{
+	for (unsigned int i = 1; i <= PB_CLASSES; i++) {
+		pb_arena_give(cache->stacks[i], cache->depths[i]);
+		cache->depths[i] = 0;
+	}
+	evict(cache, 0, NULL);
+	pb_counts_fold(&cache->counts, cache->heap);
+}
+
+void pb_cache_flush_all(struct pinbuf_heap *heap)
+{
+	struct pb_thread *thread;
+
+	pb_list_for_each(thread, &pb_threads, link)
+		if (thread->caches[heap->id])
+			pb_cache_flush(thread->caches[heap->id]);
+}
+
+void pb_cache_destroy(struct pb_thread *thread, struct pinbuf_heap *heap)
+{
+	struct pb_cache *cache = thread->caches[heap->id];
+
+	if (!cache)
+		return;
+	pb_cache_flush(cache);
+	cache->arena->users--;
+	heap->caches--;
+	thread->caches[heap->id] = NULL;
+	free(cache);
+}

@@ -1,0 +1,141 @@
+// SPDX-License-Identifier: MIT
+/* The heaps' invariants, each as a sentence and its test. */
+#include "alloc/heap/cache.h"
+#include "alloc/heap/stats.h"
+
+struct audit {
+	const char *broken;
+	size_t free_extents, taken_pages, open_bytes, idle_bytes;
+	uint64_t held;
+};
+
+static bool holds(struct audit *audit, bool condition, const char *rule)
+{
+	if (!condition && !audit->broken)
+		audit->broken = rule;
+	return condition;
+}
+
+static void check_slab(struct audit *audit, const struct pb_slab *slab,
+		       const struct pb_extent *extent)
+{
+	uint64_t unused = slab->vacant | slab->buried;
+
+	holds(audit, slab->extent == extent && extent->length == pb_slab_length(slab->class),
+	      "a slab's record matches its extent");
+	holds(audit, pb_list_empty(&slab->link) != (extent->pages->bins && slab->vacant),
+	      "a slab is listed exactly while it can give a block");
+	holds(audit, (unsigned int)__builtin_popcountll(unused) < pb_class_slots(slab->class),
+	      "an empty slab is given back");
+	holds(audit,
+	      !(slab->shared & slab->vacant) && (slab->barred || slab->shared == slab->buried),
+	      "a slot that a child may read is neither reused nor cached");
+	for (; unused; unused &= unused - 1)
+		holds(audit, !slab->states[__builtin_ctzll(unused)].word,
+		      "a free slot is not live");
+}
+
+static void check_extent(struct audit *audit, const struct pb_extent *extent)
+{
+	size_t page = (size_t)(extent->base - extent->pages->base) / PB_PAGE;
+	bool taken = extent->status == PB_EXTENT_TAKEN;
+	uint64_t entry = pb_entry_at(extent->base);
+
+	holds(audit,
+	      !!entry == taken && (extent->pages->starts[page / 64] >> page % 64 & 1) == taken,
+	      "only a taken extent has an entry and a start");
+	holds(audit, pb_word_size(extent->state.word) <= (taken ? extent->length * PB_PAGE : 0),
+	      "a block fits its extent");
+	holds(audit, !taken || extent->pages->bins || pb_entry_cache(entry) == PB_NO_CACHE,
+	      "the blocks of a retired span bypass the caches");
+	if (pb_use_is_slab(pb_entry_use(entry)))
+		check_slab(audit, pb_entry_record(entry), extent);
+	if (extent->status != PB_EXTENT_FREE)
+		return;
+	holds(audit, !extent->after || extent->after->status != PB_EXTENT_FREE,
+	      "free neighbours are merged");
+	audit->free_extents++;
+}
+
+static void check_span(struct audit *audit, const struct pb_span *span)
+{
+	const struct pb_pages *pages = &span->pages;
+	size_t sums[PB_EXTENT_BURIED + 1] = { 0 }, page = 0;
+
+	for (struct pb_extent *at = pages->extents; at && !audit->broken; at = at->after) {
+		if (holds(audit,
+			  at->base == pages->base + page * PB_PAGE &&
+				  (!at->after || at->after->before == at),
+			  "each extent starts where the last one ends"))
+			check_extent(audit, at);
+		sums[at->status] += at->length;
+		page += at->length;
+	}
+	holds(audit,
+	      page == pages->count && sums[PB_EXTENT_TAKEN] == pages->taken &&
+		      sums[PB_EXTENT_BURIED] == pages->buried,
+	      "a span counts its pages");
+	audit->held += span->charged;
+	audit->taken_pages += pages->taken;
+	audit->open_bytes += pages->bins ? page * PB_PAGE : 0;
+	audit->idle_bytes += span->idle ? page * PB_PAGE : 0;
+}
+
+static void check_bins(struct audit *audit, const struct pb_bins *bins)
+{
+	size_t count = 0;
+
+	for (size_t bin = 0; bin < PB_BINS; bin++) {
+		const struct pb_extent *prev = NULL, *at = bins->first[bin];
+
+		holds(audit, (bins->used_bins[bin / 64] >> bin % 64 & 1) == !!at,
+		      "the bitmap shows the bins in use");
+		for (; at && !audit->broken; prev = at, at = at->next, count++)
+			holds(audit, pb_bin_of(at->length) == bin && at->prev == prev,
+			      "a free extent is linked into the bin of its length");
+	}
+	holds(audit, count == audit->free_extents, "the bins hold every free extent, and no other");
+}
+
+static void check_cache(struct audit *audit, const struct pb_cache *cache)
+{
+	size_t pages = 0;
+
+	for (unsigned int i = 1; i <= PB_CLASSES; i++)
+		for (uint32_t depth = 0; depth < cache->depths[i]; depth++)
+			holds(audit, !cache->stacks[i][depth].state->word,
+			      "a cached slot is not live");
+	for (size_t length = 1; length <= PB_CACHED_LENGTH; length++)
+		for (struct pb_extent *at = cache->extents[length]; at && pages <= cache->pages;
+		     at = at->next, pages += length)
+			holds(audit, at->length == length && !at->state.word && !at->shared,
+			      "a cached extent has its chain's length, and nobody uses it");
+	holds(audit, pages == cache->pages, "a cache counts its pages");
+}
+
+const char *pb_broken_invariant(void)
+{
+	struct pinbuf_heap *heap;
+
+	pb_for_each_heap(heap) {
+		struct audit audit = { 0 };
+		struct pb_thread *thread;
+		struct pb_span *span;
+
+		pb_list_for_each(span, &heap->spans, link)
+			check_span(&audit, span);
+		check_bins(&audit, &heap->bins);
+		pb_list_for_each(thread, &pb_threads, link)
+			if (thread->caches[heap->id])
+				check_cache(&audit, thread->caches[heap->id]);
+		holds(&audit,
+		      audit.taken_pages == heap->taken_pages &&
+			      audit.open_bytes == heap->open_bytes &&
+			      audit.idle_bytes == heap->idle_bytes &&
+			      audit.held == heap->holdings.held,
+		      "a heap's sums are those of its spans");
+		if (audit.broken)
+			return audit.broken;
+	}
+	return NULL;
+}

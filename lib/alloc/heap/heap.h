@@ -1,0 +1,128 @@
+/* SPDX-License-Identifier: MIT */
+/* A heap, and its spans: the regions that it holds, each with its metadata. */
+#ifndef PB_ALLOC_HEAP_HEAP_H
+#define PB_ALLOC_HEAP_HEAP_H
+
+#include <pinbuf/heap.h>
+
+#include "alloc/pages/pages.h"
+#include "alloc/sync/thread.h"
+
+/* Locks, outermost first: the allocator lock or a section; a scratch's or an arena's; a heap's. */
+
+#define PB_MAX_BLOCK ((size_t)(SIZE_MAX > UINT32_MAX ? 512ULL << 30 : 1ULL << 30))
+#define PB_ARENAS 32
+
+enum {
+	PB_PRIVATE_HEAP,
+	PB_SHARED_HEAP,
+	PB_DEFAULT_HEAPS,
+	PB_MAX_HEAPS = PB_DEFAULT_HEAPS + 1000,
+};
+
+_Static_assert(PB_MAX_HEAPS <= PB_NO_CACHE && PB_NO_CACHE < PB_CACHE_SLOTS, "ids name caches");
+
+/* The slabs with room, of the threads that share an arena. It keeps their metadata on one core. */
+struct pb_arena {
+	_Alignas(PB_CACHE_LINE) struct pb_lock lock; /* also guards its slabs that are full */
+	atomic_uint users;
+	struct pb_list partial[PB_CLASSES + 1];
+};
+
+/* Sums that threads add their own counts to from time to time. */
+struct pb_tally {
+	_Alignas(PB_CACHE_LINE) _Atomic(int64_t) live;
+	_Atomic(int64_t) peak_live;
+	_Atomic(uint64_t) allocations, frees, failures;
+};
+
+/* Under the allocator lock. */
+struct pb_holdings {
+	uint64_t held, peak_held;
+	uint64_t promised; /* to regions that are being made */
+};
+
+/* Never freed, only reused, so a late look at a destroyed heap does no harm. */
+struct pinbuf_heap {
+	unsigned int id;
+	struct pb_region_style style;
+	uint64_t limit;
+	size_t max_region;
+	uint64_t idle_limit; /* 0 follows the setting */
+
+	atomic_bool unsettled; /* pb_settle() has work to do */
+	atomic_bool stopgap; /* its last region was one */
+	atomic_bool has_headroom; /* some block may have room to grow, which a trim can cut */
+	atomic_uint growths; /* tells a thread that found no room whether to look again */
+	atomic_uint caches; /* the threads that have one */
+
+	/* Under the allocator lock. */
+	size_t users; /* its owner and each span; 0 if the struct is spare */
+	bool destroyed;
+	bool growing; /* a thread is getting a region with room for others */
+	unsigned int reserving; /* in the background */
+	size_t pinning_hooks;
+	uint64_t hooks_added;
+	struct pb_holdings holdings;
+	struct pb_list spans; /* oldest first */
+	struct pb_list hooks;
+
+	/* Guards what follows, and the spans' pages. */
+	_Alignas(PB_CACHE_LINE) struct pb_lock lock;
+	atomic_size_t taken_pages; /* out of the bins: live, cached or in slabs */
+	size_t open_bytes; /* in spans that are allocated from */
+	size_t reserved_bytes, idle_bytes; /* in those that are reserved; in the empty others */
+	size_t drain_debt; /* the extents to hand out before another drain has been paid for */
+	struct pb_list idle, unused_reserves, dead; /* empty spans, oldest first */
+	struct pb_bins bins;
+
+	struct pb_tally tally;
+	struct pb_arena arenas[]; /* pb_arena_count of them */
+};
+
+struct pb_span {
+	struct pb_pages pages; /* zeroes for a dedicated span: one buffer's own, never cut up */
+	struct pinbuf_heap *heap;
+	struct pb_region *region;
+	struct pb_deferred deferred;
+	struct pb_lock pin_lock; /* guards the next, and orders the changes of guarantee */
+	size_t pinning_hooks;
+
+	/* Under the allocator lock. */
+	struct pb_list link;
+	size_t charged;
+	uint64_t hooks_seen; /* the heap's hooks_added when it was listed */
+	unsigned int visitors; /* users' functions are being called on it, so it must stay */
+	_Atomic(struct pb_binding *) bindings; /* published for readers */
+
+	/* Under the heap's lock. */
+	bool reserved, idle;
+	struct pb_list empty_link;
+};
+
+/* Entries are added under the allocator lock, and the count publishes them. */
+extern struct pinbuf_heap *pb_heaps[PB_MAX_HEAPS];
+extern atomic_uint pb_heap_count;
+extern unsigned int pb_arena_count;
+
+/* Spare structs too, which have no spans. */
+#define pb_for_each_heap(heap) \
+	for (unsigned int id_ = 0; id_ < pb_heap_count && ((heap) = pb_heaps[id_]); id_++)
+
+static inline struct pb_span *pb_span_of(const struct pb_extent *extent)
+{
+	return container_of(extent->pages, struct pb_span, pages);
+}
+
+/* For an address in a block that the caller has. */
+static inline struct pb_span *pb_span_at(const void *ptr)
+{
+	return container_of(pb_area_at(ptr), struct pb_span, pages.area);
+}
+
+static inline size_t pb_heap_bytes(void)
+{
+	return sizeof(struct pinbuf_heap) + pb_arena_count * sizeof(struct pb_arena);
+}
+
+#endif

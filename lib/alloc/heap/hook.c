@@ -1,0 +1,279 @@
+// SPDX-License-Identifier: MIT
+/* Registration hooks. A binding says that one hook has one span; callbacks hold no lock. */
+#include <stdlib.h>
+
+#include "alloc/heap/hook.h"
+#include "base/error.h"
+
+struct pb_binding {
+	_Atomic(struct pb_binding *) next; /* of its span */
+	_Atomic(struct pb_binding *) *from; /* what points to it there */
+	struct pb_list link; /* of its hook */
+	struct pinbuf_hook *hook;
+	struct pb_span *span;
+	uint64_t cookie;
+	struct pb_deferred deferred;
+};
+
+struct call {
+	const struct pinbuf_heap *heap;
+	const struct call *outer;
+};
+
+/* The callbacks that this thread is inside, innermost first. */
+static pb_thread_local const struct call *calls;
+
+bool pb_in_hook_of(const struct pinbuf_heap *heap)
+{
+	for (const struct call *call = calls; call; call = call->outer)
+		if (!heap || call->heap == heap)
+			return true;
+	return false;
+}
+
+static bool pins(const struct pinbuf_hook *hook)
+{
+	return hook->ops.flags & PINBUF_HOOK_PINS;
+}
+
+static void set_active(struct pinbuf_hook *hook, bool active)
+{
+	if (pins(hook))
+		hook->heap->pinning_hooks += active - hook->active;
+	hook->active = active;
+}
+
+bool pb_hooks_pin(struct pinbuf_heap *heap)
+{
+	bool any;
+
+	pb_alloc_lock();
+	any = heap->pinning_hooks;
+	pb_alloc_unlock();
+	return any;
+}
+
+bool pb_hooks_pin_span(struct pb_span *span)
+{
+	for (struct pb_binding *at = pb_load(&span->bindings); at; at = pb_load(&at->next))
+		if (pins(at->hook))
+			return true;
+	return false;
+}
+
+/* Outside the allocator lock, since a region that loses its last pin tries mlock(). */
+static void count_pin(struct pb_span *span, int change)
+{
+	pb_lock(&span->pin_lock);
+	span->pinning_hooks += change;
+	pb_region_set_hook_pinned(span->region, span->pinning_hooks);
+	pb_unlock(&span->pin_lock);
+}
+
+/* Drops the allocator lock. Neither the hook nor the span goes until end_call(). */
+static void begin_call(struct call *call, const struct pb_binding *binding)
+{
+	binding->hook->calls++;
+	binding->span->visitors++;
+	pb_alloc_unlock();
+	*call = (struct call){ binding->hook->heap, calls };
+	calls = call;
+}
+
+static void end_call(const struct call *call, const struct pb_binding *binding)
+{
+	calls = call->outer;
+	pb_alloc_lock();
+	binding->hook->calls--;
+	binding->span->visitors--;
+	pb_alloc_wake();
+}
+
+static int attach(struct pinbuf_hook *hook, struct pb_span *span)
+{
+	struct pb_binding *binding = pb_zalloc(sizeof(*binding)), *next;
+	struct pinbuf_region_info region;
+	struct call call;
+	int err;
+
+	if (!binding)
+		return -ENOMEM;
+	binding->hook = hook;
+	binding->span = span;
+	begin_call(&call, binding);
+	pb_region_describe(span->region, &region);
+	err = hook->ops.attach(hook->ops.context, &region, &binding->cookie);
+	if (!err && pins(hook))
+		count_pin(span, 1);
+	end_call(&call, binding);
+	if (err) {
+		free(binding);
+		return pb_fail(
+			err < 0 && err >= -PB_MAX_ERRNO ? -err : EIO,
+			"a hook refused a region of %zu bytes: %m; check the limits of what it registers with",
+			region.size);
+	}
+
+	next = pb_load(&span->bindings);
+	if (next)
+		next->from = &binding->next;
+	pb_store(&binding->next, next);
+	binding->from = &span->bindings;
+	pb_publish(&span->bindings, binding);
+	pb_list_add_tail(&binding->link, &hook->bindings);
+	return 0;
+}
+
+static void reclaim(struct pb_deferred *deferred)
+{
+	free(container_of(deferred, struct pb_binding, deferred));
+}
+
+static void unbind(struct pb_binding *binding)
+{
+	struct pb_binding *next = pb_load(&binding->next);
+
+	if (next)
+		next->from = binding->from;
+	pb_publish(binding->from, next);
+	pb_list_del(&binding->link);
+}
+
+/* If the span @stays, it may have to be locked in place of the hook's pin. */
+static void detach(struct pb_binding *binding, bool stays)
+{
+	const struct pinbuf_hook *hook = binding->hook;
+	struct pinbuf_region_info region;
+	struct pb_binding copy = *binding;
+	struct call call;
+
+	unbind(binding);
+	begin_call(&call, &copy);
+	if (stays && pins(hook))
+		count_pin(copy.span, -1);
+	pb_region_describe(copy.span->region, &region);
+	if (hook->ops.detach)
+		hook->ops.detach(hook->ops.context, &region, copy.cookie);
+	pb_grace_defer(&binding->deferred, reclaim);
+	end_call(&call, &copy);
+}
+
+int pb_hooks_attach(struct pb_span *span)
+{
+	struct pinbuf_hook *hook;
+
+	pb_list_for_each(hook, &span->heap->hooks, link) {
+		int err = hook->active ? attach(hook, span) : 0;
+
+		if (err)
+			return err;
+	}
+	span->hooks_seen = span->heap->hooks_added;
+	return 0;
+}
+
+void pb_hooks_detach(struct pb_span *span)
+{
+	while (pb_load(&span->bindings))
+		detach(pb_load(&span->bindings), false);
+	/* A hook that is being removed may have got there first. */
+	while (span->visitors)
+		pb_alloc_wait(PB_FOREVER);
+}
+
+void pb_hook_remove(struct pinbuf_hook *hook)
+{
+	pb_alloc_lock();
+	set_active(hook, false);
+	while (hook->calls || !pb_list_empty(&hook->bindings)) {
+		if (pb_list_empty(&hook->bindings))
+			pb_alloc_wait(PB_FOREVER);
+		else
+			detach(container_of(hook->bindings.next, struct pb_binding, link), true);
+	}
+	pb_list_del(&hook->link);
+	pb_alloc_unlock();
+	free(hook);
+}
+
+struct pinbuf_hook *pb_hook_add(struct pinbuf_heap *heap, const struct pinbuf_hook_ops *ops)
+{
+	struct pinbuf_hook *hook = pb_zalloc(sizeof(*hook));
+	struct pb_error error = { 0 };
+	struct pb_span *span;
+	uint64_t number;
+
+	if (!hook)
+		return NULL;
+	hook->ops = *ops;
+	hook->heap = heap;
+	pb_list_init(&hook->bindings);
+
+	pb_alloc_lock();
+	set_active(hook, true);
+	pb_list_add_tail(&hook->link, &heap->hooks);
+	number = ++heap->hooks_added;
+	pb_list_for_each(span, &heap->spans, link) {
+		if (span->hooks_seen < number && !span->region->absent && attach(hook, span)) {
+			pb_error_save(&error);
+			break;
+		}
+	}
+	pb_alloc_unlock();
+	if (!error.code)
+		return hook;
+	pb_hook_remove(hook);
+	pb_error_restore(&error);
+	return NULL;
+}
+
+int pinbuf_hook_cookie(const struct pinbuf_hook *hook, const void *ptr, uint64_t *cookie,
+		       size_t *offset)
+{
+	unsigned int ticket = pb_grace_enter();
+	struct pb_area *area = pb_area_at(ptr);
+	struct pb_region *region = area ? area->region : pb_region_find(ptr);
+	struct pb_span *span = region ? pb_acquire(&region->user) : NULL;
+	struct pb_binding *binding = span ? pb_acquire(&span->bindings) : NULL;
+
+	while (binding && binding->hook != hook)
+		binding = pb_acquire(&binding->next);
+	if (binding && cookie)
+		*cookie = binding->cookie;
+	if (binding && offset)
+		*offset = (size_t)((const char *)ptr - region->base);
+	pb_grace_leave(ticket);
+
+	if (!binding)
+		return pb_fail_quickly(
+			ENOENT,
+			"the hook has no region at this address; pass memory from its heap");
+	return 0;
+}
+
+void pb_hooks_drop_in_child(struct pinbuf_heap *heap)
+{
+	struct pb_binding *binding;
+	struct pinbuf_hook *hook;
+
+	/* The handles stay valid, for a child that removes what its parent added. */
+	pb_list_for_each(hook, &heap->hooks, link) {
+		set_active(hook, false);
+		hook->calls = 0;
+		while (!pb_list_empty(&hook->bindings)) {
+			binding = container_of(hook->bindings.next, struct pb_binding, link);
+			unbind(binding);
+			free(binding);
+		}
+	}
+}
+
+void pb_hooks_free(struct pinbuf_heap *heap)
+{
+	struct pinbuf_hook *hook;
+
+	pb_list_for_each_safe(hook, &heap->hooks, link)
+		free(hook);
+	pb_list_init(&heap->hooks);
+	heap->pinning_hooks = 0;
+}

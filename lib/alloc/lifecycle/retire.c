@@ -1,0 +1,80 @@
+// SPDX-License-Identifier: MIT
+/* What can leave a span weaker than is required: a new requirement, or the end of a hook. */
+#include "alloc/front/pools.h"
+#include "alloc/heap/hook.h"
+#include "alloc/heap/span.h"
+#include "base/error.h"
+#include "base/settings.h"
+#include "base/sized.h"
+
+static void retire_weaker(void)
+{
+	struct pinbuf_settings settings;
+	struct pinbuf_heap *heap;
+
+	/* A bad value of another setting leaves this one good. */
+	pb_settings(&settings);
+	pb_pause_threads();
+	pb_for_each_heap(heap)
+		if (pb_heap_retire(heap, settings.require) && heap->id == PB_PRIVATE_HEAP)
+			pb_scratch_end_all();
+	pb_resume_threads();
+	pb_pools_collect(true);
+	pb_settle_all();
+}
+
+int pinbuf_set_require(enum pinbuf_guarantee least)
+{
+	int err = pb_choose_require(least);
+
+	if (!err)
+		retire_weaker();
+	return err;
+}
+
+static int forbid_in_callback(void)
+{
+	if (pb_in_hook_of(NULL))
+		return pb_fail(EDEADLK,
+			       "a hook cannot add or remove hooks; do it after the callback");
+	return 0;
+}
+
+struct pinbuf_hook *pinbuf_hook_add(struct pinbuf_heap *heap, const struct pinbuf_hook_ops *ops)
+{
+	struct pb_error error = { 0 };
+	struct pinbuf_hook_ops ours;
+	struct pinbuf_hook *hook;
+
+	if (pb_sized_in(&ours, ops, "pinbuf_hook_ops") || forbid_in_callback())
+		return NULL;
+	if (!heap || !ours.attach || (ours.flags & ~(uint64_t)PINBUF_HOOK_PINS))
+		return pb_fail_null(
+			EINVAL,
+			"the heap or attach is NULL, or a flag is unknown; see struct pinbuf_hook_ops");
+	hook = pb_hook_add(heap, &ours);
+	if (!hook) {
+		pb_error_save(&error);
+		retire_weaker();
+	}
+	pb_settle(heap);
+	if (!hook)
+		pb_error_restore(&error);
+	return hook;
+}
+
+int pinbuf_hook_remove(struct pinbuf_hook *hook)
+{
+	struct pinbuf_heap *heap;
+	bool pinned;
+
+	if (!hook || forbid_in_callback())
+		return hook ? -EDEADLK : 0;
+	heap = hook->heap;
+	pinned = hook->ops.flags & PINBUF_HOOK_PINS;
+	pb_hook_remove(hook);
+	if (pinned)
+		retire_weaker();
+	pb_settle(heap);
+	return 0;
+}

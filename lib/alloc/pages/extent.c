@@ -1,0 +1,213 @@
+// SPDX-License-Identifier: MIT
+/* Cutting and merging extents, and the bins of the free ones. */
+#include "alloc/pages/extent.h"
+
+static void bin_insert(struct pb_bins *bins, struct pb_extent *extent)
+{
+	size_t bin = pb_bin_of(pb_load(&extent->length));
+
+	extent->status = PB_EXTENT_FREE;
+	extent->prev = NULL;
+	extent->next = bins->first[bin];
+	if (extent->next)
+		extent->next->prev = extent;
+	bins->first[bin] = extent;
+	bins->used_bins[bin / 64] |= 1ULL << bin % 64;
+	bins->used_words |= 1U << bin / 64;
+}
+
+static void bin_remove(struct pb_bins *bins, const struct pb_extent *extent)
+{
+	size_t bin = pb_bin_of(pb_load(&extent->length));
+
+	if (extent->next)
+		extent->next->prev = extent->prev;
+	if (extent->prev) {
+		extent->prev->next = extent->next;
+		return;
+	}
+	bins->first[bin] = extent->next;
+	bins->used_bins[bin / 64] &= ~((uint64_t)!extent->next << bin % 64);
+	bins->used_words &= ~((uint32_t)!bins->used_bins[bin / 64] << bin / 64);
+}
+
+/* The first bin from @bin on that has an extent, or PB_BINS. */
+static size_t next_bin(const struct pb_bins *bins, size_t bin)
+{
+	uint64_t used = bins->used_bins[bin / 64] >> bin % 64;
+	uint32_t words = bins->used_words >> bin / 64 >> 1;
+	size_t word;
+
+	if (used)
+		return bin + (size_t)__builtin_ctzll(used);
+	if (!words)
+		return PB_BINS;
+	word = bin / 64 + 1 + (size_t)__builtin_ctz(words);
+	return word * 64 + (size_t)__builtin_ctzll(bins->used_bins[word]);
+}
+
+static size_t pages_to_align(const struct pb_extent *extent, size_t alignment)
+{
+	return (-(uintptr_t)pb_load(&extent->base) & (alignment - 1)) / PB_PAGE;
+}
+
+struct pb_extent *pb_extent_find(const struct pb_bins *bins, size_t length, size_t alignment,
+				 size_t patience)
+{
+	for (size_t bin = next_bin(bins, pb_bin_of(length)); bin < PB_BINS;
+	     bin = next_bin(bins, bin + 1)) {
+		struct pb_extent *extent = bins->first[bin];
+
+		for (size_t tried = 0; extent && tried < patience; tried++, extent = extent->next)
+			if (pb_load(&extent->length) >= length + pages_to_align(extent, alignment))
+				return extent;
+	}
+	return NULL;
+}
+
+/* It cannot fail, as there is room for a record for each page. */
+static struct pb_extent *new_extent(struct pb_pages *pages, char *base, size_t length)
+{
+	struct pb_extent *extent = pages->spare_extent;
+
+	if (extent)
+		pages->spare_extent = extent->next;
+	else
+		extent = &pages->extents[pages->extents_made++];
+	pb_store(&extent->base, base);
+	pb_store(&extent->length, (uint32_t)length);
+	extent->pages = pages;
+	return extent;
+}
+
+/* Leaves @length pages to @extent, and returns the rest. Neither is in a bin. */
+static struct pb_extent *split(struct pb_extent *extent, size_t length)
+{
+	struct pb_extent *rest =
+		new_extent(extent->pages, pb_load(&extent->base) + length * PB_PAGE,
+			   pb_load(&extent->length) - length);
+
+	pb_store(&extent->length, (uint32_t)length);
+	rest->before = extent;
+	rest->after = extent->after;
+	if (rest->after)
+		rest->after->before = rest;
+	extent->after = rest;
+	return rest;
+}
+
+/* Adds the extent after @extent to it. Neither is in a bin. */
+static void merge(struct pb_extent *extent)
+{
+	struct pb_extent *rest = extent->after;
+
+	pb_store(&extent->length, pb_load(&extent->length) + pb_load(&rest->length));
+	extent->after = rest->after;
+	if (extent->after)
+		extent->after->before = extent;
+	rest->next = extent->pages->spare_extent;
+	extent->pages->spare_extent = rest;
+}
+
+static bool is_free(const struct pb_extent *extent)
+{
+	return extent && extent->status == PB_EXTENT_FREE;
+}
+
+static void flip_start(const struct pb_extent *extent)
+{
+	size_t page = (size_t)(pb_load(&extent->base) - extent->pages->base) / PB_PAGE;
+	_Atomic(uint64_t) *word = &extent->pages->starts[page / 64];
+
+	pb_store(word, pb_load(word) ^ 1ULL << page % 64);
+}
+
+struct pb_extent *pb_extent_take(struct pb_extent *extent, size_t length, size_t alignment)
+{
+	size_t padding = pages_to_align(extent, alignment);
+	struct pb_pages *pages = extent->pages;
+
+	/* Both stores will miss the cache, and the next atomic step waits for them: start now. */
+	__builtin_prefetch(pb_load(&extent->base), 1);
+	__builtin_prefetch(pb_page_at(pb_load(&extent->base)), 1);
+	bin_remove(pages->bins, extent);
+	if (unlikely(padding)) {
+		extent = split(extent, padding);
+		bin_insert(pages->bins, extent->before);
+	}
+	if (pb_load(&extent->length) > length)
+		bin_insert(pages->bins, split(extent, length));
+	extent->status = PB_EXTENT_TAKEN;
+	pages->taken += pb_load(&extent->length);
+	flip_start(extent);
+	pb_extent_mark(extent, pages->cache);
+	return extent;
+}
+
+static void bury(struct pb_extent *extent)
+{
+	extent->status = PB_EXTENT_BURIED;
+	extent->pages->buried += pb_load(&extent->length);
+}
+
+static void release(struct pb_extent *extent)
+{
+	struct pb_bins *bins = extent->pages->bins;
+
+	extent->pages->taken -= pb_load(&extent->length);
+	if (unlikely(!bins || extent->shared)) {
+		bury(extent);
+		return;
+	}
+	if (is_free(extent->after)) {
+		bin_remove(bins, extent->after);
+		merge(extent);
+	}
+	if (is_free(extent->before)) {
+		extent = extent->before;
+		bin_remove(bins, extent);
+		merge(extent);
+	}
+	bin_insert(bins, extent);
+}
+
+void pb_extent_give(struct pb_extent *extent)
+{
+	pb_set_entries(pb_load(&extent->base), 1, 0);
+	flip_start(extent);
+	release(extent);
+}
+
+bool pb_extent_resize(struct pb_extent *extent, size_t length)
+{
+	size_t old = pb_load(&extent->length);
+
+	if (length > old) {
+		if (!is_free(extent->after) || old + pb_load(&extent->after->length) < length)
+			return false;
+		extent->pages->taken += pb_load(&extent->after->length);
+		bin_remove(extent->pages->bins, extent->after);
+		merge(extent);
+	}
+	if (length < pb_load(&extent->length))
+		release(split(extent, length));
+	return true;
+}
+
+struct pb_extent *pb_extents_open(struct pb_pages *pages, struct pb_bins *bins)
+{
+	pages->bins = bins;
+	bin_insert(bins, new_extent(pages, pages->base, pages->count));
+	return pages->extents;
+}
+
+void pb_extents_close(struct pb_pages *pages)
+{
+	for (struct pb_extent *extent = pages->extents; extent; extent = extent->after) {
+		if (is_free(extent)) {
+			bin_remove(pages->bins, extent);
+			bury(extent);
+		}
+	}
+	pages->bins = NULL;
+}

@@ -1,0 +1,81 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Extents: runs of whole pages within one region, best fit from a set of bins, merged when freed.
+ * Nothing here locks: the caller guards the bins, and with them all the pages that they serve.
+ */
+#ifndef PB_ALLOC_PAGES_EXTENT_H
+#define PB_ALLOC_PAGES_EXTENT_H
+
+#include "alloc/pages/page.h"
+#include "registry/registry.h"
+
+#define PB_BINS 768
+
+enum pb_extent_status {
+	PB_EXTENT_FREE, /* in a bin */
+	PB_EXTENT_TAKEN,
+	PB_EXTENT_BURIED, /* free, but never to be used again */
+};
+
+struct pb_extent {
+	_Alignas(PB_RECORD_ALIGNMENT) struct pb_state state; /* of its block, if it is one */
+	_Atomic(char *) base;
+	_Atomic(uint32_t) length; /* in pages */
+	uint8_t status;
+	bool shared; /* a forked child may read it, so it is buried when it is freed */
+	struct pb_pages *pages;
+	struct pb_extent *before, *after; /* its neighbours in the region */
+	struct pb_extent *prev, *next; /* in a bin; next also chains cached and spare ones */
+};
+
+/* Zeroes are an empty set. */
+struct pb_bins {
+	uint32_t used_words; /* a bit for each word of used_bins that is not 0 */
+	uint64_t used_bins[PB_BINS / 64];
+	struct pb_extent *first[PB_BINS];
+};
+
+/* One region's pages. A record keeps its type for as long as they last, for stale readers. */
+struct pb_pages {
+	struct pb_bins *bins; /* NULL once they are closed: what is freed is then buried */
+	size_t taken, buried;
+	struct pb_extent *extents, *spare_extent; /* the first is always at the region's start */
+	_Atomic(uint64_t) *starts; /* a bit for each page where a taken extent starts */
+	char *base;
+	unsigned int cache; /* for the entries */
+	size_t count, extents_made, slabs_made;
+	struct pb_slab *slabs, *spare_slab;
+	_Atomic(uint32_t)
+		*hints; /* for each chunk, the page where a lookup last found its extent */
+	struct pb_area area;
+};
+
+/* The bin of free extents of this length. Lengths within 1/32 of each other share one. */
+static inline size_t pb_bin_of(size_t length)
+{
+	unsigned int shift = pb_log2(length | 32) - 5;
+
+	return (size_t)shift * 32 + (length >> shift);
+}
+
+/* Makes all of @pages one free extent in @bins, and returns it. */
+struct pb_extent *pb_extents_open(struct pb_pages *pages, struct pb_bins *bins);
+/* Buries the free extents. */
+void pb_extents_close(struct pb_pages *pages);
+
+/* A free extent that fits, or NULL. It tries at most @patience of them in each bin. */
+struct pb_extent *pb_extent_find(const struct pb_bins *bins, size_t length, size_t alignment,
+				 size_t patience);
+/* Cuts an aligned extent of at most @length from a free one, and marks it as one block. */
+struct pb_extent *pb_extent_take(struct pb_extent *extent, size_t length, size_t alignment);
+void pb_extent_give(struct pb_extent *extent);
+/* Changes the length without moving. Shrinking always works. */
+bool pb_extent_resize(struct pb_extent *extent, size_t length);
+
+/* Makes the entry of a taken extent say that it is one block, which @cache may have. */
+static inline void pb_extent_mark(struct pb_extent *extent, unsigned int cache)
+{
+	pb_set_entries(pb_load(&extent->base), 1, pb_entry(extent, PB_USE_BLOCK, NULL, cache));
+}
+
+#endif

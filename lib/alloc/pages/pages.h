@@ -1,0 +1,43 @@
+/* SPDX-License-Identifier: MIT */
+/* A region's pages as a whole: their metadata, and finding their blocks. */
+#ifndef PB_ALLOC_PAGES_PAGES_H
+#define PB_ALLOC_PAGES_PAGES_H
+
+#include "alloc/pages/pool.h"
+#include "alloc/pages/slab.h"
+
+/* Maps the metadata for @region, and enters it in the registry. Zero @pages first. */
+int pb_pages_enter(struct pb_pages *pages, struct pb_region *region);
+/* Takes empty pages out of the registry. */
+void pb_pages_leave(struct pb_pages *pages);
+/* Unmaps the metadata, if there is any. Sections and readers have been outwaited. */
+void pb_pages_free(struct pb_pages *pages);
+/* The ordinary memory that the metadata takes. */
+size_t pb_pages_overhead(const struct pb_pages *pages);
+
+/*
+ * Sends the frees of the blocks that are out now past the caches. If they are @shared with a child,
+ * they are never reused. Nothing else may run, and no cache may hold any. Returns the extents seen.
+ */
+size_t pb_pages_bar(struct pb_pages *pages, bool shared);
+
+/* Where the block of one of their states starts. The caller has that block. */
+char *pb_pages_base_of(const struct pb_pages *pages, const struct pb_state *state);
+
+/* The state of the block that may start at @ptr, whose page has @entry; or NULL. */
+static pb_inline struct pb_state *pb_entry_state(uint64_t entry, const void *ptr)
+{
+	unsigned int use = pb_entry_use(entry);
+
+	if (pb_use_is_slab(use))
+		return pb_slab_state(entry, ptr);
+	if (use == PB_USE_POOL)
+		return pb_pool_state(pb_entry_record(entry), ptr);
+	if (use != PB_USE_BLOCK || (uintptr_t)ptr % PB_PAGE)
+		return NULL;
+	return &((struct pb_extent *)pb_entry_record(entry))->state;
+}
+
+extern const struct pb_area_ops pb_pages_area_ops;
+
+#endif
