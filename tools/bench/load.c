@@ -1,7 +1,9 @@
 // SPDX-License-Identifier: MIT
-/* Loading 1 GiB: from the page cache beside malloc, fread and mlock, and from the disk beside fio. */
+/* Loading 1 GiB: from the page cache beside threads that pread, and from the disk beside fio. */
 #include <errno.h>
 #include <fcntl.h>
+#include <pthread.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -14,10 +16,15 @@
 
 #define FILE_SIZE ((size_t)1 << 30)
 #define SAMPLE_STEP 4096
+/* The peer reads this much at a time, into memory that is aligned to the largest huge pages. */
+#define PEER_READ ((size_t)2 << 20)
+#define PEER_ALIGNMENT ((size_t)32 << 20)
 
 /* The file has no name, so nothing is left behind. */
 static int file;
 static char path[64];
+/* The one heap that keeps its memory from one load to the next. */
+static struct pinbuf_heap *holding_heap;
 
 static uint64_t word_at(size_t offset)
 {
@@ -70,7 +77,7 @@ static void warm_free_memory(void)
 	munmap(memory, size);
 }
 
-static double run_baseline(void *unused)
+static double run_naive(void *unused)
 {
 	double start, seconds;
 	FILE *stream;
@@ -82,11 +89,76 @@ static double run_baseline(void *unused)
 	stream = fopen(path, "re");
 	if (!memory || !stream || fread(memory, 1, FILE_SIZE, stream) != FILE_SIZE ||
 	    mlock(memory, FILE_SIZE))
-		bench_fail("the baseline failed: %s", strerror(errno));
+		bench_fail("the naive way failed: %s", strerror(errno));
 	fclose(stream);
 	seconds = bench_now() - start;
 	check(memory);
 	free(memory);
+	return seconds * 1e3;
+}
+
+struct peer {
+	char *memory;
+	atomic_size_t next;
+};
+
+static void *read_share(void *context)
+{
+	struct peer *peer = context;
+
+	for (size_t at; (at = atomic_fetch_add(&peer->next, PEER_READ)) < FILE_SIZE;) {
+		if (pread(file, peer->memory + at, PEER_READ, (off_t)at) != PEER_READ)
+			bench_fail("the peer cannot read: %s", strerror(errno));
+	}
+	return NULL;
+}
+
+/* On as many threads as a load has, the caller's included. */
+static void read_on_threads(char *memory)
+{
+	pthread_t threads[PINBUF_MAX_THREADS];
+	struct peer peer = { .memory = memory };
+	int count = 1;
+
+	pinbuf_get_threads(&count);
+	for (int i = 1; i < count; i++) {
+		if (pthread_create(&threads[i], NULL, read_share, &peer))
+			bench_fail("the peer cannot start a thread");
+	}
+	read_share(&peer);
+	for (int i = 1; i < count; i++)
+		pthread_join(threads[i], NULL);
+}
+
+static char *read_into_new_memory(void)
+{
+	char *memory = aligned_alloc(PEER_ALIGNMENT, FILE_SIZE);
+
+	if (!memory)
+		bench_fail("no memory for the peer");
+	madvise(memory, FILE_SIZE, MADV_HUGEPAGE);
+	read_on_threads(memory);
+	if (mlock(memory, FILE_SIZE))
+		bench_fail("the peer cannot lock: %s", strerror(errno));
+	return memory;
+}
+
+/* @held is memory from an earlier read_into_new_memory(), or NULL. */
+static double run_peer(void *held)
+{
+	double start, seconds;
+	void *memory = held;
+
+	warm_free_memory();
+	start = bench_now();
+	if (held)
+		read_on_threads(held);
+	else
+		memory = read_into_new_memory();
+	seconds = bench_now() - start;
+	check(memory);
+	if (!held)
+		free(memory);
 	return seconds * 1e3;
 }
 
@@ -106,8 +178,8 @@ static double run_load(void *context)
 		bench_fail("the memory is pageable; unset PINBUF_REQUIRE");
 	check(pinbuf_data(buf));
 	pinbuf_unref(buf);
-	if (!opts->heap)
-		pinbuf_trim();
+	if (opts->heap != holding_heap)
+		pinbuf_heap_trim(opts->heap);
 	return seconds * 1e3;
 }
 
@@ -128,7 +200,7 @@ static double ask_fio(const char *options)
 
 	snprintf(
 		command, sizeof(command),
-		"GLIBC_TUNABLES=glibc.malloc.hugetlb=1 fio --name=peer --filename=%s --readonly --rw=read --direct=1 --minimal %s 2>/dev/null",
+		"GLIBC_TUNABLES=glibc.malloc.hugetlb=1 fio --name=peer --filename=%s --readonly --rw=read --direct=1 --ioengine=libaio --iomem_align=2M --minimal %s 2>/dev/null",
 		path, options);
 	output = popen(command, "re");
 	if (!output)
@@ -141,22 +213,45 @@ static double ask_fio(const char *options)
 	return field ? strtod(field + 1, NULL) * 1024 / 1e9 : 0;
 }
 
-static double run_fio(void *unused)
+static double run_fio(void *options)
 {
 	double rate;
 
 	posix_fadvise(file, 0, 0, POSIX_FADV_DONTNEED);
 	warm_free_memory();
-	rate = ask_fio("--ioengine=libaio --bs=2M --iodepth=16 --iomem_align=2M");
+	rate = ask_fio(options);
 	if (rate <= 0)
 		bench_fail("fio failed");
 	return rate;
+}
+
+/* The options with which fio is fastest on this disk; NULL if it does not run. */
+static char *tune_fio(void)
+{
+	static char *const choices[] = { "--bs=256k --iodepth=64", "--bs=1M --iodepth=4",
+					 "--bs=1M --iodepth=32",   "--bs=2M --iodepth=16",
+					 "--bs=4M --iodepth=2",	   "--bs=8M --iodepth=4" };
+	double best_rate = 0;
+	char *best = NULL;
+
+	if (ask_fio("--size=1M") <= 0)
+		return NULL;
+	for (size_t i = 0; i < sizeof(choices) / sizeof(*choices); i++) {
+		double rate = run_fio(choices[i]);
+
+		if (rate > best_rate) {
+			best_rate = rate;
+			best = choices[i];
+		}
+	}
+	return best;
 }
 
 static void bench_cached(const char *name, const char *title, double speedup,
 			 struct pinbuf_heap *heap)
 {
 	struct pinbuf_load_opts opts = { .struct_size = sizeof(opts), .heap = heap };
+	char *held = heap == holding_heap && bench_wanted(name) ? read_into_new_memory() : NULL;
 
 	bench_run(&(struct bench_row){
 		.name = name,
@@ -165,36 +260,40 @@ static void bench_cached(const char *name, const char *title, double speedup,
 		.rounds = 5,
 		.speedup = speedup,
 		.entries = { { .name = "pinbuf", .run = run_load, .context = &opts },
-			     { .name = "malloc, fread, mlock", .run = run_baseline } },
+			     { .name = "threads, pread, huge pages",
+			       .run = run_peer,
+			       .context = held },
+			     { .name = "naive: malloc, fread, mlock",
+			       .run = run_naive,
+			       .aside = true } },
 	});
+	free(held);
 }
 
-static void bench_cold(struct pinbuf_heap *heap)
+static void bench_cold(const char *name, const char *title, enum pinbuf_file_mode mode,
+		       struct pinbuf_heap *heap)
 {
-	struct pinbuf_load_opts fresh = {
-		.struct_size = sizeof(fresh),
-		.mode = PINBUF_FILE_DIRECT,
-		.flags = PINBUF_FILE_MUST_BE_DIRECT,
-	};
-	struct pinbuf_load_opts held = fresh;
+	struct pinbuf_load_opts opts = { .struct_size = sizeof(opts), .mode = mode, .heap = heap };
+	static char *fio_options;
+	char peer[64];
 
-	if (ask_fio("--size=1M") <= 0) {
-		bench_skip("load/direct", "needs fio, and a TMPDIR that takes O_DIRECT");
+	if (!bench_wanted(name))
+		return;
+	if (!fio_options)
+		fio_options = tune_fio();
+	if (!fio_options) {
+		bench_skip(name, "needs fio, and a TMPDIR that takes O_DIRECT");
 		return;
 	}
-	held.heap = heap;
+	snprintf(peer, sizeof(peer), "fio %s", fio_options);
 	bench_run(&(struct bench_row){
-		.name = "load/direct",
-		.title = "1 GiB from a cold cache, direct, into memory that a heap holds",
+		.name = name,
+		.title = title,
 		.unit = "GB/s",
 		.rounds = 5,
 		.speedup = 0.9,
-		.entries = { { .name = "pinbuf", .run = run_cold_load, .context = &held },
-			     { .name = "fio", .run = run_fio },
-			     { .name = "pinbuf, fresh memory",
-			       .run = run_cold_load,
-			       .context = &fresh,
-			       .aside = true } },
+		.entries = { { .name = "pinbuf", .run = run_cold_load, .context = &opts },
+			     { .name = peer, .run = run_fio, .context = fio_options } },
 	});
 }
 
@@ -214,7 +313,7 @@ int main(int argc, char **argv)
 		.memory = PINBUF_MEMORY_SHARED,
 		.flags = PINBUF_REGION_NO_INHERIT,
 	};
-	struct pinbuf_heap *heap;
+	struct pinbuf_heap *shared = pinbuf_default_heap(PINBUF_MEMORY_SHARED);
 
 	bench_init(argc, argv);
 	if (!can_lock_the_file()) {
@@ -222,15 +321,20 @@ int main(int argc, char **argv)
 		return 0;
 	}
 	make_file();
-	bench_cached("load/fresh", "1 GiB from the page cache into fresh memory", 5, NULL);
+	bench_cached("load/fresh", "1 GiB from the page cache into fresh memory", 0.9, shared);
+	bench_cached("load/private",
+		     "1 GiB from the page cache into fresh memory of a private heap", 1,
+		     pinbuf_default_heap(PINBUF_MEMORY_PRIVATE));
 
-	heap = pinbuf_heap_create(&opts);
-	if (!heap || pinbuf_heap_reserve(heap, FILE_SIZE))
+	holding_heap = pinbuf_heap_create(&opts);
+	if (!holding_heap || pinbuf_heap_reserve(holding_heap, FILE_SIZE))
 		bench_fail("%s", pinbuf_last_error());
-	bench_cached("load/held", "1 GiB from the page cache into memory that a heap holds", 8,
-		     heap);
-	if (bench_wanted("load/direct"))
-		bench_cold(heap);
-	pinbuf_heap_destroy(heap, NULL, NULL);
+	bench_cached("load/held", "1 GiB from the page cache into memory that a heap holds", 0.9,
+		     holding_heap);
+	bench_cold("load/auto", "1 GiB from a cold cache, mode auto, into fresh memory",
+		   PINBUF_FILE_AUTO, shared);
+	bench_cold("load/direct", "1 GiB from a cold cache, direct, into memory that a heap holds",
+		   PINBUF_FILE_DIRECT, holding_heap);
+	pinbuf_heap_destroy(holding_heap, NULL, NULL);
 	return 0;
 }

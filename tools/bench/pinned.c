@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* Getting 128 MiB of pinned memory: allocated, mapped and touched. This runs in a guest. */
+/* Getting memory of the module: beside other pinned memory, and for a load. This runs in a guest. */
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/dma-heap.h>
@@ -12,11 +12,16 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include <pinbuf/pinbuf.h>
+
 #include "harness/bench.h"
 
 #define SIZE ((size_t)128 << 20)
 #define HUGE_PAGE ((size_t)2 << 20)
 #define UDMABUF_LIMIT ((size_t)64 << 20)
+
+#define PIECES 32
+#define PIECE_SIZE ((size_t)8 << 20)
 
 #define DMA_HEAP "/dev/dma_heap/system"
 #define UDMABUF "/dev/udmabuf"
@@ -168,6 +173,66 @@ static double run_faults(void *way)
 	return (double)faults;
 }
 
+static struct pinbuf_piece pieces[PIECES];
+
+/* Each piece ends in its number. */
+static void make_pieces(void)
+{
+	int file = memfd_create("model", MFD_CLOEXEC);
+	char *bytes = malloc(PIECE_SIZE);
+
+	for (int i = 0; i < PIECES; i++) {
+		if (!bytes ||
+		    write(file, memset(bytes, i + 1, PIECE_SIZE), PIECE_SIZE) != PIECE_SIZE)
+			bench_fail("cannot make the file: %s", strerror(errno));
+		pieces[i] = (struct pinbuf_piece){ .fd = file,
+						   .offset = i * PIECE_SIZE,
+						   .size = PIECE_SIZE };
+	}
+	free(bytes);
+}
+
+static double run_load(void *threads)
+{
+	struct pinbuf *bufs[PIECES];
+	double start, seconds;
+
+	pinbuf_set_threads(*(int *)threads);
+	start = bench_now();
+	if (pinbuf_load_pieces(pieces, PIECES, bufs, NULL))
+		bench_fail("%s", pinbuf_last_error());
+	seconds = bench_now() - start;
+	for (int i = 0; i < PIECES; i++) {
+		if (pinbuf_guarantee_of(bufs[i]) != PINBUF_PINNED ||
+		    ((char *)pinbuf_data(bufs[i]))[PIECE_SIZE - 1] != i + 1)
+			bench_fail("piece %d is wrong, or not pinned", i);
+		pinbuf_unref(bufs[i]);
+	}
+	pinbuf_trim();
+	return seconds * 1e3;
+}
+
+static void bench_load(void)
+{
+	if (!bench_wanted("pinned/load"))
+		return;
+	make_pieces();
+	bench_run(&(struct bench_row){
+		.name = "pinned/load",
+		.title =
+			"256 MiB in 32 pieces, from the page cache into fresh memory of the module",
+		.unit = "ms",
+		.rounds = 5,
+		.speedup = 1.6,
+		.entries = { { .name = "pinbuf",
+			       .run = run_load,
+			       .context = &(int){ PINBUF_THREADS_AUTO } },
+			     { .name = "PINBUF_THREADS=0",
+			       .run = run_load,
+			       .context = &(int){ 0 } } },
+	});
+}
+
 int main(int argc, char **argv)
 {
 	struct bench_row time = {
@@ -198,5 +263,6 @@ int main(int argc, char **argv)
 								      .context = way };
 	bench_run(&time);
 	bench_run(&faults);
+	bench_load();
 	return 0;
 }
