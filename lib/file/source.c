@@ -2,19 +2,13 @@
 /* Opening a file for loading, and finding out how large it really is. */
 #include <fcntl.h>
 #include <inttypes.h>
-#include <linux/fiemap.h>
-#include <linux/fs.h>
 #include <linux/magic.h>
 #include <stdlib.h>
-#include <string.h>
-#include <sys/ioctl.h>
-#include <sys/mman.h>
 #include <sys/vfs.h>
 
 #include "file/source.h"
 
 #define CONFIGFS_MAGIC 0x62656570
-#define EXTENTS_AT_ONCE 32
 
 /* These make a file up as it is read, and give it a size of 0 or of one page. */
 static bool is_synthetic(int fd)
@@ -45,40 +39,9 @@ static bool has_size(int fd, const struct stat *stat)
 	return stat->st_size || TEMP_FAILURE_RETRY(pread(fd, &byte, 1, 0)) <= 0;
 }
 
-/* btrfs takes O_DIRECT, but reads what is compressed or kept in its tree through the cache. */
-static bool has_cached_extents(int fd)
-{
-	union {
-		struct fiemap map;
-		char room[sizeof(struct fiemap) + EXTENTS_AT_ONCE * sizeof(struct fiemap_extent)];
-	} query;
-	struct statfs filesystem;
-	uint64_t start = 0;
-
-	if (fstatfs(fd, &filesystem) || (uint32_t)filesystem.f_type != BTRFS_SUPER_MAGIC)
-		return false;
-	do {
-		memset(&query, 0, sizeof(query));
-		query.map.fm_start = start;
-		query.map.fm_length = FIEMAP_MAX_OFFSET - start;
-		query.map.fm_flags = FIEMAP_FLAG_SYNC;
-		query.map.fm_extent_count = EXTENTS_AT_ONCE;
-		if (ioctl(fd, FS_IOC_FIEMAP, &query))
-			return true;
-		for (size_t i = 0; i < query.map.fm_mapped_extents; i++) {
-			const struct fiemap_extent *extent = &query.map.fm_extents[i];
-
-			if (extent->fe_flags & (FIEMAP_EXTENT_ENCODED | FIEMAP_EXTENT_DATA_INLINE))
-				return true;
-			start = extent->fe_logical + extent->fe_length;
-		}
-	} while (query.map.fm_mapped_extents == EXTENTS_AT_ONCE);
-	return false;
-}
-
 static bool read_directly(struct pb_descriptor *descriptor)
 {
-	return !has_cached_extents(descriptor->fd) && pb_descriptor_set_direct(descriptor, true);
+	return !pb_has_cached_extents(descriptor->fd) && pb_descriptor_set_direct(descriptor, true);
 }
 
 /* The position is the caller's too if the device could not be opened again, so it is put back. */
@@ -228,30 +191,24 @@ static void open_bypass(struct pb_file *source)
 {
 	int fd = source->descriptor->fd;
 	struct pb_descriptor *bypass;
-	void *view = MAP_FAILED;
 
 	if (!source->sized || !source->size || atomic_load(&source->descriptor->direct))
 		return;
 	bypass = pb_descriptor_reopen(fd, O_RDONLY);
-	if (bypass && read_directly(bypass))
-		view = mmap(NULL, source->size, PROT_NONE, MAP_PRIVATE, fd, 0);
-	if (view == MAP_FAILED) {
+	if (!bypass || !read_directly(bypass)) {
 		pb_descriptor_put(bypass);
 		return;
 	}
 	source->bypass = bypass;
-	source->view = view;
+	pb_cache_probe_open(&source->probe, fd, source->size);
 }
 
 bool pb_file_reads_directly(const struct pb_file *source, uint64_t offset)
 {
-	unsigned char cached;
-
 	if (!source->bypass)
 		return atomic_load(&source->descriptor->direct);
-	offset = pb_align_down(pb_min(offset, source->size - 1), pb_page_size());
 	return atomic_load(&source->bypass->direct) &&
-	       !mincore(source->view + offset, 1, &cached) && !(cached & 1);
+	       !pb_is_cached(&source->probe, pb_min(offset, source->size - 1));
 }
 
 bool pb_file_is_same(const struct pb_file *a, const struct pb_file *b)
@@ -264,8 +221,7 @@ bool pb_file_is_same(const struct pb_file *a, const struct pb_file *b)
 
 void pb_file_close(struct pb_file *source)
 {
-	if (source->bypass)
-		munmap(source->view, source->size);
+	pb_cache_probe_close(&source->probe);
 	pb_descriptor_put(source->bypass);
 	pb_descriptor_put(source->descriptor);
 	source->bypass = NULL;

@@ -6,6 +6,7 @@
 #include <pinbuf/file.h>
 
 #include "base/ref.h"
+#include "file/cache.h"
 #include "file/descriptor.h"
 #include "file/failure.h"
 
@@ -19,7 +20,7 @@ struct pb_file {
 	struct timespec modified;
 	/* In auto mode, unless all goes through @descriptor: */
 	struct pb_descriptor *bypass; /* with O_DIRECT, for what is not cached */
-	char *view; /* a mapping without access, for mincore() */
+	struct pb_cache_probe probe;
 	/* For a file of unknown size: its bytes from @spool_start on. */
 	char *spool;
 	uint64_t spool_start;

@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Direct loads: that they really pass the page cache by, and where their bytes land. */
+#include <sys/stat.h>
+
 #include "common/library.h"
 #include "lib/file/support/files.h"
 
@@ -109,6 +111,28 @@ TEST(auto_mode_reads_directly_what_is_not_cached)
 		EXPECT_EQ(offset == 8 ? report.direct_bytes : 0, report.staged_bytes);
 	}
 	EXPECT_EQ(0, cached_pages(path));
+}
+
+/* The kernel hides from mincore() what is cached of a file that the caller may not write. */
+TEST(auto_mode_tells_cold_from_cached_in_the_file_of_another_user)
+{
+	struct pinbuf_file_report report = { .struct_size = sizeof(report) };
+	struct pinbuf_load_opts *opts =
+		LOAD(.mode = PINBUF_FILE_AUTO, .flags = PINBUF_FILE_PAGEABLE, .report = &report);
+	const char *path = test_file(MiB(16), 0);
+	int fd = open(path, O_RDONLY);
+
+	NEED_ROOT();
+	NEED_DIRECT();
+	NEED_PAGE_CACHE();
+	ASSERT_EQ(0, fchmod(fd, 0644) || fsync(fd));
+	ASSERT_EQ(0, seteuid(TEST_NOBODY));
+	EXPECT_TRUE(consume_pattern(pinbuf_load_fd(fd, 0, MiB(16), opts), 0, MiB(16)));
+	EXPECT_EQ(0, report.direct_bytes);
+	ASSERT_EQ(0, posix_fadvise(fd, 0, 0, POSIX_FADV_DONTNEED));
+	EXPECT_TRUE(consume_pattern(pinbuf_load_fd(fd, 0, MiB(16), opts), 0, MiB(16)));
+	EXPECT_LT(0, report.direct_bytes);
+	ASSERT_EQ(0, seteuid(0));
 }
 
 TEST(read_size_sets_the_size_of_direct_reads)

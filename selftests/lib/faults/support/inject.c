@@ -101,6 +101,7 @@ static bool syscall_can_fail(long number)
 	case SYS_mlock:
 	case SYS_mlock2:
 	case SYS_msync:
+	case SYS_preadv2:
 		return true;
 	default:
 		return false;

@@ -1,0 +1,91 @@
+// SPDX-License-Identifier: MIT
+/* Asking the kernel which reads of a file the page cache would serve. */
+#include <errno.h>
+#include <linux/fiemap.h>
+#include <linux/fs.h>
+#include <linux/magic.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+#include <sys/vfs.h>
+
+#include "base/clock.h"
+#include "file/cache.h"
+
+#define EXTENTS_AT_ONCE 32
+#define TRIAL_SPREAD (256 * PB_KIB)
+
+static bool is_in_core(char *page)
+{
+	unsigned char state;
+
+	return mincore(page, 1, &state) || (state & 1);
+}
+
+void pb_cache_probe_open(struct pb_cache_probe *probe, int fd, uint64_t file_size)
+{
+	size_t end = pb_align_up(file_size, pb_page_size());
+	char *view = mmap(NULL, end + 1, PROT_NONE, MAP_PRIVATE, fd, 0);
+
+	*probe = (struct pb_cache_probe){ fd, view == MAP_FAILED ? NULL : view, end + 1 };
+	/* To one who may not write the file, mincore() calls every page cached, even past the end. */
+	if (probe->view && is_in_core(view + end))
+		pb_cache_probe_close(probe);
+}
+
+void pb_cache_probe_close(struct pb_cache_probe *probe)
+{
+	if (probe->view)
+		munmap(probe->view, probe->view_size);
+	probe->view = NULL;
+}
+
+/* A miss may bring its page in, and fool the next load. So each trial takes another one nearby. */
+static bool reads_without_waiting(int fd, uint64_t offset)
+{
+	char byte;
+	struct iovec iov = { &byte, 1 };
+
+	offset -= pb_hash((uint64_t)pb_now_ns(), 32) % pb_min(offset + 1, TRIAL_SPREAD);
+	return syscall(SYS_preadv2, fd, &iov, 1L, offset, 0L, RWF_NOWAIT) >= 0 || errno != EAGAIN;
+}
+
+bool pb_is_cached(const struct pb_cache_probe *probe, uint64_t offset)
+{
+	if (probe->view)
+		return is_in_core(probe->view + pb_align_down(offset, pb_page_size()));
+	return reads_without_waiting(probe->fd, offset);
+}
+
+/* btrfs takes O_DIRECT, but reads what is compressed or kept in its tree through the cache. */
+bool pb_has_cached_extents(int fd)
+{
+	union {
+		struct fiemap map;
+		char room[sizeof(struct fiemap) + EXTENTS_AT_ONCE * sizeof(struct fiemap_extent)];
+	} query;
+	struct statfs filesystem;
+	uint64_t start = 0;
+
+	if (fstatfs(fd, &filesystem) || (uint32_t)filesystem.f_type != BTRFS_SUPER_MAGIC)
+		return false;
+	do {
+		memset(&query, 0, sizeof(query));
+		query.map.fm_start = start;
+		query.map.fm_length = FIEMAP_MAX_OFFSET - start;
+		query.map.fm_flags = FIEMAP_FLAG_SYNC;
+		query.map.fm_extent_count = EXTENTS_AT_ONCE;
+		if (ioctl(fd, FS_IOC_FIEMAP, &query))
+			return true;
+		for (size_t i = 0; i < query.map.fm_mapped_extents; i++) {
+			const struct fiemap_extent *extent = &query.map.fm_extents[i];
+
+			if (extent->fe_flags & (FIEMAP_EXTENT_ENCODED | FIEMAP_EXTENT_DATA_INLINE))
+				return true;
+			start = extent->fe_logical + extent->fe_length;
+		}
+	} while (query.map.fm_mapped_extents == EXTENTS_AT_ONCE);
+	return false;
+}

@@ -1,0 +1,24 @@
+/* SPDX-License-Identifier: MIT */
+/* Asking the kernel which reads of a file the page cache would serve. No call sets an error. */
+#ifndef PB_FILE_CACHE_H
+#define PB_FILE_CACHE_H
+
+#include "base/util.h"
+
+struct pb_cache_probe {
+	int fd;
+	char *view; /* a mapping without access, for mincore(); NULL where that cannot tell */
+	size_t view_size;
+};
+
+/* @fd is without O_DIRECT, and stays open until the probe is closed. */
+void pb_cache_probe_open(struct pb_cache_probe *probe, int fd, uint64_t file_size);
+void pb_cache_probe_close(struct pb_cache_probe *probe);
+
+/* For an offset within the file. True too if there is no telling. */
+bool pb_is_cached(const struct pb_cache_probe *probe, uint64_t offset);
+
+/* Whether the filesystem would read some of the file through the cache in spite of O_DIRECT. */
+bool pb_has_cached_extents(int fd);
+
+#endif
