@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Each request from a 32-bit program. build.mk compiles this one with -m32, and links no library. */
+/* selftest: where=device,guest */
 #include "common/test.h"
 #include "system.h"
 

@@ -2,6 +2,7 @@
 /* When memory runs short, in a cgroup or in the machine, a create fails and nobody is killed. */
 /* selftest: vm="--memory 512M --hardware none" */
 #include <sched.h>
+#include <sys/param.h>
 #include <sys/sysinfo.h>
 
 #include "fixture.h"
@@ -14,6 +15,12 @@ static uint64_t machine_bytes(void)
 	return (uint64_t)get_phys_pages() * PAGE;
 }
 
+/* About a 32nd of the machine, and at least one huge page. */
+static uint64_t some_huge_pages(void)
+{
+	return (machine_bytes() / 32 / HUGE_PAGE ?: 1) * HUGE_PAGE;
+}
+
 static long long oom_kills(void)
 {
 	return number_after(read_text("/proc/vmstat"), "oom_kill ");
@@ -23,7 +30,7 @@ static long long oom_kills(void)
 TEST_F(pinbuf, huge_pages_are_won_back_from_the_page_cache)
 {
 	const char *folder = getenv("PINBUF_TEST_DIR");
-	uint64_t size = machine_bytes() / 32 / HUGE_PAGE * HUGE_PAGE;
+	uint64_t size = some_huge_pages();
 	unsigned char *cached;
 	int file;
 
@@ -166,18 +173,19 @@ static struct pinbuf_ioc_refusal take_all_huge_pages(int device, uint64_t step)
 
 TEST_F(pinbuf, without_a_free_huge_page_a_large_region_takes_single_ones)
 {
-	uint64_t size = 8 * HUGE_PAGE;
+	uint64_t size = some_huge_pages();
 	int halves[200], fd;
+	size_t count = MIN(ARRAY_SIZE(halves), machine_bytes() / HUGE_PAGE);
 
 	NEED_SYSTEM();
 	NEED_SMALL_MACHINE();
 	ASSERT_EQ(0, write_number(MAX_TOTAL, 2 * machine_bytes()));
-	for (size_t i = 0; i < ARRAY_SIZE(halves); i++) {
+	for (size_t i = 0; i < count; i++) {
 		halves[i] = create_placed(self->device, HUGE_PAGE / 2, PINBUF_CREATE_CONTIGUOUS, 0);
 		ASSERT_GE(halves[i], 0);
 	}
 	/* Free the upper halves of huge pages: plenty of memory, and none of it can merge. */
-	for (size_t i = 0; i < ARRAY_SIZE(halves); i++)
+	for (size_t i = 0; i < count; i++)
 		if (physical_address(halves[i]) % HUGE_PAGE)
 			close(halves[i]);
 	take_all_huge_pages(self->device, 16 * HUGE_PAGE);

@@ -1,12 +1,21 @@
 #!/usr/bin/python3
 # SPDX-License-Identifier: GPL-2.0
 # selftest: where=guest,arm64
-"""The main job: a real file of over 100 MiB arrives in pinned 2 MiB pages, with the right CRC."""
+"""The main job: a real file of over 100 MiB arrives in pinned huge pages, with the right CRC."""
 import json
+import resource
 import zlib
 from pathlib import Path
 
 import tap
+
+HUGE_PAGE = resource.getpagesize() ** 2 // 8
+
+
+def faults_of_loading(file: Path) -> int:
+    before = resource.getrusage(resource.RUSAGE_CHILDREN).ru_minflt
+    tap.run(tap.PINBUF, "load", file, "--json")
+    return resource.getrusage(resource.RUSAGE_CHILDREN).ru_minflt - before
 
 
 class LoadPinned(tap.TestCase):
@@ -24,6 +33,17 @@ class LoadPinned(tap.TestCase):
         data = archive.read_bytes()
         self.assertGreater(len(data), 100 << 20)
         self.check(archive, "read", data)
+
+    @tap.need_device
+    def test_a_huge_page_costs_one_fault(self) -> None:
+        """Against a smaller file, which pays as much for starting the program and its threads."""
+        faults = []
+        for mebibytes in 64, 192:
+            with (self.dir / "file").open("wb") as file:
+                file.truncate(mebibytes << 20)
+            faults.append(faults_of_loading(self.dir / "file"))
+        print(f"# {faults[1] - faults[0]} faults for {(128 << 20) // HUGE_PAGE} more huge pages")
+        self.assertAlmostEqual(faults[1] - faults[0], (128 << 20) // HUGE_PAGE, delta=16)
 
 
 if __name__ == "__main__":
