@@ -28,10 +28,11 @@ static int store(int fd, const char *name)
 	return systemd_notify(fd, "FDSTORE=1\nFDPOLL=0\nFDNAME=%s", name);
 }
 
-static int add_region(struct entry *entry, bool (*is_stored)(const char *name))
+static int add_region(struct record *record, struct pinbuf *buf,
+		      bool (*is_stored)(const char *name))
 {
-	int fd = pinbuf_share_fd(entry->buf, share_flags(&entry->record.about), NULL);
-	char *name = entry->record.region_name;
+	int fd = pinbuf_share_fd(buf, share_flags(&record->about), NULL);
+	char *name = record->region_name;
 	struct stat status;
 	int err;
 
@@ -62,11 +63,11 @@ static int add_record(struct record *record)
 	return err;
 }
 
-int store_add(struct entry *entry, bool (*is_stored)(const char *name))
+int store_add(struct record *record, struct pinbuf *buf, bool (*is_stored)(const char *name))
 {
 	if (!systemd_listens())
 		return 0;
-	return add_region(entry, is_stored) ?: add_record(&entry->record);
+	return add_region(record, buf, is_stored) ?: add_record(record);
 }
 
 void store_remove(const char *name)

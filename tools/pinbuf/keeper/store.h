@@ -10,7 +10,7 @@
  * Stores a filled entry, and its region unless @is_stored knows that by its name. Without systemd
  * it does nothing. Returns 0 or -errno; either way, the record says which names may be in use.
  */
-int store_add(struct entry *entry, bool (*is_stored)(const char *name));
+int store_add(struct record *record, struct pinbuf *buf, bool (*is_stored)(const char *name));
 
 void store_remove(const char *name);
 

@@ -222,7 +222,7 @@ static struct entry *put(struct request *request, struct entry *entry)
 	if (!may_put(request, entry_bytes(entry)))
 		return entry;
 	entry->record.since_ns = now_ns();
-	err = store_add(entry, is_stored);
+	err = store_add(&entry->record, entry->buf, is_stored);
 	if (err) {
 		refuse(request, -err, "it cannot store the buffer with systemd: %m; see its log");
 		return entry;
