@@ -110,15 +110,3 @@ void pb_source_close(struct pb_source *source)
 		pb_close(source->device);
 	pthread_setcancelstate(source->cancel_state, NULL);
 }
-
-bool pb_device_is_back(void)
-{
-	struct pb_source source;
-	bool back;
-
-	if (pb_source_open(&source, true))
-		return false;
-	back = !source.stopgap;
-	pb_source_close(&source);
-	return back;
-}

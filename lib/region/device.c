@@ -12,6 +12,7 @@
 #include "region/anchor.h"
 #include "region/backend.h"
 #include "region/mapping.h"
+#include "region/promise.h"
 #include "region/remedy.h"
 
 #define PARAMETERS "/sys/module/pinbuf/parameters/"
@@ -92,23 +93,42 @@ static int query(int device, struct pinbuf_ioc_device_info *info)
 	return ioctl(device, PINBUF_IOC_DEVICE_INFO, info) ? pb_errno() : 0;
 }
 
-static bool fits_caps(int device, size_t size)
+static bool fits(const struct pinbuf_ioc_refusal *cap, size_t size, uint64_t lingering)
+{
+	return cap->used + size <= cap->value || cap->used + size - cap->value <= lingering;
+}
+
+/* Spares filling a region that the module will not pin. It waits for lingering pages itself. */
+static int check_caps(int device, size_t size)
 {
 	struct pinbuf_ioc_device_info info;
+	struct pinbuf_ioc_refusal refusal;
 
-	return query(device, &info) || (info.total_bytes + size <= info.max_total_bytes &&
-					info.user_bytes + size <= info.max_user_bytes);
+	if (query(device, &info))
+		return 0;
+	refusal = (struct pinbuf_ioc_refusal){ .limit = PINBUF_REFUSED_TOTAL,
+					       .value = info.max_total_bytes,
+					       .used = info.total_bytes };
+	if (fits(&refusal, size, info.lingering_bytes))
+		refusal = (struct pinbuf_ioc_refusal){ .limit = PINBUF_REFUSED_USER,
+						       .value = info.max_user_bytes,
+						       .used = info.user_bytes };
+	if (fits(&refusal, size, info.lingering_bytes))
+		return 0;
+	return explain_refusal(&refusal, size);
 }
 
 static int create_private(int device, const struct pb_region_request *request,
 			  struct pb_region *region)
 {
-	int err = pb_region_map(region, -1, request->alignment, PROT_READ | PROT_WRITE);
+	int err = check_caps(device, region->size);
 
 	if (!err)
+		err = pb_region_map(region, -1, request->alignment, PROT_READ | PROT_WRITE);
+	if (!err)
 		err = pb_region_bind(region);
-	/* Pinned pages cannot be collapsed later. Over a cap, go straight to the refusal. */
-	if (!err && fits_caps(device, region->size))
+	/* Pinned pages cannot be collapsed later. */
+	if (!err)
 		err = pb_region_populate(region, request->filler);
 	if (err)
 		return err;
@@ -153,10 +173,15 @@ static int create_shared(int device, size_t alignment, struct pb_region *region)
 static int device_create(const struct pb_source *source, const struct pb_region_request *request,
 			 struct pb_region *region)
 {
+	int err = pb_promise(source->device, region->size);
+
 	region->own_guarantee = PINBUF_PINNED;
-	if (region->style.memory == PINBUF_MEMORY_SHARED)
-		return create_shared(source->device, request->alignment, region);
-	return create_private(source->device, request, region);
+	if (!err && region->style.memory == PINBUF_MEMORY_SHARED)
+		err = create_shared(source->device, request->alignment, region);
+	else if (!err)
+		err = create_private(source->device, request, region);
+	pb_promise_end(source->device);
+	return err;
 }
 
 static int device_pin(const struct pb_source *source, struct pb_pin *pin)

@@ -5,7 +5,7 @@
 
 #include "base/util.h"
 
-#define PB_FIGURES_SIZE 2048
+#define PB_FIGURES_SIZE 4096
 
 /* Reads the start of the file whose path @format gives. @text is empty if it cannot be read. */
 pb_printf(2, 3) char *pb_read_figures(char text[PB_FIGURES_SIZE], const char *format, ...);

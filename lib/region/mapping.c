@@ -90,8 +90,8 @@ int pb_node_full(const struct pb_region *region)
 int pb_region_confine(const struct pb_region *region)
 {
 	/* Moving stalls every CPU, so look first. It reclaims on the node, and kills no one. */
-	if (!set_policy(region, MPOL_BIND, MPOL_MF_STRICT) || errno == ENOSYS ||
-	    !set_policy(region, MPOL_BIND, MPOL_MF_STRICT | MPOL_MF_MOVE))
+	if (!set_policy(region, MPOL_BIND, MPOL_MF_STRICT) || errno == ENOSYS)
 		return 0;
-	return pb_node_full(region);
+	return set_policy(region, MPOL_BIND, MPOL_MF_STRICT | MPOL_MF_MOVE) ? pb_node_full(region) :
+									      1;
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The steps of mapping a region that both back ends take. */
+/* The steps of mapping a region that all back ends take. */
 #ifndef PB_REGION_MAPPING_H
 #define PB_REGION_MAPPING_H
 
@@ -10,11 +10,8 @@ int pb_region_map(struct pb_region *region, int fd, size_t alignment, int protec
 
 /* Applies the node flags to pages that are not the module's. Call it before they are touched. */
 int pb_region_bind(const struct pb_region *region);
-/* Moves to a strict region's node the pages that were faulted in elsewhere, or fails. */
+/* Moves to a strict region's node the pages that were faulted in elsewhere. 1 if there were any. */
 int pb_region_confine(const struct pb_region *region);
-
-/* Fails if the machine, the cgroup or a strict region's node has no room for it. */
-int pb_region_check_room(const struct pb_region *region);
 
 /* Faults in a region that is not the module's, on huge pages where the kernel gives them. */
 int pb_region_populate(struct pb_region *region, const struct pb_filler *filler);

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/workers.h"
+#include "region/claim.h"
 #include "region/mapping.h"
 
 #ifndef MADV_POPULATE_WRITE
@@ -17,9 +18,10 @@
 
 struct job {
 	const struct pb_region *region;
+	size_t step; /* what one task faults in and fills: whole huge pages */
+	struct pb_claims claims;
 	_Atomic(const struct pb_filler *) filler; /* NULL once it has given up */
-	atomic_int error;
-	atomic_bool small_pages;
+	atomic_bool failed, small_pages;
 };
 
 int pb_fault_in(char *start, size_t size)
@@ -46,41 +48,63 @@ static bool collapse(char *start)
 	return false;
 }
 
-static void fill_piece(struct job *job, size_t offset)
+static bool page_is(char *page, bool resident)
 {
-	const struct pb_filler *filler = pb_load(&job->filler);
+	unsigned char state;
 
-	if (filler && offset < filler->size &&
-	    !filler->fill(filler, offset, pb_min(pb_huge_size(), filler->size - offset),
-			  job->region->base + offset))
-		pb_store(&job->filler, NULL);
+	return !mincore(page, 1, &state) && (state & 1) == resident;
 }
 
-static void populate_piece(void *context, size_t index)
+/* Before Linux 6.1 nothing collapses, but a fault that brings in the last page too was a huge one. */
+static bool get_huge_page(const struct pb_region *region, char *start)
 {
-	struct job *job = context;
-	char *start = job->region->base + index * pb_huge_size();
-	size_t size = pb_min(pb_huge_size(), job->region->size - index * pb_huge_size());
+	char *last = start + pb_huge_size() - pb_page_size();
+	bool watch = (region->style.flags & PINBUF_REGION_HUGE) && page_is(last, false);
+
+	if (pb_fault_in(start, pb_page_size()))
+		return false;
+	return (watch && page_is(last, true)) || collapse(start);
+}
+
+static bool populate_slice(struct job *job, char *start, size_t size)
+{
 	int err;
 
-	if (pb_load(&job->error))
-		return;
-	if (size < pb_huge_size() || pb_fault_in(start, pb_page_size()) || !collapse(start))
+	if (pb_load(&job->failed) || !pb_claim(&job->claims, size))
+		return false;
+	if (size < pb_huge_size() || !get_huge_page(job->region, start))
 		pb_store(&job->small_pages, true);
 	err = pb_fault_in(start, size);
-	if (err)
-		pb_store(&job->error, err);
-	else
-		fill_piece(job, index * pb_huge_size());
+	pb_claim_settle(size);
+	return !err;
+}
+
+static void populate_step(void *context, size_t index)
+{
+	struct job *job = context;
+	size_t offset = index * job->step, end = pb_min(offset + job->step, job->region->size);
+	char *base = job->region->base;
+	const struct pb_filler *filler;
+
+	for (size_t at = offset; at < end; at += pb_huge_size()) {
+		if (!populate_slice(job, base + at, pb_min(pb_huge_size(), end - at))) {
+			pb_store(&job->failed, true);
+			return;
+		}
+	}
+	filler = pb_load(&job->filler);
+	if (filler && offset < filler->size &&
+	    !filler->fill(filler, offset, pb_min(end, filler->size) - offset, base + offset))
+		pb_store(&job->filler, NULL);
 }
 
 static int enforce_node(struct job *job)
 {
 	const struct pb_region *region = job->region;
-	int err = pb_region_confine(region);
+	int moved = pb_region_confine(region);
 
-	if (err || !(region->style.flags & PINBUF_REGION_HUGE))
-		return err;
+	if (moved <= 0 || !(region->style.flags & PINBUF_REGION_HUGE))
+		return moved < 0 ? moved : 0;
 	/* A move may have split a huge page. */
 	for (size_t at = 0; at < region->size && !job->small_pages; at += pb_huge_size())
 		job->small_pages = !collapse(region->base + at);
@@ -89,23 +113,27 @@ static int enforce_node(struct job *job)
 
 int pb_region_populate(struct pb_region *region, const struct pb_filler *filler)
 {
-	size_t pieces = (region->size + pb_huge_size() - 1) / pb_huge_size();
 	bool strict = region->style.flags & PINBUF_REGION_NODE_STRICT;
-	struct job job = { .region = region, .filler = filler };
+	struct job job = {
+		.region = region,
+		.step = pb_align_up(filler && filler->step ? filler->step : 1, pb_huge_size()),
+		.claims.size = region->size,
+		.filler = filler,
+	};
+	size_t steps = (region->size + job.step - 1) / job.step;
 
-	/* For a small one, neither threads nor a look at the free memory are worth their cost. */
 	if (region->size < PB_LARGE_REGION) {
-		for (size_t i = 0; i < pieces; i++)
-			populate_piece(&job, i);
+		for (size_t i = 0; i < steps; i++)
+			populate_step(&job, i);
+	} else if (strict && region->size > pb_room_on_node(region->style.node)) {
+		return pb_node_full(region);
 	} else {
-		int err = pb_region_check_room(region);
-
-		if (err)
-			return err;
-		pb_parallel(pieces, populate_piece, &job);
+		pb_parallel(steps, populate_step, &job);
 	}
 
-	if (job.error)
+	if (job.claims.refused)
+		return pb_room_fail(&job.claims.room, region->size, job.claims.granted);
+	if (job.failed)
 		return pb_fail(ENOMEM, "no memory for %zu bytes; free some, or raise memory.max",
 			       region->size);
 	if (strict && enforce_node(&job))

@@ -30,6 +30,7 @@ struct pb_filler {
 	size_t size;
 	/* Runs on any thread. False ends the filling, but the region is still made. */
 	bool (*fill)(const struct pb_filler *filler, size_t offset, size_t size, void *data);
+	size_t step; /* the bytes for each call, rounded up to huge pages; 0 for one */
 };
 
 struct pb_region_request {
@@ -65,9 +66,6 @@ size_t pb_region_round(const struct pb_region_style *style, size_t size);
 
 struct pb_region *pb_region_create(const struct pb_region_request *request);
 void pb_region_destroy(struct pb_region *region);
-
-/* Whether a region made now would be no stopgap. */
-bool pb_device_is_back(void);
 
 /* The last step of making a region: enters it, or after @err frees what there is of it. */
 struct pb_region *pb_region_finish(struct pb_region *region, int err);

@@ -1,16 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The three guarantees against the kernel's own figures, and what is said when one is refused. */
-#include <fcntl.h>
-#include <sys/resource.h>
+#include "system.h"
 
-#include "common/library.h"
-
-static const enum pinbuf_memory memories[] = { PINBUF_MEMORY_SHARED, PINBUF_MEMORY_PRIVATE };
-
-static struct pinbuf *new_region(size_t size, enum pinbuf_memory memory)
-{
-	return pinbuf_new_region(size, OPTS(pinbuf_region_opts, .memory = memory));
-}
+#define COLLAPSE 25
 
 static bool is_resident(void *start, size_t size)
 {
@@ -70,6 +62,56 @@ TEST(huge_regions_are_mapped_by_2_mib_entries)
 	}
 	ASSERT_EQ(0, pinbuf_huge_bytes(filled(map_pages(1), PAGE, 0), PAGE, &huge));
 	EXPECT_EQ(0, huge);
+}
+
+static bool setting_is(const char *file, const char *value)
+{
+	char path[80];
+
+	snprintf(path, sizeof(path), "/sys/kernel/mm/transparent_hugepage/%s", file);
+	return strstr(read_text(path), value);
+}
+
+/* As before Linux 6.1. Shared memory has a setting of its own, which is mostly off. */
+TEST(without_collapsing_a_huge_region_works_where_a_fault_gives_huge_pages)
+{
+	struct pinbuf_region_opts *opts = OPTS(pinbuf_region_opts, .flags = PINBUF_REGION_HUGE,
+					       .memory = PINBUF_MEMORY_PRIVATE);
+	size_t huge, size = PAGE * PAGE / 8;
+
+	NEED(setting_is("enabled", "[always]") || setting_is("enabled", "[madvise]"),
+	     "needs a transparent huge page");
+	refuse_call(SYS_madvise, COLLAPSE, EINVAL);
+	ASSERT_EQ(0, pinbuf_huge_bytes(pinbuf_data(pinbuf_new_region(1, opts)), size, &huge));
+	EXPECT_EQ(size, huge);
+
+	ASSERT_EQ(0, prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0));
+	EXPECT_EQ(ENOMEM, error_of(pinbuf_new_region(1, opts)));
+	EXPECT_TRUE(error_says("no huge pages"));
+}
+
+static off_t size_of_core_with_a_reserve(unsigned int flags)
+{
+	struct stat core;
+
+	CHECK(!chdir(getenv("PINBUF_TEST_DIR")));
+	if (!fork()) {
+		CHECK(!setrlimit(RLIMIT_CORE, &(struct rlimit){ RLIM_INFINITY, RLIM_INFINITY }));
+		CHECK(!pinbuf_heap_reserve(
+			pinbuf_heap_create(OPTS(pinbuf_heap_opts, .flags = flags)), MiB(16)));
+		signal(SIGABRT, SIG_DFL);
+		abort();
+	}
+	CHECK(wait(NULL) > 0 && !stat("core", &core) && !unlink("core"));
+	return core.st_blocks * 512;
+}
+
+TEST(a_flag_leaves_a_heap_out_of_core_files)
+{
+	NEED_SYSTEM();
+	NEED_DISK_DIR();
+	EXPECT_GT(size_of_core_with_a_reserve(0), MiB(16));
+	EXPECT_LT(size_of_core_with_a_reserve(PINBUF_REGION_NO_DUMP), MiB(4));
 }
 
 TEST(an_ordinary_user_works_within_8_mib)
@@ -235,6 +277,34 @@ TEST(closing_every_descriptor_unpins_nothing)
 	EXPECT_EQ(before, kernel_bytes());
 	EXPECT_EQ(0, error_of(new_region(1, PINBUF_MEMORY_SHARED)));
 	EXPECT_EQ(before + PAGE, kernel_bytes());
+}
+
+TEST(a_full_descriptor_table_weakens_no_later_block)
+{
+	static const size_t sizes[] = { 100, MiB(3) };
+	struct rlimit files = { 64, 64 };
+
+	NEED_DEVICE_BACKEND();
+	pinbuf_set_backend(PINBUF_BACKEND_AUTO);
+	ASSERT_EQ(0, setrlimit(RLIMIT_NOFILE, &files));
+	for (size_t i = 0; i < 2 * ARRAY_SIZE(sizes); i++) {
+		int first = dup(0);
+		void *weak, *later;
+
+		while (dup(0) >= 0)
+			;
+		weak = pinbuf_malloc(sizes[i / 2]);
+		EXPECT_EQ(PINBUF_LOCKED, block_at(weak).guarantee);
+		while (first < 64)
+			close(first++);
+		/* Whether the weak block is still live or not. */
+		pinbuf_free(i % 2 ? NULL : weak);
+		later = pinbuf_malloc(sizes[i / 2]);
+		EXPECT_EQ(PINBUF_PINNED, block_at(later).guarantee);
+		pinbuf_free(i % 2 ? weak : NULL);
+		pinbuf_free(later);
+		pinbuf_trim();
+	}
 }
 
 /* As with malloc(): a thread that ended halfway would leave its claims behind. */

@@ -1,0 +1,123 @@
+// SPDX-License-Identifier: MIT
+/* Granting claims. A look at the room costs tens of microseconds, so one serves for many slices. */
+#include "base/clock.h"
+#include "base/fork.h"
+#include "base/lock.h"
+#include "region/claim.h"
+#include "region/linger.h"
+
+/* A look entitles a process to this fraction of what is spare, so that as many can race. */
+#define RACERS 16
+/* It is out of date once others could have taken all that, and before the limit has changed much. */
+#define BYTES_PER_NS 32
+#define MOST_AGE_NS (NS_PER_SECOND / 100)
+/* Enough spare memory for a share that keeps every thread busy. */
+#define PLENTY (1024 * PB_MIB)
+
+/* The lock also guards each struct pb_claims. */
+static struct ledger {
+	struct pb_lock lock;
+	struct pb_cond settled;
+	struct pb_room room; /* at the last look */
+	int64_t expiry_ns;
+	uint64_t credit; /* what may be granted before the next look */
+	uint64_t unsettled; /* granted, and perhaps not yet in the kernel's figures */
+} ledger;
+
+static void forget(void)
+{
+	ledger = (struct ledger){ 0 };
+}
+
+PB_ON_FORK(PB_FORK_REGION, NULL, NULL, forget);
+
+static void look(uint64_t needed)
+{
+	int64_t now = pb_now_ns();
+	uint64_t age;
+
+	ledger.room = pb_room(needed + PLENTY);
+	ledger.credit = ledger.room.spare / RACERS;
+	age = ledger.room.spare / BYTES_PER_NS;
+	ledger.expiry_ns = now + (age < MOST_AGE_NS ? (int64_t)age : MOST_AGE_NS);
+}
+
+/* The first claim asks for all of the region, so that a hopeless one is refused at once. */
+static bool has_credit(const struct pb_claims *claims, size_t slice)
+{
+	return ledger.credit >= (claims->granted ? slice : claims->size) &&
+	       pb_now_ns() < ledger.expiry_ns;
+}
+
+/* Near the limit, fewer threads fill at once, down to one. */
+static bool is_crowded(size_t slice)
+{
+	return ledger.unsettled && ledger.unsettled + slice > ledger.room.spare / RACERS;
+}
+
+static bool await_lingering(void)
+{
+	bool waited;
+
+	pb_unlock(&ledger.lock);
+	waited = pb_nap_before(pb_lingering_deadline());
+	pb_lock(&ledger.lock);
+	return waited;
+}
+
+static bool await_turn(struct pb_claims *claims, size_t slice)
+{
+	while (!claims->refused) {
+		size_t rest = claims->size - claims->granted;
+
+		if (!is_crowded(slice)) {
+			if (has_credit(claims, slice))
+				return true;
+			look(ledger.unsettled + rest);
+			if (ledger.room.spare >= ledger.unsettled + rest)
+				return true;
+			ledger.credit = 0;
+			claims->room = ledger.room;
+		}
+		if (ledger.unsettled)
+			pb_cond_wait(&ledger.settled, &ledger.lock, PB_FOREVER);
+		else if (!await_lingering())
+			claims->refused = true;
+	}
+	return false;
+}
+
+bool pb_claim(struct pb_claims *claims, size_t slice)
+{
+	bool granted;
+
+	pb_lock(&ledger.lock);
+	granted = await_turn(claims, slice);
+	if (granted) {
+		ledger.credit -= ledger.credit < slice ? ledger.credit : slice;
+		ledger.unsettled += slice;
+		claims->granted += slice;
+	}
+	pb_unlock(&ledger.lock);
+	return granted;
+}
+
+void pb_claim_settle(size_t slice)
+{
+	pb_lock(&ledger.lock);
+	ledger.unsettled -= slice;
+	pb_cond_wake_all(&ledger.settled);
+	pb_unlock(&ledger.lock);
+}
+
+uint64_t pb_limited_group(void)
+{
+	uint64_t group;
+
+	pb_lock(&ledger.lock);
+	if (pb_now_ns() >= ledger.expiry_ns)
+		look(0);
+	group = ledger.room.group;
+	pb_unlock(&ledger.lock);
+	return group;
+}

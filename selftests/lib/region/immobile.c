@@ -1,0 +1,99 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * With the module unloaded, compaction moves locked pages and none of those that are called pinned.
+ * selftest: where=guest
+ */
+#include "system.h"
+
+#define ROUNDS 32
+#define SIZE KiB(128)
+#define HOLE (6 * SIZE)
+
+enum {
+	SHARED,
+	PRIVATE,
+	IN_PLACE,
+	CONTROL,
+	KINDS
+};
+
+static struct sample {
+	char *start;
+	uint64_t *frames;
+} samples[KINDS][ROUNDS];
+
+/* Between them lie holes, which invite compaction. */
+static void lay_out(void)
+{
+	char *holes = map_pages(ROUNDS * HOLE / PAGE);
+
+	CHECK(!madvise(holes, ROUNDS * HOLE, MADV_NOHUGEPAGE));
+	for (int i = 0; i < ROUNDS; i++) {
+		samples[SHARED][i].start = pinbuf_data(new_region(SIZE, PINBUF_MEMORY_SHARED));
+		samples[PRIVATE][i].start = pinbuf_data(new_region(SIZE, PINBUF_MEMORY_PRIVATE));
+		samples[IN_PLACE][i].start = map_pages(SIZE / PAGE);
+		samples[CONTROL][i].start = map_pages(SIZE / PAGE);
+		CHECK(!pinbuf_pin(samples[IN_PLACE][i].start, SIZE));
+		CHECK(!mlock(samples[CONTROL][i].start, SIZE));
+		for (size_t at = 0; at < HOLE; at += PAGE)
+			holes[i * HOLE + at] = 1;
+		for (int kind = 0; kind < KINDS; kind++)
+			samples[kind][i].frames = frames_of(samples[kind][i].start, SIZE);
+	}
+	munmap(holes, ROUNDS * HOLE);
+}
+
+static size_t count_moved(int kind)
+{
+	size_t moved = 0;
+
+	for (struct sample *sample = samples[kind]; sample < samples[kind] + ROUNDS; sample++) {
+		uint64_t *now;
+
+		/* Moving a page starts with unmapping it, and fails only after that. */
+		memset(sample->start, 1, SIZE);
+		now = frames_of(sample->start, SIZE);
+		for (size_t i = 0; i < SIZE / PAGE; i++)
+			moved += !now[i] || now[i] != sample->frames[i];
+		free(now);
+	}
+	return moved;
+}
+
+FIXTURE(unloaded){};
+
+FIXTURE_SETUP(unloaded)
+{
+	NEED(test_uses_uring(), "needs the uring back end");
+	NEED_SYSTEM();
+	ASSERT_TRUE(EVENTUALLY(!unload_module("pinbuf")));
+}
+
+FIXTURE_TEARDOWN_PARENT(unloaded)
+{
+	EXPECT_EQ(0, load_module("pinbuf", ""));
+}
+
+TEST_F(unloaded, compaction_moves_locked_pages_but_not_ours)
+{
+	const size_t pages = ROUNDS * SIZE / PAGE;
+
+	unsetenv("PINBUF_BACKEND");
+	setenv("PINBUF_REQUIRE", "pinned", 1);
+	/* Or other pages would take the holes. */
+	ASSERT_EQ(0, write_number("/proc/sys/vm/compact_memory", 1));
+	lay_out();
+	/* The holes are of no use to compaction until they have drained from the per-CPU lists. */
+	for (int i = 0; i < 50 && count_moved(CONTROL) < pages / 8; i++) {
+		ASSERT_EQ(0, write_number("/proc/sys/vm/stat_refresh", 1));
+		ASSERT_EQ(0, write_number("/proc/sys/vm/compact_memory", 1));
+	}
+	TH_LOG("%zu of the control's %zu pages moved", count_moved(CONTROL), pages);
+	EXPECT_GT(count_moved(CONTROL), 0);
+	for (int kind = 0; kind < CONTROL; kind++) {
+		EXPECT_EQ(PINBUF_PINNED, block_at(samples[kind][0].start).guarantee);
+		EXPECT_EQ(0, count_moved(kind));
+	}
+}
+
+TEST_HARNESS_MAIN
