@@ -76,7 +76,8 @@ class Checkout(FromClone):
         for path in ("bin/pinbuf", "lib/libpinbuf.so.1", "include/linux/pinbuf.h",
                      "share/man/man3/pinbuf_load.3", "share/bash-completion/completions/pinbuf"):
             self.assertIn(f"usr/local/{path}", self.seen["installed"])
-        self.assertIn("usr/lib/modules-load.d/pinbuf.conf", self.seen["installed"])
+        for folder in "modules-load.d", "modprobe.d":
+            self.assertIn(f"usr/lib/{folder}/pinbuf.conf", self.seen["installed"])
         self.assertEqual(self.seen["left"], set())
 
 
