@@ -25,7 +25,8 @@ enum pinbuf_gpu {
  * @gpu: the driver
  *
  * Every GPU of that driver can then copy from and to the heap's blocks asynchronously. The hook
- * declares PINBUF_HOOK_PINS only where the driver is known to pin.
+ * declares PINBUF_HOOK_PINS only where the driver is known to pin. On the private default heap it
+ * also declares PINBUF_HOOK_IN_PLACE. PINBUF_REGISTER=cuda|hip|auto adds it to both default heaps.
  *
  * CUDA needs a context. The first call takes the primary one of the calling thread's GPU, or else
  * of the first GPU in use, or else of GPU 0, and keeps it. As after any use of a GPU, a child

@@ -101,6 +101,19 @@ struct pinbuf_fence *pinbuf_heap_reserve_async(struct pinbuf_heap *heap, size_t 
  */
 size_t pinbuf_heap_trim(struct pinbuf_heap *heap);
 
+/**
+ * pinbuf_unpin_region() - turn the region around a block into ordinary memory
+ * @ptr: any byte of a live block of a private heap
+ *
+ * Call this before replacing any of a block's pages, as mremap(), MAP_FIXED and MADV_DONTNEED do:
+ * a pin and a device would stay with the old ones. Hooks are detached, so no device may be using
+ * the region. All its blocks become pageable, nothing more is allocated from it, and it is unmapped
+ * when the last is freed. Leave no hole in it meanwhile.
+ *
+ * Return: 0; -EINVAL for any other memory; -EDEADLK from inside a hook's callback.
+ */
+int pinbuf_unpin_region(const void *ptr);
+
 PINBUF_END_DECLS
 
 #endif

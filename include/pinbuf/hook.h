@@ -13,9 +13,14 @@ struct pinbuf_hook;
  * enum pinbuf_hook_flags - what a hook declares
  * @PINBUF_HOOK_PINS: it pins each region itself, as a GPU driver does. New regions then skip
  *                    mlock(), and all count as PINBUF_PINNED while the hook has them.
+ * @PINBUF_HOOK_IN_PLACE: it also hears of each later pinbuf_pin() and its pinbuf_unpin(). Only for
+ *                        the private default heap. The "region" is then the exact bytes of that
+ *                        call, has PINBUF_MEMORY_DEFAULT and PINBUF_BACKEND_AUTO, and may overlap
+ *                        others. Its guarantee owes nothing to the hook.
  */
 enum pinbuf_hook_flags {
 	PINBUF_HOOK_PINS = 1 << 0,
+	PINBUF_HOOK_IN_PLACE = 1 << 1,
 };
 
 /**
@@ -43,8 +48,9 @@ struct pinbuf_hook_ops {
  * @heap: the heap; see pinbuf_default_heap()
  * @ops: copied
  *
- * If attach fails for a new region, so does the allocation. A forked child has no hooks, and none
- * is called there.
+ * Regions that are received into the heap from another process count too. If attach fails for a
+ * new region, so does the call that needed it. A forked child has no hooks, and none is called
+ * there.
  *
  * Return: the hook, or NULL with EINVAL, ENOMEM, EDEADLK or the error of attach, all undone.
  */

@@ -6,5 +6,6 @@
 #include "alloc/front/request.h"
 #include "alloc/heap/hook.h"
 #include "alloc/heap/span.h"
+#include "alloc/lifecycle/retire.h"
 
 #endif

@@ -70,7 +70,7 @@ static bool is_in_module_region(const void *ptr, size_t size)
 	return inside;
 }
 
-int pinbuf_pin(void *ptr, size_t size)
+int pb_pin_pages(void *ptr, size_t size)
 {
 	struct pb_pin *pin = begin(ptr, size, PB_BACKING_PIN);
 	struct pb_source source;
@@ -131,7 +131,7 @@ static int drop(const void *ptr, size_t size, enum pb_backing_type type)
 	return 0;
 }
 
-int pinbuf_unpin(void *ptr, size_t size)
+int pb_unpin_pages(void *ptr, size_t size)
 {
 	return drop(ptr, size, PB_BACKING_PIN);
 }
@@ -139,4 +139,18 @@ int pinbuf_unpin(void *ptr, size_t size)
 int pb_unlock_pages(void *ptr, size_t size)
 {
 	return drop(ptr, size, PB_BACKING_LOCK);
+}
+
+void pb_region_unpin(struct pb_region *region)
+{
+	pb_backing_lock();
+	region->own_guarantee = PINBUF_PAGEABLE;
+	pb_store(&region->backing.guarantee, PINBUF_PAGEABLE);
+	if (region->backing.mlocked)
+		pb_munlock(region->base, region->size);
+	region->backing.mlocked = false;
+	pb_uring_unpin(&region->backing);
+	pb_anchor_drop(region->anchor);
+	region->anchor = NULL;
+	pb_backing_unlock();
 }

@@ -177,7 +177,7 @@ struct pinbuf *pb_buffer_import(const struct pb_import *import, uint64_t offset,
 			ERANGE,
 			"%ju bytes at offset %ju do not fit a region of %ju; check the sender",
 			(uintmax_t)size, (uintmax_t)offset, (uintmax_t)import->size);
-	if (pb_settings(&settings))
+	if (pb_settings(&settings) || pb_register_if_asked(opts->heap))
 		return NULL;
 	wanted.least =
 		opts->flags & PINBUF_RECEIVE_BEST_EFFORT ? PINBUF_PAGEABLE : settings.require;

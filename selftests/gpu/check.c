@@ -84,11 +84,15 @@ static void check_round_trip(char *host, const char *what)
 static void check_registration(void)
 {
 	struct pinbuf *buf = pinbuf_new(size, NULL);
-	char *block = pinbuf_malloc(size);
+	char *block = pinbuf_malloc(size), *own = malloc(size);
 
 	check_round_trip(block, "a block");
 	check_round_trip(buf ? pinbuf_data(buf) : NULL, "a shared buffer");
+	EXPECT(!pinbuf_pin(own, size));
+	check_round_trip(own, "memory that is pinned in place");
+	EXPECT(!pinbuf_unpin(own, size) && !is_registered(own));
 
+	free(own);
 	pinbuf_unref(buf);
 	pinbuf_free(block);
 	pinbuf_trim();

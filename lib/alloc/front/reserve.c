@@ -68,6 +68,7 @@ static int reserve(struct pinbuf_heap *heap, size_t size)
 		if (err)
 			pb_space_unreserve(spans[i]);
 	}
+	pb_alloc_wake();
 	pb_alloc_unlock();
 	free(spans);
 	pb_release_spans(heap, err ? PB_RELEASE_IDLE : PB_RELEASE_DUE);

@@ -51,6 +51,7 @@ struct pinbuf_heap {
 	uint64_t idle_limit; /* 0 follows the setting */
 
 	atomic_bool unsettled; /* pb_settle() has work to do */
+	atomic_bool registered; /* PINBUF_REGISTER has been seen to */
 	atomic_bool stopgap; /* its last region was one */
 	atomic_bool has_headroom; /* some block may have room to grow, which a trim can cut */
 	atomic_uint growths; /* tells a thread that found no room whether to look again */
@@ -84,6 +85,7 @@ struct pb_span {
 	struct pb_pages pages; /* zeroes for a dedicated span: one buffer's own, never cut up */
 	struct pinbuf_heap *heap;
 	struct pb_region *region;
+	bool in_place; /* it stands for a range of pinbuf_pin(), and only hooks know of it */
 	struct pb_deferred deferred;
 	struct pb_lock pin_lock; /* guards the next, and orders the changes of guarantee */
 	size_t pinning_hooks;
@@ -91,6 +93,7 @@ struct pb_span {
 	/* Under the allocator lock. */
 	struct pb_list link;
 	size_t charged;
+	bool unpinned; /* by pinbuf_unpin_region(): no hook may have it */
 	uint64_t hooks_seen; /* the heap's hooks_added when it was listed */
 	unsigned int visitors; /* users' functions are being called on it, so it must stay */
 	_Atomic(struct pb_binding *) bindings; /* published for readers */

@@ -4,6 +4,7 @@
 
 #include "alloc/heap/hook.h"
 #include "base/error.h"
+#include "region/gpu/gpu.h"
 
 struct pb_binding {
 	_Atomic(struct pb_binding *) next; /* of its span */
@@ -64,6 +65,8 @@ bool pb_hooks_pin_span(struct pb_span *span)
 /* Outside the allocator lock, since a region that loses its last pin tries mlock(). */
 static void count_pin(struct pb_span *span, int change)
 {
+	if (span->in_place)
+		return;
 	pb_lock(&span->pin_lock);
 	span->pinning_hooks += change;
 	pb_region_set_hook_pinned(span->region, span->pinning_hooks);
@@ -108,6 +111,8 @@ static int attach(struct pinbuf_hook *hook, struct pb_span *span)
 	end_call(&call, binding);
 	if (err) {
 		free(binding);
+		if (pb_is_gpu_hook(&hook->ops))
+			return pb_fail(-err, "%s", pinbuf_last_error());
 		return pb_fail(
 			err < 0 && err >= -PB_MAX_ERRNO ? -err : EIO,
 			"a hook refused a region of %zu bytes: %m; check the limits of what it registers with",
@@ -158,12 +163,18 @@ static void detach(struct pb_binding *binding, bool stays)
 	end_call(&call, &copy);
 }
 
+static bool wants(const struct pinbuf_hook *hook, const struct pb_span *span)
+{
+	return hook->active && !span->unpinned && !span->region->absent &&
+	       (!span->in_place || (hook->ops.flags & PINBUF_HOOK_IN_PLACE));
+}
+
 int pb_hooks_attach(struct pb_span *span)
 {
 	struct pinbuf_hook *hook;
 
 	pb_list_for_each(hook, &span->heap->hooks, link) {
-		int err = hook->active ? attach(hook, span) : 0;
+		int err = wants(hook, span) ? attach(hook, span) : 0;
 
 		if (err)
 			return err;
@@ -174,11 +185,12 @@ int pb_hooks_attach(struct pb_span *span)
 
 void pb_hooks_detach(struct pb_span *span)
 {
-	while (pb_load(&span->bindings))
-		detach(pb_load(&span->bindings), false);
-	/* A hook that is being removed may have got there first. */
-	while (span->visitors)
-		pb_alloc_wait(PB_FOREVER);
+	/* A hook that is being added or removed may be at work on it. */
+	while (pb_load(&span->bindings) || span->visitors)
+		if (pb_load(&span->bindings))
+			detach(pb_load(&span->bindings), false);
+		else
+			pb_alloc_wait(PB_FOREVER);
 }
 
 void pb_hook_remove(struct pinbuf_hook *hook)
@@ -196,6 +208,16 @@ void pb_hook_remove(struct pinbuf_hook *hook)
 	free(hook);
 }
 
+static bool has_hook(struct pinbuf_heap *heap, const struct pinbuf_hook_ops *ops)
+{
+	struct pinbuf_hook *hook;
+
+	pb_list_for_each(hook, &heap->hooks, link)
+		if (hook->active && hook->ops.context == ops->context)
+			return true;
+	return false;
+}
+
 struct pinbuf_hook *pb_hook_add(struct pinbuf_heap *heap, const struct pinbuf_hook_ops *ops)
 {
 	struct pinbuf_hook *hook = pb_zalloc(sizeof(*hook));
@@ -210,11 +232,17 @@ struct pinbuf_hook *pb_hook_add(struct pinbuf_heap *heap, const struct pinbuf_ho
 	pb_list_init(&hook->bindings);
 
 	pb_alloc_lock();
+	/* A second would find every region registered, and have none once the first had gone. */
+	if (pb_is_gpu_hook(ops) && has_hook(heap, ops)) {
+		pb_alloc_unlock();
+		free(hook);
+		return pb_fail_null(EEXIST, "the heap has this GPU driver's hook already; go on");
+	}
 	set_active(hook, true);
 	pb_list_add_tail(&hook->link, &heap->hooks);
 	number = ++heap->hooks_added;
 	pb_list_for_each(span, &heap->spans, link) {
-		if (span->hooks_seen < number && !span->region->absent && attach(hook, span)) {
+		if (span->hooks_seen < number && wants(hook, span) && attach(hook, span)) {
 			pb_error_save(&error);
 			break;
 		}
@@ -227,28 +255,29 @@ struct pinbuf_hook *pb_hook_add(struct pinbuf_heap *heap, const struct pinbuf_ho
 	return NULL;
 }
 
-int pinbuf_hook_cookie(const struct pinbuf_hook *hook, const void *ptr, uint64_t *cookie,
-		       size_t *offset)
+/* Threads may race here: none waits for another, and the losers get EEXIST. */
+int pb_register_if_asked(struct pinbuf_heap *heap)
 {
-	unsigned int ticket = pb_grace_enter();
-	struct pb_area *area = pb_area_at(ptr);
-	struct pb_region *region = area ? area->region : pb_region_find(ptr);
-	struct pb_span *span = region ? pb_acquire(&region->user) : NULL;
-	struct pb_binding *binding = span ? pb_acquire(&span->bindings) : NULL;
+	struct pinbuf_hook_ops ops = { 0 };
+
+	if (heap->id >= PB_DEFAULT_HEAPS || heap->registered)
+		return 0;
+	if (pb_gpu_asked_ops(heap->id == PB_PRIVATE_HEAP, &ops) ||
+	    (ops.attach && !pb_hook_add(heap, &ops) && errno != EEXIST))
+		return pb_errno();
+	heap->registered = true;
+	return 0;
+}
+
+bool pb_hook_cookie(const struct pinbuf_hook *hook, struct pb_span *span, uint64_t *cookie)
+{
+	struct pb_binding *binding = pb_acquire(&span->bindings);
 
 	while (binding && binding->hook != hook)
 		binding = pb_acquire(&binding->next);
-	if (binding && cookie)
+	if (binding)
 		*cookie = binding->cookie;
-	if (binding && offset)
-		*offset = (size_t)((const char *)ptr - region->base);
-	pb_grace_leave(ticket);
-
-	if (!binding)
-		return pb_fail_quickly(
-			ENOENT,
-			"the hook has no region at this address; pass memory from its heap");
-	return 0;
+	return binding;
 }
 
 void pb_hooks_drop_in_child(struct pinbuf_heap *heap)

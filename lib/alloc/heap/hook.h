@@ -26,10 +26,15 @@ void pb_hook_remove(struct pinbuf_hook *hook);
 
 /* Attaches all hooks to a span that the caller then lists, before another hook can slip in. */
 int pb_hooks_attach(struct pb_span *span);
-/* Detaches them from a span that is on no list. */
+/* Detaches them from a span that is on no list, or unpinned. */
 void pb_hooks_detach(struct pb_span *span);
 /* True if one of the span's hooks pins it. */
 bool pb_hooks_pin_span(struct pb_span *span);
+
+/* Does what PINBUF_REGISTER asks, before the heap gets a region. It may start a GPU's driver. */
+int pb_register_if_asked(struct pinbuf_heap *heap);
+/* False if @hook does not have @span. Call it between pb_grace_enter() and pb_grace_leave(). */
+bool pb_hook_cookie(const struct pinbuf_hook *hook, struct pb_span *span, uint64_t *cookie);
 
 /* True if one of the heap's hooks pins. */
 bool pb_hooks_pin(struct pinbuf_heap *heap);

@@ -111,7 +111,8 @@ bool pb_heap_retire(struct pinbuf_heap *heap, enum pinbuf_guarantee least)
 
 	pb_cache_flush_all(heap);
 	pb_list_for_each(span, &heap->spans, link) {
-		if (span->pages.bins && pb_region_guarantee(span->region) < least) {
+		if (span->pages.bins &&
+		    (span->unpinned || pb_region_guarantee(span->region) < least)) {
 			pb_space_close(span);
 			pb_pages_bar(&span->pages, false);
 			any = true;

@@ -123,7 +123,7 @@ struct pb_span *pb_span_create(struct pinbuf_heap *heap, struct pb_span_order *o
 		return pb_fail_null(
 			EDEADLK,
 			"a hook cannot make its own heap grow; allocate from another heap, or with malloc()");
-	if (pb_settings(&settings))
+	if (pb_settings(&settings) || pb_register_if_asked(heap))
 		return NULL;
 	if (order->head || order->reserved)
 		order->request.alignment = pb_max(order->request.alignment, PB_CHUNK);

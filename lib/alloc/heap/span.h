@@ -52,7 +52,7 @@ void pb_heap_put(struct pinbuf_heap *heap);
 
 /* Takes back what the caches hold, and bars the blocks that are out, as pb_pages_bar(). */
 void pb_heap_drain(struct pinbuf_heap *heap, bool shared);
-/* Ends allocation from the spans that have less than @least. True if there were any. */
+/* Ends allocation from the spans that are unpinned or below @least. True if there were any. */
 bool pb_heap_retire(struct pinbuf_heap *heap, enum pinbuf_guarantee least);
 #define PB_RETIRE_ALL (PINBUF_PINNED + 1)
 

@@ -3,11 +3,12 @@
 #include "alloc/front/pools.h"
 #include "alloc/heap/hook.h"
 #include "alloc/heap/span.h"
+#include "alloc/lifecycle/retire.h"
 #include "base/error.h"
 #include "base/settings.h"
 #include "base/sized.h"
 
-static void retire_weaker(void)
+void pb_retire_weaker(void)
 {
 	struct pinbuf_settings settings;
 	struct pinbuf_heap *heap;
@@ -28,7 +29,7 @@ int pinbuf_set_require(enum pinbuf_guarantee least)
 	int err = pb_choose_require(least);
 
 	if (!err)
-		retire_weaker();
+		pb_retire_weaker();
 	return err;
 }
 
@@ -48,14 +49,16 @@ struct pinbuf_hook *pinbuf_hook_add(struct pinbuf_heap *heap, const struct pinbu
 
 	if (pb_sized_in(&ours, ops, "pinbuf_hook_ops") || forbid_in_callback())
 		return NULL;
-	if (!heap || !ours.attach || (ours.flags & ~(uint64_t)PINBUF_HOOK_PINS))
+	if (!heap || !ours.attach ||
+	    (ours.flags & ~(uint64_t)(PINBUF_HOOK_PINS |
+				      (heap->id == PB_PRIVATE_HEAP ? PINBUF_HOOK_IN_PLACE : 0))))
 		return pb_fail_null(
 			EINVAL,
-			"the heap or attach is NULL, or a flag is unknown; see struct pinbuf_hook_ops");
+			"the heap or attach is NULL, or a flag is unknown or not for this heap; see <pinbuf/hook.h>");
 	hook = pb_hook_add(heap, &ours);
 	if (!hook) {
 		pb_error_save(&error);
-		retire_weaker();
+		pb_retire_weaker();
 	}
 	pb_settle(heap);
 	if (!hook)
@@ -74,7 +77,7 @@ int pinbuf_hook_remove(struct pinbuf_hook *hook)
 	pinned = hook->ops.flags & PINBUF_HOOK_PINS;
 	pb_hook_remove(hook);
 	if (pinned)
-		retire_weaker();
+		pb_retire_weaker();
 	pb_settle(heap);
 	return 0;
 }

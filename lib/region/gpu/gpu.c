@@ -4,7 +4,9 @@
 #include <stdlib.h>
 
 #include "base/error.h"
+#include "base/fork.h"
 #include "base/loaded.h"
+#include "base/settings.h"
 #include "region/gpu/driver.h"
 #include "region/gpu/gpu.h"
 
@@ -15,6 +17,9 @@ static const struct pb_gpu_driver *const drivers[] = {
 
 /* Published without a lock: the loader has its own, under which constructors may allocate. */
 static _Atomic(struct pb_gpu *) opened[ARRAY_SIZE(drivers)];
+
+static atomic_bool searched; /* for a driver */
+static bool forked_after_search;
 
 static void *open_first(const char *const *names, int flags)
 {
@@ -121,13 +126,14 @@ static void detach(void *context, const struct pinbuf_region_info *region, uint6
 		gpu->driver->remove_range(gpu, region->base);
 }
 
-int pb_gpu_hook_ops(enum pinbuf_gpu which, struct pinbuf_hook_ops *ops)
+int pb_gpu_hook_ops(enum pinbuf_gpu which, bool in_place, struct pinbuf_hook_ops *ops)
 {
 	struct pb_gpu *gpu;
 
 	if ((unsigned int)which >= ARRAY_SIZE(drivers))
 		return pb_fail(EINVAL, "GPU driver %d is unknown; pass an enum pinbuf_gpu",
 			       (int)which);
+	searched = true;
 	gpu = which == PINBUF_GPU_AUTO ? open_any() : open_gpu(which);
 	if (!gpu)
 		return pb_errno();
@@ -136,7 +142,33 @@ int pb_gpu_hook_ops(enum pinbuf_gpu which, struct pinbuf_hook_ops *ops)
 		.attach = attach,
 		.detach = detach,
 		.context = gpu,
-		.flags = gpu->pins ? PINBUF_HOOK_PINS : 0,
+		.flags = (gpu->pins ? PINBUF_HOOK_PINS : 0) | (in_place ? PINBUF_HOOK_IN_PLACE : 0),
 	};
 	return 0;
 }
+
+int pb_gpu_asked_ops(bool in_place, struct pinbuf_hook_ops *ops)
+{
+	enum pinbuf_gpu which;
+	int err;
+
+	/* A driver that has started is of no use in a child, which must still be able to allocate. */
+	if (!pb_gpu_setting(&which) || forked_after_search)
+		return 0;
+	err = pb_gpu_hook_ops(which, in_place, ops);
+	if (!err || (err == -ENODEV && which == PINBUF_GPU_AUTO))
+		return 0;
+	return pb_fail(-err, "PINBUF_REGISTER: %s", pinbuf_last_error());
+}
+
+bool pb_is_gpu_hook(const struct pinbuf_hook_ops *ops)
+{
+	return ops->attach == attach;
+}
+
+static void in_child(void)
+{
+	forked_after_search = searched;
+}
+
+PB_ON_FORK(PB_FORK_REGION, NULL, NULL, in_child);

@@ -166,6 +166,25 @@ static void pin(void)
 }
 SWEEP(pin)
 
+static int accept_region(void *context, const struct pinbuf_region_info *region, uint64_t *cookie)
+{
+	return 0;
+}
+
+static void unpin_under_a_hook(void)
+{
+	struct pinbuf_hook *hook = GET(pinbuf_hook_add(
+		pinbuf_default_heap(PINBUF_MEMORY_PRIVATE),
+		OPTS(pinbuf_hook_ops, .attach = accept_region, .flags = PINBUF_HOOK_IN_PLACE)));
+	void *block = GET(pinbuf_malloc(SIZE));
+
+	TRY(pinbuf_pin(pattern, SIZE));
+	CHECK(!pinbuf_hook_cookie(hook, pattern, NULL, NULL) && !pinbuf_unpin(pattern, SIZE));
+	TRY(pinbuf_unpin_region(block));
+	CHECK(!pinbuf_free(block) && !pinbuf_hook_remove(hook));
+}
+SWEEP(unpin_under_a_hook)
+
 static void consume_slice(struct pinbuf *buf)
 {
 	struct pinbuf *part = GET(pinbuf_slice(buf, 10, 5000));
