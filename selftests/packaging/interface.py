@@ -9,7 +9,11 @@ from tap import BUILD, TOP, run
 
 ABI = TOP / "tools/dev/abi"
 MALLOC_FAMILY = {"malloc", "calloc", "realloc", "reallocarray", "free", "memalign", "aligned_alloc",
-                 "posix_memalign", "valloc", "pvalloc", "malloc_usable_size"}
+                 "posix_memalign", "valloc", "pvalloc", "malloc_usable_size", "malloc_trim",
+                 "free_sized", "free_aligned_sized", "dallocx", "rallocx", "sallocx", "sdallocx",
+                 "xallocx"}
+WATCHED = {"__register_atfork", "madvise", "mlock", "mmap", "mmap64", "mprotect", "mremap",
+           "munlock", "munlockall", "munmap", "prctl", "syscall"}
 
 
 def symbols(*arguments):
@@ -41,7 +45,7 @@ class Interface(tap.TestCase):
         self.assertEqual(symbols("-D", BUILD / "libpinbuf.so"),
                          declared("*.h") - declared("preload.h"))
         self.assertEqual(symbols("-D", BUILD / "libpinbuf-preload.so"),
-                         declared("*.h") | MALLOC_FAMILY | {"__register_atfork"})
+                         declared("*.h") | MALLOC_FAMILY | WATCHED)
 
     def test_static_library_keeps_to_its_prefixes(self):
         self.assertEqual({name for name in symbols(BUILD / "libpinbuf.a")

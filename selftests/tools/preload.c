@@ -222,6 +222,28 @@ TEST_F(preload, full_heap_is_not_asked_for_every_block)
 	EXPECT_GT(500, stats.failures);
 }
 
+TEST_F(preload, a_block_that_fits_does_not_bring_back_one_that_does_not)
+{
+	struct pinbuf_stats stats = { .struct_size = sizeof(stats) };
+
+	pinbuf_preload_set_range(MiB(2), PINBUF_UNLIMITED);
+	pinbuf_set_limit(MiB(8));
+	for (int i = 0; i < 2000; i++) {
+		void *fits = malloc(MiB(4));
+
+		ASSERT_TRUE(is_ours(fits));
+		/* In turn at first, and then while the other is live. */
+		if (i < 1000)
+			free(fits);
+		free(malloc(MiB(16)));
+		if (i >= 1000)
+			free(fits);
+	}
+	ASSERT_EQ(0, pinbuf_get_stats(NULL, &stats));
+	EXPECT_LE(1, stats.failures);
+	EXPECT_GT(200, stats.failures);
+}
+
 TEST_F(preload, malloc_can_be_plugged_in_behind_the_library)
 {
 	const struct pinbuf_allocator system = {

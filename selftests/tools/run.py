@@ -18,6 +18,36 @@ if not os.fork():
 os.wait()
 print(hashlib.sha256(numpy.sort(a) + numpy.zeros_like(a)).hexdigest())
 """
+LIBC = """
+from ctypes import *
+c = CDLL(None, use_errno=True)
+for name in "malloc", "calloc", "realloc", "memalign", "rallocx":
+    getattr(c, name).restype = c_void_p
+c.pinbuf_in_heap.restype = c_bool
+"""
+FAMILY = LIBC + """
+small, pinned = c_void_p(c.malloc(1)), c_void_p(c.malloc(3 << 20))
+for call, *arguments in ((c.malloc,), (c.calloc, 1), (c.memalign, 64), (c.realloc, small),
+                         (c.realloc, pinned)):
+    set_errno(0)
+    assert not call(*arguments, 5 << 20) and get_errno() == 12
+c.free(pinned)
+assert c.pinbuf_in_heap(c_void_p(c.malloc(3 << 20)))
+"""
+JEMALLOC = LIBC + """
+for size in 100, 2 << 20:
+    block = c_void_p(c.malloc(size))
+    assert c.pinbuf_in_heap(block) == (size > 100)
+    assert c.xallocx(block, size, 0, 0) == c.sallocx(block, 0) >= size
+    memset(block, 7, size)
+    block = c_void_p(c.rallocx(block, size + 9000, 0x40 | 12))
+    assert block.value % 4096 == 0 and string_at(block, size) == bytes([7]) * size
+    assert string_at(block.value + size + 1000, 8000) == bytes(8000)
+    c.sdallocx(block, size + 9000, 12)
+    assert not c.pinbuf_usable_size(block)
+    c.dallocx(c_void_p(c.malloc(size)), 0)
+print(hasattr(c, "mallctl"))
+"""
 PROGRAM = "static int table[1 << 16] = { [0 ... 65535] = 7 }; int at(int i) { return table[i]; }"
 
 
@@ -90,6 +120,40 @@ class Run(tap.TestCase):
         self.assertEqual(done.stderr.count("going on with pageable memory"), 1)
         self.assertIn("PINBUF_LIMIT", done.stderr)
         self.assertEqual(summaries(done.stderr)[0]["missed_blocks"], "9")
+
+    def test_strict_fails_the_allocation_instead(self):
+        done = run(PINBUF, "run", "--strict", *self.ALLOCATE, env={"PINBUF_LIMIT": "1m"}, status=1)
+        self.assertRegex(done.stderr, r"(?s)failing an allocation: .*PINBUF_LIMIT.*MemoryError")
+        run(PINBUF, "run", "--strict", *self.ALLOCATE)
+
+    def test_strict_covers_the_whole_family(self):
+        run(PINBUF, "run", "--strict", "/usr/bin/python3", "-c", FAMILY, env={"PINBUF_LIMIT": "4m"})
+
+    def test_summary_tells_the_pinned_share_of_resident_memory(self):
+        def summary(mapped):
+            code = (f"import mmap; a = bytearray(6 << 20); b = mmap.mmap(-1, {mapped} << 20, "
+                    "mmap.MAP_PRIVATE | mmap.MAP_POPULATE)")
+            done = run(PINBUF, "run", "--stats", "/usr/bin/python3", "-Sc", code)
+            return summaries(done.stderr)[0]
+
+        mostly_mapped = summary(100)
+        self.assertEqual(mostly_mapped["missed_blocks"], "0")
+        self.assertGreater(int(mostly_mapped["peak_resident_bytes"]), 100 << 20)
+        self.assertIn(int(mostly_mapped["pinned_percent"]), range(4, 8))
+        self.assertGreater(int(summary(1)["pinned_percent"]), 20)
+
+    def test_jemalloc_s_own_calls_take_our_blocks_and_its_own(self):
+        for preload in "libjemalloc.so.2", "":
+            done = run(PINBUF, "run", "/usr/bin/python3", "-c", JEMALLOC,
+                       env={"LD_PRELOAD": preload})
+            self.assertEqual((done.stdout, done.stderr), (f"{bool(preload)}\n", ""))
+
+    def test_threads_start_only_if_they_are_asked_for(self):
+        for variables, single in ({}, True), ({"PINBUF_THREADS": "1"}, False):
+            code = LIBC + "c.malloc(32 << 20); print(c_bool.in_dll(c, '__libc_single_threaded'))"
+            done = run(PINBUF, "run", "/usr/bin/python3", "-c", code,
+                       env={"PINBUF_REQUIRE": "none", **variables})
+            self.assertEqual(done.stdout, f"c_bool({single})\n")
 
     def test_what_cannot_work_is_refused_at_the_start(self):
         for variables in ({"PINBUF_LIMIT": "4x"}, {"PINBUF_PRELOAD_RANGE": "4x:"},

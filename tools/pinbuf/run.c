@@ -86,9 +86,10 @@ static int check_settings(void)
 		return failure(RANGE_VARIABLE "=%s: %s", text, fault);
 	if (pinbuf_get_settings(&settings))
 		return failure("%s", pinbuf_last_error());
-	if (!guarantee_is_required())
+	if (!guarantee_is_required() && !getenv("PINBUF_REGISTER"))
 		return EXIT_SUCCESS;
 
+	accept_any_memory();
 	probe = pinbuf_malloc(1);
 	if (!probe)
 		return failure("%s", pinbuf_last_error());
@@ -101,6 +102,7 @@ static int run(int argc, char **argv)
 	static const struct option options[] = {
 		{ "range", required_argument, NULL, 'r' },
 		{ "stats", no_argument, NULL, 's' },
+		{ "strict", no_argument, NULL, 'S' },
 		{},
 	};
 	struct size_range range;
@@ -111,8 +113,9 @@ static int run(int argc, char **argv)
 
 		if (fault)
 			return usage_error("--range %s: %s", optarg, fault);
-		if (option == 'r' ? setenv(RANGE_VARIABLE, optarg, 1) :
-				    setenv(STATS_VARIABLE, "on", 1))
+		if (option == 'r' ?
+			    setenv(RANGE_VARIABLE, optarg, 1) :
+			    setenv(option == 's' ? STATS_VARIABLE : STRICT_VARIABLE, "on", 1))
 			return failure("cannot set the environment: %m");
 	}
 	if (optind == argc)
@@ -129,14 +132,15 @@ static int run(int argc, char **argv)
 
 const struct command run_command = {
 	.name = "run",
-	.arguments = "[--range LOW:HIGH] [--stats] -- COMMAND [ARGUMENT]...",
+	.arguments = "[--range LOW:HIGH] [--stats] [--strict] -- COMMAND [ARGUMENT]...",
 	.summary = "give an unmodified program pinned memory",
 	.help = "Runs COMMAND, and its children, with malloc() and new served from the pinned heap for\n"
 		"sizes in a range. If that runs out, they go on with the system's memory and say so once.\n"
 		"The exit status is COMMAND's, or 126 if it cannot run, or 127 if it is not found.\n"
 		"\n"
 		"  --range LOW:HIGH  the least and greatest size, such as 4m:1g or 1: (default 2m:)\n"
-		"  --stats           have each process print a summary when it exits\n",
+		"  --stats           have each process print a summary when it exits\n"
+		"  --strict          fail an allocation that pinned memory cannot serve\n",
 	.wraps_command = true,
 	.run = run,
 };

@@ -7,7 +7,8 @@ PRELOAD_SO := $(O)/libpinbuf-preload.so
 
 # The library's calls to these go to bypass.c and fork.c.
 PRELOAD_WRAPS := malloc calloc realloc reallocarray aligned_alloc posix_memalign strdup qsort \
-	vasprintf __vasprintf_chk pthread_create pthread_setspecific pthread_atfork
+	vasprintf __vasprintf_chk pthread_create pthread_setspecific pthread_atfork \
+	mmap64 munmap mprotect madvise pb_dlopen
 
 # A program may have a malloc() of its own, and the library must then use that as libc does.
 PRELOAD_PREEMPTIBLE := malloc calloc realloc aligned_alloc posix_memalign free

@@ -9,6 +9,7 @@
 
 #include "bypass.h"
 #include "control.h"
+#include "driver.h"
 #include "range.h"
 #include "report.h"
 
@@ -19,10 +20,17 @@ static _Atomic uint64_t greatest = PINBUF_UNLIMITED;
 
 /* Set once the library's own constructors have run. */
 static atomic_bool started;
+static bool strict;
 
 bool wants_pinned(size_t size)
 {
-	return size >= least && size <= greatest && !bypass_depth && is_enabled && started;
+	return size >= least && size <= greatest && !bypass_depth && is_enabled && started &&
+	       !is_inside_driver();
+}
+
+bool is_strict(void)
+{
+	return strict;
 }
 
 bool pinbuf_preload_set_enabled(bool enabled)
@@ -87,5 +95,9 @@ __attribute__((constructor)) static void start(void)
 		is_enabled = false;
 	if (read_switch(STATS_VARIABLE, false))
 		report_at_exit();
+	strict = read_switch(STRICT_VARIABLE, false);
+	if (variable("PINBUF_REGISTER") && strcasecmp(variable("PINBUF_REGISTER"), "none") != 0)
+		watch_for_driver();
+	threads_are_wanted = variable("PINBUF_THREADS");
 	started = true;
 }

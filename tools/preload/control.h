@@ -9,4 +9,7 @@
 /* Whether this thread should try the pinned heap for @size now. */
 bool wants_pinned(size_t size);
 
+/* Whether an allocation fails rather than take the system's memory. */
+bool is_strict(void);
+
 #endif

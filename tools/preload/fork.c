@@ -9,6 +9,7 @@
 #include <stddef.h>
 
 #include "bypass.h"
+#include "driver.h"
 #include "report.h"
 
 #define MAX_HANDLERS 64
@@ -51,6 +52,7 @@ static void in_child(void)
 		if (handlers[i].child)
 			handlers[i].child();
 	report_reset();
+	forget_driver_in_child();
 	bypass_depth--;
 }
 

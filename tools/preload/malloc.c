@@ -13,8 +13,6 @@
 #include "report.h"
 #include "system.h"
 
-#define EXPORT __attribute__((visibility("default")))
-
 /* For a size that pinned memory should have served. If the system fails too, nothing is lost. */
 static void *missed(void *ptr, size_t size)
 {
@@ -23,11 +21,21 @@ static void *missed(void *ptr, size_t size)
 	return ptr;
 }
 
+static void *refused(void)
+{
+	report_refusal();
+	errno = ENOMEM;
+	return NULL;
+}
+
+/* What the program gets when pinned memory has failed it. */
+#define INSTEAD(system_block, size) (is_strict() ? refused() : missed(system_block, size))
+
 static void *allocate(size_t size)
 {
 	if (!wants_pinned(size))
-		return system_malloc(size);
-	return pinned_alloc(0, size) ?: missed(system_malloc(size), size);
+		return SYSTEM_ALLOC(malloc, size);
+	return pinned_alloc(0, size) ?: INSTEAD(SYSTEM_ALLOC(malloc, size), size);
 }
 
 static bool is_power_of_two(size_t value)
@@ -39,16 +47,17 @@ static bool is_power_of_two(size_t value)
 static void *allocate_aligned(size_t alignment, size_t size)
 {
 	if (!wants_pinned(size) || !is_power_of_two(alignment))
-		return system_memalign(alignment, size);
-	return pinned_alloc(alignment, size) ?: missed(system_memalign(alignment, size), size);
+		return SYSTEM_ALLOC(memalign, alignment, size);
+	return pinned_alloc(alignment, size) ?:
+					       INSTEAD(SYSTEM_ALLOC(memalign, alignment, size), size);
 }
 
 static void release(void *ptr)
 {
 	if (pinbuf_in_heap(ptr))
 		pinned_free(ptr);
-	else
-		system_free(ptr);
+	else if (system_is_found())
+		system_calls.free(ptr);
 }
 
 static void *move(void *to, size_t size, void *from, size_t old_size)
@@ -65,17 +74,17 @@ static void *resize_pinned(void *ptr, size_t size)
 	size_t old_size = pinned_size(ptr);
 
 	if (!wants_pinned(size))
-		return move(system_malloc(size), size, ptr, old_size);
+		return move(SYSTEM_ALLOC(malloc, size), size, ptr, old_size);
 	return pinned_realloc(ptr, size) ?:
-		       move(missed(system_malloc(size), size), size, ptr, old_size);
+		       move(INSTEAD(SYSTEM_ALLOC(malloc, size), size), size, ptr, old_size);
 }
 
 static void *resize_system(void *ptr, size_t size)
 {
 	if (!wants_pinned(size))
-		return system_realloc(ptr, size);
-	return move(pinned_alloc(0, size), size, ptr, system_usable_size(ptr)) ?:
-		       missed(system_realloc(ptr, size), size);
+		return SYSTEM_ALLOC(realloc, ptr, size);
+	return move(pinned_alloc(0, size), size, ptr, the_system()->malloc_usable_size(ptr)) ?:
+		       INSTEAD(SYSTEM_ALLOC(realloc, ptr, size), size);
 }
 
 static void *resize(void *ptr, size_t size)
@@ -106,9 +115,9 @@ EXPORT void *calloc(size_t nmemb, size_t size)
 	void *ptr;
 
 	if (__builtin_mul_overflow(nmemb, size, &total) || !wants_pinned(total))
-		return system_calloc(nmemb, size);
+		return SYSTEM_ALLOC(calloc, nmemb, size);
 	ptr = pinned_alloc(0, total);
-	return ptr ? memset(ptr, 0, total) : missed(system_calloc(nmemb, size), total);
+	return ptr ? memset(ptr, 0, total) : INSTEAD(SYSTEM_ALLOC(calloc, nmemb, size), total);
 }
 
 EXPORT void *realloc(void *ptr, size_t size)
@@ -168,5 +177,27 @@ EXPORT void *pvalloc(size_t size)
 
 EXPORT size_t malloc_usable_size(void *ptr)
 {
-	return pinbuf_in_heap(ptr) ? pinbuf_usable_size(ptr) : system_usable_size(ptr);
+	return pinbuf_in_heap(ptr) ? pinbuf_usable_size(ptr) :
+				     the_system()->malloc_usable_size(ptr);
+}
+
+EXPORT int malloc_trim(size_t pad)
+{
+	bool any = pinned_trim();
+
+	return the_system()->malloc_trim(pad) || any;
+}
+
+/* From C23. A newer allocator's own would not know our blocks. */
+EXPORT void free_sized(void *ptr, size_t size);
+EXPORT void free_aligned_sized(void *ptr, size_t alignment, size_t size);
+
+void free_sized(void *ptr, size_t size)
+{
+	free(ptr);
+}
+
+void free_aligned_sized(void *ptr, size_t alignment, size_t size)
+{
+	free(ptr);
 }

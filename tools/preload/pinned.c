@@ -1,78 +1,118 @@
 // SPDX-License-Identifier: MIT
-/* The pinned heap as the malloc family needs it, with a pause after each failure. */
+/* The pinned heap as the malloc family needs it. */
 #include <errno.h>
+#include <pthread.h>
 #include <stdatomic.h>
-#include <time.h>
 
 #include <pinbuf/pinbuf.h>
 
 #include "bypass.h"
+#include "control.h"
+#include "driver.h"
+#include "marks.h"
+#include "pause.h"
 #include "pinned.h"
 #include "report.h"
+#include "system.h"
 
-/*
- * The heap trims itself and asks the kernel before it fails, which is far too slow to repeat for
- * every block. So sizes from @refused up go straight to the system until @resume_at, or until a
- * large block is freed. Both are hints, and order nothing.
- */
-#define PAUSE_NS 100000000
-#define LARGE_BLOCK (1 << 20)
+static atomic_bool frozen;
 
-static _Atomic size_t refused = SIZE_MAX;
-static _Atomic uint64_t resume_at;
+/* Blocks that were freed inside a GPU's driver, since freeing may call that driver. */
+static _Atomic(struct put_off *) put_off;
 
-static uint64_t now_ns(void)
+struct put_off {
+	struct put_off *next;
+	void *block;
+};
+
+/* Like malloc(), the calls here keep errno and are no cancellation points. */
+struct visit {
+	int saved_errno, cancel_state;
+};
+
+static struct visit enter(void)
 {
-	struct timespec now;
+	struct visit visit = { .saved_errno = errno };
 
-	clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
-	return now.tv_sec * UINT64_C(1000000000) + now.tv_nsec;
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &visit.cancel_state);
+	bypass_depth++;
+	return visit;
 }
 
-static bool is_paused(size_t size)
+static void leave(struct visit visit)
 {
-	if (size < refused)
-		return false;
-	if (now_ns() < resume_at)
-		return true;
-	refused = SIZE_MAX;
-	return false;
+	bypass_depth--;
+	pthread_setcancelstate(visit.cancel_state, NULL);
+	errno = visit.saved_errno;
 }
 
-static void *account(void *ptr, size_t size)
+static void give_back(void *block)
 {
-	if (ptr) {
-		report_pinned(ptr, size);
-	} else {
-		resume_at = now_ns() + PAUSE_NS;
-		refused = size;
+	size_t size = pinbuf_usable_size(block);
+
+	pause_note_free(size);
+	clear_marks(block, size);
+	if (pinbuf_free(block))
+		report_and_abort(pinbuf_last_error());
+}
+
+static void catch_up(void)
+{
+	struct put_off *next = put_off ? atomic_exchange(&put_off, NULL) : NULL;
+
+	while (next) {
+		struct put_off this = *next;
+
+		the_system()->free(next);
+		give_back(this.block);
+		next = this.next;
 	}
-	return ptr;
 }
 
 /* Not by pinbuf_malloc(), behind which the program may have plugged in malloc() itself. */
+static void *take(void *old, size_t alignment, size_t size)
+{
+	size_t old_size = old ? pinbuf_usable_size(old) : 0;
+	uint64_t start = pause_clock_ns();
+	void *block;
+
+	catch_up();
+	if (size > old_size && !is_strict() && pause_forbids(size, start))
+		return NULL;
+	if (old) {
+		clear_marks(old, old_size);
+		block = pinbuf_realloc(old, size);
+	} else {
+		block = pinbuf_heap_alloc(pinbuf_default_heap(PINBUF_MEMORY_PRIVATE), alignment,
+					  size);
+	}
+	if (!block) {
+		pause_begin(size, start);
+		return NULL;
+	}
+	pause_note_free(old_size);
+	pause_note_alloc(size);
+	report_pinned(block, size);
+	return block;
+}
+
+static void *enter_and_take(void *old, size_t alignment, size_t size)
+{
+	struct visit visit = enter();
+	void *block = frozen ? NULL : take(old, alignment, size);
+
+	leave(visit);
+	return block;
+}
+
 void *pinned_alloc(size_t alignment, size_t size)
 {
-	struct pinbuf_heap *heap = pinbuf_default_heap(PINBUF_MEMORY_PRIVATE);
-	const int saved_errno = errno;
-	void *ptr;
-
-	if (is_paused(size))
-		return NULL;
-	ptr = BYPASSED(account(pinbuf_heap_alloc(heap, alignment, size), size));
-	errno = saved_errno;
-	return ptr;
+	return enter_and_take(NULL, alignment, size);
 }
 
 void *pinned_realloc(void *ptr, size_t size)
 {
-	const int saved_errno = errno;
-
-	if (is_paused(size) && size > pinbuf_usable_size(ptr))
-		return NULL;
-	ptr = BYPASSED(account(pinbuf_realloc(ptr, size), size));
-	errno = saved_errno;
-	return ptr;
+	return enter_and_take(ptr, 0, size);
 }
 
 size_t pinned_size(const void *ptr)
@@ -85,13 +125,50 @@ size_t pinned_size(const void *ptr)
 	return size;
 }
 
+/* With no memory for the note, the block is lost. */
+static void give_back_later(void *block)
+{
+	struct put_off *note = SYSTEM_ALLOC(malloc, sizeof(*note));
+
+	if (!note)
+		return;
+	*note = (struct put_off){ .next = put_off, .block = block };
+	while (!atomic_compare_exchange_weak(&put_off, &note->next, note))
+		continue;
+}
+
 void pinned_free(void *ptr)
 {
-	const int saved_errno = errno;
+	struct visit visit;
 
-	if (refused != SIZE_MAX && pinbuf_usable_size(ptr) >= LARGE_BLOCK)
-		refused = SIZE_MAX;
-	if (BYPASSED(pinbuf_free(ptr)))
-		report_and_abort(pinbuf_last_error());
-	errno = saved_errno;
+	if (frozen)
+		return;
+	visit = enter();
+	if (is_inside_driver()) {
+		give_back_later(ptr);
+	} else {
+		catch_up();
+		give_back(ptr);
+	}
+	leave(visit);
+}
+
+bool pinned_trim(void)
+{
+	struct visit visit;
+	size_t bytes;
+
+	if (frozen || bypass_depth || is_inside_driver())
+		return false;
+	visit = enter();
+	catch_up();
+	bytes = pinbuf_trim();
+	leave(visit);
+	return bytes;
+}
+
+void pinned_freeze(void)
+{
+	pinned_trim();
+	frozen = true;
 }

@@ -7,6 +7,7 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -26,7 +27,7 @@ static atomic_bool seen[PINBUF_PINNED + 1];
 static atomic_flag told = ATOMIC_FLAG_INIT;
 
 /* A copy of standard error, which many programs close as they exit; -1 for no summary. */
-static int summary_fd = -1;
+static _Atomic int summary_fd = -1;
 static struct stat summary_file;
 
 __attribute__((format(printf, 2, 0))) static void write_line(int fd, const char *format,
@@ -93,6 +94,12 @@ void report_miss(size_t size)
 		report("going on with pageable memory: %s", pinbuf_last_error());
 }
 
+void report_refusal(void)
+{
+	if (!atomic_flag_test_and_set(&told))
+		report("failing an allocation: %s", pinbuf_last_error());
+}
+
 void report_at_exit(void)
 {
 	if (fstat(STDERR_FILENO, &summary_file))
@@ -126,16 +133,52 @@ static bool is_summary_file(int fd)
 	       file.st_ino == summary_file.st_ino;
 }
 
+/* Not from getrusage(), whose peak is kept across exec(). 0 without /proc. */
+static uint64_t peak_resident_bytes(void)
+{
+	int fd = open("/proc/self/status", O_RDONLY | O_CLOEXEC);
+	char status[4096] = "";
+	const char *line;
+
+	if (fd < 0)
+		return 0;
+	line = read(fd, status, sizeof(status) - 1) > 0 ? strstr(status, "\nVmHWM:") : NULL;
+	close(fd);
+	return line ? strtoull(line + strlen("\nVmHWM:"), NULL, 10) << 10 : 0;
+}
+
+/* If some of what the heap holds is pageable, as in a forked child, none of it counts. */
+static unsigned int pinned_percent(uint64_t held, uint64_t resident)
+{
+	if (!resident || seen[PINBUF_PAGEABLE] || !(seen[PINBUF_LOCKED] || seen[PINBUF_PINNED]))
+		return 0;
+	return held < resident ? held * 100 / resident : 100;
+}
+
 __attribute__((destructor)) static void finish(void)
 {
 	struct pinbuf_stats stats = { .struct_size = sizeof(stats) };
+	uint64_t resident;
 
 	if (summary_fd >= 0 && !is_summary_file(summary_fd))
 		summary_fd = STDERR_FILENO;
 	if (summary_fd < 0 || !is_summary_file(summary_fd) || pinbuf_get_stats(NULL, &stats))
 		return;
+	resident = peak_resident_bytes();
 	summarise("blocks=%" PRIu64 " bytes=%" PRIu64 " guarantee=%s peak_held_bytes=%" PRIu64
-		  " missed_blocks=%" PRIu64 " missed_bytes=%" PRIu64,
+		  " missed_blocks=%" PRIu64 " missed_bytes=%" PRIu64 " peak_resident_bytes=%" PRIu64
+		  " pinned_percent=%u",
 		  pinned.blocks, pinned.bytes, weakest_guarantee(), stats.peak_held_bytes,
-		  missed.blocks, missed.bytes);
+		  missed.blocks, missed.bytes, resident,
+		  pinned_percent(stats.peak_held_bytes, resident));
+}
+
+void report_early_end(const char *reason)
+{
+	atomic_flag_test_and_set(&told);
+	if (summary_fd < 0)
+		return;
+	report("%s", reason);
+	finish();
+	summary_fd = -1;
 }

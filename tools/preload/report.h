@@ -14,8 +14,14 @@ void report_pinned(const void *ptr, size_t size);
 /* Counts a block that was in range and came from the system. The first is reported. */
 void report_miss(size_t size);
 
+/* Reports the first block that the program was refused. */
+void report_refusal(void);
+
 /* Asks for a summary of the counts. */
 void report_at_exit(void);
+
+/* Prints the summary now, with the reason, if one was asked for. Nothing is said after this. */
+void report_early_end(const char *reason);
 
 /* In a forked child. */
 void report_reset(void);

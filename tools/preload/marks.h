@@ -1,0 +1,32 @@
+/* SPDX-License-Identifier: MIT */
+/* Marks: what a program has set on the pages of its blocks, and the next owner must not find. */
+#ifndef TOOLS_PRELOAD_MARKS_H
+#define TOOLS_PRELOAD_MARKS_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#include <pinbuf/region.h>
+
+enum mark {
+	MARK_PROTECTION = 1 << 0,
+	MARK_LOCK = 1 << 1,
+	MARK_DONTFORK = 1 << 2,
+	MARK_WIPEONFORK = 1 << 3,
+	MARK_DONTDUMP = 1 << 4,
+};
+
+/* Notes that some block may have @mark. Safe in a signal handler. */
+void note_mark(enum mark mark);
+bool may_have_mark(enum mark mark);
+
+/* Takes every mark off a block that is about to be freed. */
+void clear_marks(void *block, size_t size);
+
+/* Whether mlock() may be what keeps the region in memory. */
+static inline bool needs_mlock(const struct pinbuf_region_info *region)
+{
+	return region->backend == PINBUF_BACKEND_FALLBACK && region->guarantee != PINBUF_PAGEABLE;
+}
+
+#endif
