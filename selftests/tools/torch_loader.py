@@ -330,6 +330,15 @@ class Slots(LoaderCase):
             self.assert_no_slot_is_lost(loader)
             (self.dir / "died").unlink()
 
+    def test_a_batch_whose_worker_died_with_its_new_slots_is_a_clear_error(self):
+        batches = iter(DataLoader(Images(1), num_workers=1))
+        torchs_handler = signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        self.addCleanup(signal.signal, signal.SIGCHLD, torchs_handler)
+        self.assertTrue(batches._data_queue._reader.poll(60))
+        batches._workers[0].kill()
+        batches._workers[0].join()
+        self.assertRaisesRegex(RuntimeError, "worker has died", next, batches)
+
     def test_a_forked_child_returns_no_slot_of_its_parent(self):
         loader = DataLoader(Images(4), num_workers=1)
         kept = list(loader)

@@ -37,7 +37,11 @@ class Parcel:
 
 
 def _open_pool(descriptor: Any) -> SlotPool:
-    fd = descriptor.detach()
+    try:
+        fd = descriptor.detach()
+    except (OSError, EOFError, RuntimeError) as error:
+        raise RuntimeError("a DataLoader worker's new slots did not arrive: either the worker has "
+                           'died, or this process needs a higher "ulimit -n"') from error
     try:
         with explaining_refusals():
             return obtain(lambda: SlotPool.from_fd(fd))
