@@ -43,7 +43,7 @@ void pinbuf_scratch_release(void);
  * @struct_size: sizeof(struct pinbuf_scratch_stats)
  * @pool_bytes: the size of the pools
  * @outside_bytes: the bytes that the heap has served in their place, since the start
- * @overhead_bytes: the pools' books, in ordinary memory
+ * @overhead_bytes: the pools' metadata, in ordinary memory
  * @pending_blocks: blocks not yet freed, inside the pools and outside
  * @grows: the times that a pool grew
  * @pools: the pools that hold memory

@@ -15,7 +15,7 @@ PINBUF_BEGIN_DECLS
  * @held_bytes: the size of all regions
  * @peak_held_bytes: the most that was
  * @idle_bytes: the part of @held_bytes in empty regions
- * @metadata_bytes: the books, in ordinary memory
+ * @metadata_bytes: what describes the regions and blocks, in ordinary memory
  * @live_blocks: blocks not yet freed
  * @regions: regions held
  * @allocations: blocks handed out, since the start

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* The time to allocate and free, beside other allocators, each in a process of its own. */
 #include <dlfcn.h>
+#include <limits.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -25,6 +26,8 @@
 #define TAIL_PAIRS 50000
 #define HAND_OVERS 200
 #define MAX_THREADS 2
+#define APPEND_STEP (64 << 10)
+#define APPEND_BYTES (256 << 20)
 
 struct allocator {
 	const char *name;
@@ -57,11 +60,14 @@ static void xsmm_free(void *ptr)
 	libxsmm_free(ptr);
 }
 
-static const struct allocator allocators[] = {
+static char mimalloc_3[PATH_MAX];
+
+static struct allocator allocators[] = {
 	{ "pinbuf", NULL, NULL, pinbuf_aligned_alloc, pinbuf_scratch_alloc, free_pinbuf },
 	{ "glibc", NULL, NULL, system_alloc, system_alloc, free },
 	{ "jemalloc", "libjemalloc.so.2", "mallctl", system_alloc, system_alloc, free },
-	{ "mimalloc", "libmimalloc.so.2", "mi_version", system_alloc, system_alloc, free },
+	{ "mimalloc 2", "libmimalloc.so.2", "mi_version", system_alloc, system_alloc, free },
+	{ "mimalloc 3", mimalloc_3, "mi_version", system_alloc, system_alloc, free },
 	{ "tcmalloc", "libtcmalloc_minimal.so.4", "tc_version", system_alloc, system_alloc, free },
 	{ "libxsmm", NULL, NULL, NULL, xsmm_scratch, xsmm_free },
 };
@@ -84,7 +90,7 @@ struct work {
 	const char *name, *title;
 	const struct churn *churn;
 	double (*measure)(struct worker *worker, double seconds);
-	double speedup, slowdown;
+	double speedup;
 	unsigned int least_threads, most_threads;
 };
 
@@ -196,16 +202,15 @@ static double mean_remote(struct worker *worker, double seconds)
 static const struct churn scratch_sizes = { 4 << 10, 4 << 20, 0 };
 
 static const struct work works[] = {
-	{ "small", "64 B to 4 KiB", &churn_small, mean_replace, 0, 1.5, 1, 2 },
-	{ "medium", "4 KiB to 1 MiB", &churn_medium, mean_replace, 1, 0, 1, 2 },
-	{ "large", "1 to 32 MiB", &churn_large, mean_replace, 3, 0, 1, 2 },
-	{ "scratch", "8 scratch blocks of 4 KiB to 4 MiB", &scratch_sizes, mean_scratch, 5, 0, 1,
+	{ "small", "64 B to 4 KiB", &churn_small, mean_replace, 0.75, 1, 2 },
+	{ "medium", "4 KiB to 1 MiB", &churn_medium, mean_replace, 1.5, 1, 2 },
+	{ "large", "1 to 32 MiB", &churn_large, mean_replace, 4, 1, 2 },
+	{ "scratch", "8 scratch blocks of 4 KiB to 4 MiB", &scratch_sizes, mean_scratch, 5, 1, 2 },
+	{ "remote", "64 B to 4 KiB, freed by the other thread", &churn_small, mean_remote, 0, 2,
 	  2 },
-	{ "remote", "64 B to 4 KiB, freed by the other thread", &churn_small, mean_remote, 0, 0, 2,
-	  2 },
-	{ "tail-small", "p99.9 of 64 B to 4 KiB", &churn_small, tail_replace, 0, 0, 1, 1 },
-	{ "tail-medium", "p99.9 of 4 KiB to 1 MiB", &churn_medium, tail_replace, 0, 0, 1, 1 },
-	{ "tail-large", "p99.9 of 1 to 32 MiB", &churn_large, tail_replace, 0, 0, 1, 1 },
+	{ "tail-small", "p99.9 of 64 B to 4 KiB", &churn_small, tail_replace, 0, 1, 1 },
+	{ "tail-medium", "p99.9 of 4 KiB to 1 MiB", &churn_medium, tail_replace, 0, 1, 1 },
+	{ "tail-large", "p99.9 of 1 to 32 MiB", &churn_large, tail_replace, 0, 1, 1 },
 };
 
 static void *run_worker(void *context)
@@ -230,7 +235,7 @@ static void *run_worker(void *context)
 }
 
 /* The child: answers each byte on its standard input with a sample. */
-static int serve(const struct work *work, const struct allocator *allocator, unsigned int threads)
+static int serve(const struct work *work, struct allocator *allocator, unsigned int threads)
 {
 	static struct worker workers[MAX_THREADS];
 	static pthread_barrier_t barrier;
@@ -239,7 +244,12 @@ static int serve(const struct work *work, const struct allocator *allocator, uns
 
 	if (allocator->symbol && !dlsym(RTLD_DEFAULT, allocator->symbol))
 		bench_fail("%s is missing; run tools/dev/install-packages --bench",
-			   allocator->library);
+			   allocator->name);
+	/* That build of it does not replace malloc(). */
+	if (allocator->library == mimalloc_3) {
+		allocator->alloc = allocator->scratch = dlsym(RTLD_DEFAULT, "mi_aligned_alloc");
+		allocator->release = dlsym(RTLD_DEFAULT, "mi_free");
+	}
 	if (allocator->release == xsmm_free)
 		libxsmm_init();
 	pthread_barrier_init(&barrier, NULL, threads + 1);
@@ -322,12 +332,9 @@ static void run_row(const struct work *work, unsigned int threads)
 {
 	struct child children[COUNT(allocators)] = { 0 };
 	char name[64], title[128];
-	struct bench_row row = { .name = name,
-				 .title = title,
-				 .unit = "ns",
-				 .rounds = 11,
-				 .speedup = work->speedup,
-				 .slowdown = work->slowdown };
+	struct bench_row row = {
+		.name = name, .title = title, .unit = "ns", .rounds = 11, .speedup = work->speedup
+	};
 
 	snprintf(name, sizeof(name), "alloc/%s-%u", work->name, threads);
 	snprintf(title, sizeof(title), "Allocate and free: %s, %u thread%s", work->title, threads,
@@ -351,6 +358,44 @@ static void run_row(const struct work *work, unsigned int threads)
 	}
 }
 
+struct appender {
+	void *(*resize)(void *ptr, size_t size);
+	void (*release)(void *ptr);
+};
+
+/* Writes each piece as it is added. Both sides start with no memory, and end with none. */
+static double append(void *context)
+{
+	const struct appender *appender = context;
+	double start = bench_now(), elapsed;
+	char *block = NULL;
+
+	for (size_t size = 0; size < APPEND_BYTES; size += APPEND_STEP) {
+		block = appender->resize(block, size + APPEND_STEP);
+		if (!block)
+			bench_fail("cannot grow past %zu bytes: %s", size, pinbuf_last_error());
+		memset(block + size, (char)(size / APPEND_STEP), APPEND_STEP);
+	}
+	elapsed = bench_now() - start;
+	for (size_t at = 0; at < APPEND_BYTES; at += APPEND_STEP)
+		if (block[at] != (char)(at / APPEND_STEP))
+			bench_fail("the byte at %zu has changed", at);
+	appender->release(block);
+	pinbuf_trim();
+	return elapsed * 1e3;
+}
+
+static void find_mimalloc_3(void)
+{
+	FILE *conda = popen("tools/dev/conda mimalloc", "r");
+	char prefix[PATH_MAX / 2];
+
+	if (!conda || !fgets(prefix, sizeof(prefix), conda) || pclose(conda))
+		bench_fail("mimalloc 3 is missing; run this from the project's top folder");
+	snprintf(mimalloc_3, sizeof(mimalloc_3), "%.*s/lib/libmimalloc.so.3",
+		 (int)strcspn(prefix, "\n"), prefix);
+}
+
 int main(int argc, char **argv)
 {
 	/* Three digits: the work, the allocator and the threads. */
@@ -359,9 +404,19 @@ int main(int argc, char **argv)
 			     argv[2][2] - '0');
 
 	bench_init(argc, argv);
+	find_mimalloc_3();
 	for (const struct work *work = works; work < works + COUNT(works); work++)
 		for (unsigned int threads = work->least_threads; threads <= work->most_threads;
 		     threads++)
 			run_row(work, threads);
+	bench_run(&(struct bench_row){
+		.name = "alloc/realloc",
+		.title = "Grow a block by 64 KiB at a time to 256 MiB, and write it",
+		.unit = "ms",
+		.speedup = 0.5,
+		.entries = { { "pinbuf", append,
+			       &(struct appender){ pinbuf_realloc, free_pinbuf } },
+			     { "glibc", append, &(struct appender){ realloc, free } } },
+	});
 	return 0;
 }

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* What the heap's speed costs, with default settings: pinned bytes, books and system calls. */
+/* What the heap's speed costs, with default settings: pinned bytes, metadata and system calls. */
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <pthread.h>
@@ -223,7 +223,7 @@ int main(int argc, char **argv)
 		{ "footprint/survivors", "The same, but a block of each round is never freed", "x",
 		  survivors_ratio, shifting, 1, 0 },
 		{ "footprint/metadata",
-		  "Books over heap: blocks of 4 KiB",
+		  "Metadata over heap: blocks of 4 KiB",
 		  "%",
 		  metadata_percent,
 		  { 4096, 4096, 50000 },

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* Whether ten times the work takes about ten times the time and the books. */
+/* Whether ten times the work takes about ten times the time and the metadata. */
 #include <malloc.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -20,7 +20,7 @@ struct cost {
 
 struct work {
 	const char *name, *title;
-	/* Makes @count things, returns the books at that point, and frees them. */
+	/* Makes @count things, returns the metadata at that point, and frees them. */
 	size_t (*run)(size_t count);
 	size_t count;
 };
@@ -28,8 +28,8 @@ struct work {
 static void *things[MOST];
 static int file;
 
-/* What malloc() has out, and the heaps' books that are mapped apart from it. */
-static size_t books(void)
+/* What malloc() has out, and the heaps' metadata that is mapped apart from it. */
+static size_t metadata(void)
 {
 	struct pinbuf_stats stats = { .struct_size = sizeof(stats) };
 	struct mallinfo2 system = mallinfo2();
@@ -51,7 +51,7 @@ static size_t live_blocks(size_t count)
 
 	for (size_t i = 0; i < count; i++)
 		things[i] = need(pinbuf_malloc(PIECE * (1 + i % 8)));
-	bytes = books();
+	bytes = metadata();
 	for (size_t i = 0; i < count; i++)
 		pinbuf_free(things[i]);
 	return bytes;
@@ -59,7 +59,7 @@ static size_t live_blocks(size_t count)
 
 static size_t unref_all(size_t count)
 {
-	size_t bytes = books();
+	size_t bytes = metadata();
 
 	for (size_t i = 0; i < count; i++)
 		pinbuf_unref(things[i]);
@@ -71,6 +71,63 @@ static size_t regions(size_t count)
 	for (size_t i = 0; i < count; i++)
 		things[i] = need(pinbuf_new_region(1, NULL));
 	return unref_all(count);
+}
+
+/* What each block leaves of its region is of no use to the next, which must look past it. */
+static size_t heap_regions(size_t count)
+{
+	struct pinbuf_heap *heap = need(pinbuf_heap_create(
+		&(struct pinbuf_heap_opts){ .max_region = 3 * (size_t)getpagesize() }));
+	size_t bytes;
+
+	for (size_t i = 0; i < count; i++)
+		need(pinbuf_heap_alloc(heap, 1 << 16, 1));
+	bytes = metadata();
+	pinbuf_heap_destroy(heap, NULL, NULL);
+	return bytes;
+}
+
+static int attach(void *context, const struct pinbuf_region_info *region, uint64_t *cookie)
+{
+	return 0;
+}
+
+/* Half of the 20 regions come before the hooks, and half after. */
+static size_t hooks(size_t count)
+{
+	struct pinbuf *bufs[20];
+	size_t bytes;
+
+	for (size_t i = 0; i < COUNT(bufs); i++) {
+		for (size_t j = 0; i == COUNT(bufs) / 2 && j < count; j++)
+			things[j] = need(
+				pinbuf_hook_add(pinbuf_default_heap(PINBUF_MEMORY_SHARED),
+						&(struct pinbuf_hook_ops){ .attach = attach }));
+		bufs[i] = need(pinbuf_new_region(1, NULL));
+	}
+	bytes = metadata();
+	for (size_t i = 0; i < count; i++)
+		pinbuf_hook_remove(things[i]);
+	for (size_t i = 0; i < COUNT(bufs); i++)
+		pinbuf_unref(bufs[i]);
+	return bytes;
+}
+
+/* Each key gets a pool, and some outgrow it while a block is still pending there. */
+static size_t scratch_keys(size_t count)
+{
+	size_t bytes;
+
+	for (size_t i = 0; i < count; i++) {
+		pinbuf_free(need(pinbuf_scratch_alloc_keyed(&things[i], 0, PIECE)));
+		things[i] = need(pinbuf_scratch_alloc_keyed(&things[i], 0, PIECE));
+		for (int round = 0; i % 8 == 0 && round < 260; round++)
+			pinbuf_free(need(pinbuf_scratch_alloc_keyed(&things[i], 0, 20000)));
+	}
+	bytes = metadata();
+	for (size_t i = 0; i < count; i++)
+		pinbuf_free(things[i]);
+	return bytes;
 }
 
 static size_t ranges(size_t count)
@@ -101,7 +158,7 @@ static size_t copy_steps(size_t count)
 	plan = need(pinbuf_plan_new(dst, count, src, count, count, NULL));
 	if (pinbuf_plan_count(plan) != count || pinbuf_plan_run(plan))
 		bench_fail("the plan is wrong");
-	bytes = books();
+	bytes = metadata();
 	pinbuf_plan_unref(plan);
 	return bytes;
 }
@@ -112,7 +169,7 @@ static struct cost cost_of(const struct work *work, size_t count)
 	struct cost cost;
 
 	pinbuf_trim();
-	before = (double)books();
+	before = (double)metadata();
 	start = bench_now();
 	cost.bytes = (double)work->run(count) - before;
 	cost.seconds = bench_now() - start;
@@ -126,7 +183,7 @@ static double time_ratio(void *context)
 	return cost_of(work, work->count * 10).seconds / cost_of(work, work->count).seconds;
 }
 
-static double books_ratio(void *context)
+static double metadata_ratio(void *context)
 {
 	const struct work *work = context;
 
@@ -155,6 +212,9 @@ int main(int argc, char **argv)
 	static struct work works[] = {
 		{ "blocks", "live blocks", live_blocks, MOST / 10 },
 		{ "regions", "regions", regions, 1000 },
+		{ "spans", "regions of one heap", heap_regions, 1600 },
+		{ "hooks", "hooks on 20 regions", hooks, 1000 },
+		{ "keys", "scratch keys", scratch_keys, 2000 },
 		{ "ranges", "ranges in a load", ranges, 10000 },
 		{ "steps", "copy steps", copy_steps, MOST / 10 },
 	};
@@ -165,7 +225,7 @@ int main(int argc, char **argv)
 		bench_fail("cannot make a file");
 	for (struct work *work = works; work < works + COUNT(works); work++) {
 		run_row(work, "time", time_ratio);
-		run_row(work, "books", books_ratio);
+		run_row(work, "metadata", metadata_ratio);
 	}
 	return 0;
 }

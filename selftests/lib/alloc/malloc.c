@@ -241,7 +241,7 @@ TEST(of_two_simultaneous_frees_exactly_one_succeeds)
 	EXPECT_EQ(0, held_bytes());
 }
 
-TEST(a_stray_write_over_a_whole_region_harms_no_books)
+TEST(a_stray_write_over_a_whole_region_harms_no_metadata)
 {
 	void *blocks[] = { pinbuf_malloc(100), pinbuf_malloc(100), pinbuf_malloc(50000) };
 	struct pinbuf_region_info region = region_at(blocks[0]);

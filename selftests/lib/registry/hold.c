@@ -84,6 +84,46 @@ TEST(a_held_block_outlasts_its_heap)
 	EXPECT_EQ(0, held_bytes());
 }
 
+TEST(a_fence_keeps_every_block_around_an_address)
+{
+	char *block = filled(pinbuf_malloc(KiB(64)), KiB(64), 0);
+	struct pinbuf *wrapper = pinbuf_wrap(block + 4096, 4096, NULL, NULL);
+	struct pinbuf_fence *fence = pinbuf_fence_new();
+
+	ASSERT_EQ(0, pinbuf_fence_keep_block(fence, block + 4096));
+	pinbuf_unref(wrapper);
+	ASSERT_EQ(0, pinbuf_free(block));
+	EXPECT_NE(block, pinbuf_malloc(KiB(64)));
+	pinbuf_fence_signal(fence, 0);
+	EXPECT_EQ(block, pinbuf_malloc(KiB(64)));
+	EXPECT_EQ(PINBUF_KIND_HEAP, block_at(block + 4096).kind);
+	pinbuf_fence_unref(fence);
+}
+
+TEST(a_queued_copy_keeps_each_block_under_a_wrapper)
+{
+	char *first = pinbuf_malloc(KiB(64)), *second = pinbuf_malloc(KiB(64));
+	struct pinbuf *wrapper = pinbuf_wrap(second - 100, 200, NULL, NULL);
+	struct pinbuf *source = pinbuf_new(200, NULL);
+	struct pinbuf_queue *queue = pinbuf_queue_create(NULL);
+	struct pinbuf_plan *nothing = pinbuf_plan_new(NULL, 0, NULL, 0, 0, NULL);
+	struct pinbuf_fence *gate = pinbuf_fence_new();
+
+	ASSERT_EQ(first + KiB(64), second);
+	pinbuf_fence_unref(
+		pinbuf_queue_submit(queue, nothing, OPTS(pinbuf_submit_opts, .after = gate)));
+	pinbuf_fence_unref(pinbuf_queue_copy(queue, wrapper, source));
+	pinbuf_unref(wrapper);
+	ASSERT_EQ(0, pinbuf_free(first) | pinbuf_free(second));
+	EXPECT_EQ(3, stats_of(NULL).live_blocks);
+
+	pinbuf_fence_signal(gate, 0);
+	pinbuf_queue_destroy(queue);
+	EXPECT_EQ(1, stats_of(NULL).live_blocks);
+	pinbuf_fence_unref(gate);
+	pinbuf_plan_unref(nothing);
+}
+
 static _Atomic(char *) newest;
 static atomic_bool finished;
 

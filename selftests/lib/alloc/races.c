@@ -1,0 +1,177 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Races that last a few instructions. A page of metadata is protected, so that a thread faults at
+ * the very access, and its signal handler keeps it there while the test does the other half.
+ */
+#include <semaphore.h>
+#include <signal.h>
+
+#include "alloc/front/free.h"
+#include "alloc/heap/cache.h"
+#include "alloc/heap/stats.h"
+#include "common/library.h"
+
+enum kind {
+	SLOT,
+	EXTENT,
+	POOLED,
+	KINDS,
+};
+
+static sem_t stopped, released;
+static char *trap;
+/* A thread that the library rightly waits for must go on by itself. */
+static int patience_ms;
+
+static void stop_here(int number)
+{
+	CHECK(!mprotect(trap, PAGE, PROT_READ | PROT_WRITE));
+	sem_post(&stopped);
+	for (int ms = 0; sem_trywait(&released) && ms < patience_ms; ms++)
+		usleep(1000);
+}
+
+static void *free_and_tell(void *ptr)
+{
+	struct pinbuf_heap *heap = pinbuf_default_heap(PINBUF_MEMORY_PRIVATE);
+	struct pb_thread *self;
+
+	/* With state of its own, the thread takes the quick path. */
+	self = pb_enter();
+	pb_cache_get(self, heap);
+	pb_leave(self);
+	return (void *)(intptr_t)pinbuf_free(ptr);
+}
+
+/* Starts a free of @ptr, and stops it at its first access to the state that @protection forbids. */
+static pthread_t begin_free(void *ptr, int protection, int patience)
+{
+	struct pb_found found;
+	pthread_t thread;
+
+	CHECK(pb_find_block(ptr, &found));
+	trap = (char *)pb_align_down((uintptr_t)found.state, PAGE);
+	patience_ms = patience;
+	sem_init(&stopped, 0, 0);
+	sem_init(&released, 0, 0);
+	signal(SIGSEGV, stop_here);
+	CHECK(!mprotect(trap, PAGE, protection));
+	thread = start_thread(free_and_tell, ptr);
+	sem_wait(&stopped);
+	signal(SIGSEGV, SIG_DFL);
+	return thread;
+}
+
+static int finish_free(pthread_t thread)
+{
+	int result;
+
+	sem_post(&released);
+	result = (int)(intptr_t)join_thread(thread);
+	pb_pause_threads();
+	CHECK(!pb_broken_invariant());
+	pb_resume_threads();
+	return result;
+}
+
+static void *new_block(enum kind kind)
+{
+	if (kind != POOLED)
+		return pinbuf_malloc(kind == SLOT ? 100 : 10000);
+	pinbuf_free(pinbuf_scratch_alloc(0, 100));
+	return pinbuf_scratch_alloc(0, 100);
+}
+
+TEST(a_free_that_is_overtaken_at_its_atomic_step_fails)
+{
+	NEED_NO_SANITIZER();
+	for (enum kind kind = 0; kind < KINDS; kind++) {
+		void *block = new_block(kind);
+		pthread_t late = begin_free(block, PROT_READ, 60000);
+
+		EXPECT_EQ(0, pinbuf_free(block));
+		EXPECT_EQ(-EINVAL, finish_free(late));
+	}
+}
+
+TEST(a_trim_does_not_unmap_the_metadata_under_a_wrong_free)
+{
+	NEED_NO_SANITIZER();
+	for (enum kind kind = 0; kind < KINDS; kind++) {
+		void *block = new_block(kind);
+		pthread_t late = begin_free(block, PROT_READ, 200);
+		int result = pinbuf_free(block);
+
+		pinbuf_trim();
+		/* Metadata that no reader holds is gone within a few more of these. */
+		for (int i = 0; i < 3; i++)
+			pinbuf_unref(pinbuf_new_region(1, NULL));
+		EXPECT_EQ(-EINVAL, result + finish_free(late));
+	}
+}
+
+TEST(nor_does_the_release_of_an_idle_region)
+{
+	pthread_t late;
+	void *block;
+	int result;
+
+	NEED_NO_SANITIZER();
+	pinbuf_set_idle_limit(0);
+	block = pinbuf_malloc(MiB(2));
+	late = begin_free(block, PROT_READ, 200);
+	result = pinbuf_free(block);
+	for (int i = 0; i < 3; i++)
+		pinbuf_unref(pinbuf_new_region(1, NULL));
+	EXPECT_EQ(-EINVAL, result + finish_free(late));
+}
+
+/* It may free the block that has its record by now, as it may one that has its address. */
+TEST(a_wrong_free_whose_record_has_moved_leaves_the_heap_whole)
+{
+	char *first, *second, *heir;
+	pthread_t late;
+
+	NEED_NO_SANITIZER();
+	ASSERT_EQ(0, pinbuf_heap_reserve(pinbuf_default_heap(PINBUF_MEMORY_PRIVATE), MiB(6)));
+	first = pinbuf_malloc(MiB(2));
+	second = pinbuf_malloc(MiB(2));
+	late = begin_free(second, PROT_NONE, 60000);
+	ASSERT_EQ(0, pinbuf_free(second) | pinbuf_free(first));
+	ASSERT_EQ(first, pinbuf_malloc(KiB(8)));
+	heir = pinbuf_malloc(KiB(8));
+
+	ASSERT_EQ(0, finish_free(late));
+	EXPECT_EQ(-ENOENT, pinbuf_lookup(heir, NULL));
+	EXPECT_EQ(1, stats_of(NULL).live_blocks);
+}
+
+static int attach(void *context, const struct pinbuf_region_info *region, uint64_t *cookie)
+{
+	return 0;
+}
+
+static void *remove_hook(void *hook)
+{
+	return (void *)(intptr_t)pinbuf_hook_remove(hook);
+}
+
+TEST(the_allocator_goes_on_while_a_region_that_lost_its_pin_is_being_locked)
+{
+	struct pinbuf_heap *heap = pinbuf_heap_create(NULL);
+	struct pinbuf_hook *hook = pinbuf_hook_add(heap, OPTS(pinbuf_hook_ops, .attach = attach,
+							      .flags = PINBUF_HOOK_PINS));
+	void *block = pinbuf_heap_alloc(heap, 0, 100);
+	pthread_t remover;
+
+	/* It stands for a long mlock(). */
+	pb_backing_lock();
+	remover = start_thread(remove_hook, hook);
+	while (!pinbuf_hook_cookie(hook, block, NULL, NULL))
+		usleep(1000);
+	EXPECT_EQ(1, stats_of(heap).live_blocks);
+	pb_backing_unlock();
+	EXPECT_EQ(NULL, join_thread(remover));
+}
+
+TEST_HARNESS_MAIN
