@@ -1,5 +1,6 @@
 #!/usr/bin/python3
 # SPDX-License-Identifier: GPL-2.0
+# selftest: where=host
 """pinbuf.safetensors by itself, with NumPy: formats, damage, slices, memory and saving."""
 import contextlib
 import errno
