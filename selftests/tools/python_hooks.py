@@ -26,6 +26,16 @@ for memory in 1, 2:
 with pinbuf.numpy_allocator():
     kept = {}
 """
+ON_GPU = """
+import pinbuf
+from ctypes import *
+heap, cuda, context = pinbuf.Heap(), CDLL("libcuda.so.1"), c_void_p()
+heap.register_gpu()
+heap.register_gpu("cuda")
+assert not (cuda.cuDevicePrimaryCtxRetain(byref(context), 0) or cuda.cuCtxSetCurrent(context))
+print(*(not cuda.cuMemHostGetFlags(byref(c_uint()), c_void_p(buffer.address))
+        for buffer in (pinbuf.Buffer(1, heap=heap), pinbuf.Buffer(1))))
+"""
 
 
 class Hooks(TestCase):
@@ -96,7 +106,12 @@ class Hooks(TestCase):
                       tap.PINBUF, "run", "--", status=1)
         self.assertIn("write the hook in C", done.stderr)
 
-    def test_an_unknown_gpu_is_refused(self):
+    def test_a_heap_is_registered_with_the_stand_in_for_a_gpu(self):
+        standin = {"LD_LIBRARY_PATH": str(tap.BUILD / "selftests/standin"),
+                   "HIP_VISIBLE_DEVICES": ""}
+        self.assertEqual(python(ON_GPU, CUDA_VISIBLE_DEVICES="0", **standin).stdout, "True False\n")
+        self.assertIn(f"[Errno {errno.ENODEV}]",
+                      python(ON_GPU, CUDA_VISIBLE_DEVICES="", status=1, **standin).stderr)
         self.assertRaisesRegex(ValueError, "cuda", pinbuf.Heap().register_gpu, "tpu")
 
 
@@ -109,6 +124,12 @@ class Pins(TestCase):
         self.assertEqual((block.kind, block.guarantee), ("pin", tap.GUARANTEE))
         del other
         self.assertIsNone(pinbuf.lookup(array))
+
+    def test_a_hook_may_hear_of_pins(self):
+        array, heard = numpy.ones(1000), []
+        with pinbuf.Heap.default(private=True).add_hook(heard.append, in_place=True):
+            pinbuf.pin(array).close()
+        self.assertEqual(heard[-1][:2], (array.ctypes.data, array.nbytes))
 
     def test_pinned_bytes_cannot_be_resized(self):
         data = bytearray(10000)

@@ -4,6 +4,7 @@ import ctypes
 import errno
 import math
 import os
+import threading
 import time
 from collections.abc import Callable, Generator
 from ctypes import c_int, c_int64, c_void_p
@@ -11,8 +12,8 @@ from typing import Any
 
 from . import _c, _native
 
-# How long a wait goes without looking for signals, such as Ctrl-C.
-_TURN = 0.05
+# How long a wait goes without looking for signals, such as Ctrl-C. Only the main thread gets them.
+_MAIN_TURN, _OTHER_TURN = 0.05, 1e9
 
 _new = _c.call("pinbuf_fence_new", c_void_p)
 _signal = _c.call("pinbuf_fence_signal", c_int, c_void_p, c_int)
@@ -26,15 +27,16 @@ def wait_in_turns(wait: Callable[[int], object], timeout: float | None) -> None:
     """Call wait(nanoseconds) until it raises no TimeoutError, or the time is up."""
     if timeout is not None and not timeout >= 0:
         raise ValueError(f"the timeout is {timeout}; give 0 or more seconds, or None")
+    turn = _MAIN_TURN if threading.current_thread() is threading.main_thread() else _OTHER_TURN
     deadline = time.monotonic() + (math.inf if timeout is None else timeout)
     while True:
         left = max(deadline - time.monotonic(), 0)
         try:
-            wait(int(min(left, _TURN) * 1e9))
+            wait(int(min(left, turn) * 1e9))
             return
         except TimeoutError as error:
             # One without an errno comes from a signal handler.
-            if left <= _TURN or error.errno != errno.ETIMEDOUT:
+            if left <= turn or error.errno != errno.ETIMEDOUT:
                 raise
 
 

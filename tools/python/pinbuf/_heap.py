@@ -9,7 +9,7 @@ from ctypes import c_char_p, c_int, c_size_t, c_uint, c_uint64, c_void_p
 from typing import Any, Literal
 
 from . import _c, _native
-from ._hooks import Hook, Region
+from ._hooks import IN_PLACE, PINS, Hook, Region
 
 SHARED, PRIVATE = 1, 2
 NO_INHERIT, SHAREABLE, HUGE, NODE_STRICT = 1 << 0, 1 << 1, 1 << 2, 1 << 6
@@ -71,14 +71,15 @@ class Heap:
 
     def add_hook(self, attach: Callable[[Region], Any],
                  detach: Callable[[Region, Any], object] | None = None, *,
-                 pins: bool = False) -> Hook:
+                 pins: bool = False, in_place: bool = False) -> Hook:
         """Call attach(region) before each region's first use, and detach(region, cookie) after its
-        last. The cookie is what attach returned. With pins, attach itself pins the region.
+        last. The cookie is what attach returned. With pins, attach itself pins the region. With
+        in_place, the private default heap's hook also hears of each later pin().
         """
         if self is _defaults[True] and hasattr(_c.library, "pinbuf_preload_get_enabled"):
             raise ValueError("under \"pinbuf run\" this heap serves Python's own malloc(), in "
                              "which Python cannot run; write the hook in C, or use another heap")
-        return Hook(self, attach, detach, pins)
+        return Hook(self, attach, detach, (PINS if pins else 0) | (IN_PLACE if in_place else 0))
 
     def reserve(self, size: int | str) -> None:
         """Add memory ahead of need."""

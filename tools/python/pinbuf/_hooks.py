@@ -11,13 +11,13 @@ from typing import Any, NamedTuple
 
 from . import _c, _native
 
-_PINS = 1 << 0
+PINS, IN_PLACE = 1 << 0, 1 << 1
 _READ_ONLY = 1 << 7
 _GUARANTEES = "pageable", "locked", "pinned"
 
 
 class Region(NamedTuple):
-    """A range of whole pages, which a heap took from the kernel."""
+    """Whole pages that a heap took from the kernel, or the bytes of one pin()."""
     address: int
     size: int
     guarantee: str
@@ -54,7 +54,7 @@ class Hook:
     """From Heap.add_hook(). It stays until remove(), the end of a with block, or the exit."""
 
     def __init__(self, heap: Any, attach: Callable[[Region], Any],
-                 detach: Callable[[Region, Any], object] | None, pins: bool) -> None:
+                 detach: Callable[[Region, Any], object] | None, flags: int) -> None:
         cookies: dict[int, Any] = {}
         numbers = itertools.count()
 
@@ -76,8 +76,7 @@ class Hook:
                 detach(info[0].region(), cookie)
 
         self._heap, self._cookies = heap, cookies
-        self._operations = _Operations(attach=_Attach(on_attach), detach=_Detach(on_detach),
-                                       flags=_PINS if pins else 0)
+        self._operations = _Operations(attach=_Attach(on_attach), detach=_Detach(on_detach), flags=flags)
         _native.expect_hooks()
         _added[self] = _add(heap._heap, self._operations)
 
