@@ -31,6 +31,11 @@ enum pinbuf_memory {
  * @PINBUF_REGION_NODE_STRICT: on the given NUMA node, or fail
  * @PINBUF_REGION_READ_ONLY: only reported, never asked for: it was received without write access
  * @PINBUF_REGION_NO_DUMP: it is left out of core files
+ * @PINBUF_REGION_HUGETLB: physically contiguous, up to 1 GiB. It takes the smallest hugetlb page that
+ *                         holds it, from the administrator's pool, and that whole page counts against
+ *                         every limit. Needs the module; not for heaps, sending or dma-bufs.
+ * @PINBUF_REGION_RING: mapped twice, back to back, so that a record may cross its end. The size must
+ *                      be whole pages; the buffer and the region are twice as long. Not for heaps.
  */
 enum pinbuf_region_flags {
 	PINBUF_REGION_NO_INHERIT = 1 << 0,
@@ -42,6 +47,8 @@ enum pinbuf_region_flags {
 	PINBUF_REGION_NODE_STRICT = 1 << 6,
 	PINBUF_REGION_READ_ONLY = 1 << 7,
 	PINBUF_REGION_NO_DUMP = 1 << 8,
+	PINBUF_REGION_HUGETLB = 1 << 9,
+	PINBUF_REGION_RING = 1 << 10,
 };
 
 /**

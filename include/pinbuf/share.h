@@ -41,8 +41,9 @@ enum pinbuf_receive_flags {
  * struct pinbuf_receive_opts - how to take in another process's region
  * @struct_size: sizeof(struct pinbuf_receive_opts)
  * @heap: whose hooks, limit and statistics apply; the shared default heap by default
- * @flags: PINBUF_REGION_NO_INHERIT; PINBUF_REGION_SHAREABLE, to be able to send it on; and those of
- *         enum pinbuf_receive_flags
+ * @flags: PINBUF_REGION_NO_INHERIT; PINBUF_REGION_SHAREABLE, to be able to send it on;
+ *         PINBUF_REGION_RING, to map it twice as its sender did; and those of enum
+ *         pinbuf_receive_flags
  * @max_size: refuse a region of more bytes than this; by default, take any
  */
 struct pinbuf_receive_opts {

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/sized.h"
 #include "buffer/buffer.h"
+#include "region/hugetlb.h"
 
 struct dedicated {
 	struct pinbuf buf;
@@ -52,11 +53,28 @@ static int check(size_t size, const struct pinbuf_region_opts *opts)
 		return -EINVAL;
 	if (pb_check_block_size(size, opts->alignment))
 		return -ENOMEM;
-	if ((opts->flags & PINBUF_REGION_CONTIGUOUS) && size > pb_huge_size())
-		return pb_fail(EINVAL,
-			       "%zu bytes exceed the largest contiguous region, of %zu; split them",
-			       size, pb_huge_size());
 	return 0;
+}
+
+static int check_style(size_t size, const struct pb_region_style *style)
+{
+	bool hugetlb = style->flags & PINBUF_REGION_HUGETLB;
+
+	if ((style->flags & PINBUF_REGION_CONTIGUOUS) && !hugetlb && size > pb_huge_size())
+		return pb_fail(
+			EINVAL,
+			"%zu bytes exceed the largest contiguous region, of %zu; split them, or use PINBUF_REGION_HUGETLB",
+			size, pb_huge_size());
+	if (hugetlb && !pb_hugetlb_size(size))
+		return pb_fail(
+			size > PB_HUGETLB_MAX ? EINVAL : EOPNOTSUPP,
+			"no hugetlb page of up to 1 GiB holds %zu bytes; pick a size from /sys/kernel/mm/hugepages",
+			size);
+	/* To round it up would move the end from where its user wraps around. */
+	if ((style->flags & PINBUF_REGION_RING) && pb_region_round(style, size) != size)
+		return pb_fail(EINVAL, "a ring of %zu bytes is not whole pages; ask for %zu", size,
+			       pb_region_round(style, size));
+	return pb_check_block_size(size * pb_mapping_count(style->flags), 0);
 }
 
 struct pinbuf *pinbuf_new_region(size_t size, const struct pinbuf_region_opts *opts)
@@ -69,12 +87,13 @@ struct pinbuf *pinbuf_new_region(size_t size, const struct pinbuf_region_opts *o
 
 	if (pb_sized_in(&ours, opts, "pinbuf_region_opts") || check(size, &ours) ||
 	    pb_region_style_init(&style, ours.memory ? ours.memory : PINBUF_MEMORY_SHARED,
-				 ours.flags, ours.node, ours.name))
+				 ours.flags, ours.node, ours.name) ||
+	    check_style(size, &style))
 		return NULL;
 	heap = ours.heap ? ours.heap : pinbuf_default_heap(style.memory);
-	order.request.size = pb_region_round(&style, size);
+	order.request.size = pb_region_round(&style, size) * pb_mapping_count(style.flags);
 	order.request.alignment = ours.alignment;
 
 	span = pb_request_span(heap, &order);
-	return span ? pb_buffer_of_span(span, size) : NULL;
+	return span ? pb_buffer_of_span(span, size * pb_mapping_count(style.flags)) : NULL;
 }

@@ -11,6 +11,7 @@
 #include "base/sized.h"
 #include "region/anchor.h"
 #include "region/backend.h"
+#include "region/hugetlb.h"
 #include "region/mapping.h"
 #include "region/promise.h"
 #include "region/remedy.h"
@@ -136,6 +137,16 @@ static int create_private(int device, const struct pb_region_request *request,
 			 &region->anchor);
 }
 
+static int create_hugetlb(int device, size_t alignment, struct pb_region *region)
+{
+	int err = pb_hugetlb_map(region, alignment);
+
+	if (err)
+		return err;
+	return pin_pages(device, (uintptr_t)region->base, region->size, region->style.name,
+			 &region->anchor);
+}
+
 static unsigned int create_flags(unsigned int flags)
 {
 	return (flags & PINBUF_REGION_HUGE ? PINBUF_CREATE_HUGE : 0) |
@@ -173,9 +184,12 @@ static int create_shared(int device, size_t alignment, struct pb_region *region)
 static int device_create(const struct pb_source *source, const struct pb_region_request *request,
 			 struct pb_region *region)
 {
-	int err = pb_promise(source->device, region->size);
+	int err;
 
 	region->own_guarantee = PINBUF_PINNED;
+	if (region->style.flags & PINBUF_REGION_HUGETLB)
+		return create_hugetlb(source->device, request->alignment, region);
+	err = pb_promise(source->device, region->size);
 	if (!err && region->style.memory == PINBUF_MEMORY_SHARED)
 		err = create_shared(source->device, request->alignment, region);
 	else if (!err)

@@ -27,6 +27,9 @@ static int check_range(const void *ptr, size_t size)
 			EOPNOTSUPP,
 			"only the module's regions can be dma-bufs; %s, and leave PINBUF_BACKEND unset",
 			pb_remedy(PB_LOAD_MODULE));
+	if (region.flags & PINBUF_REGION_HUGETLB)
+		return pb_fail(EOPNOTSUPP,
+			       "a hugetlb page cannot be a dma-buf; drop PINBUF_REGION_HUGETLB");
 	if (!size || ((uintptr_t)ptr | size) % pb_page_size())
 		return pb_fail(
 			EINVAL,
@@ -50,6 +53,11 @@ int pinbuf_dmabuf_export_range(void *ptr, size_t size)
 		err = pb_handle_open(&handle, (uintptr_t)ptr, "a dma-buf");
 	if (err)
 		return err;
+	if (size > handle.size) {
+		pb_close(handle.fd);
+		return pb_fail(EINVAL,
+			       "a dma-buf cannot cross the end of a ring; export one half at most");
+	}
 	export.offset = handle.offset;
 	dmabuf = ioctl(handle.fd, PINBUF_IOC_EXPORT, &export);
 	pb_close(handle.fd);

@@ -25,7 +25,14 @@ static const void *mapping_of(struct pb_backing *backing)
 	region = container_of(backing, struct pb_region, backing);
 	if (region->backend != PINBUF_BACKEND_DEVICE || region->absent)
 		return NULL;
-	return region->style.memory == PINBUF_MEMORY_SHARED ? region->base : region->anchor;
+	return pb_is_module_memory(region) ? region->base : region->anchor;
+}
+
+static size_t period_of(struct pb_backing *backing)
+{
+	if (backing->type == PB_BACKING_REGION)
+		return pb_region_period(container_of(backing, struct pb_region, backing));
+	return backing->range.end - backing->range.start;
 }
 
 static int take_pinned(struct pb_backing *backing, void *found)
@@ -43,6 +50,7 @@ static int reopen(struct pb_handle *handle, struct pb_backing *backing, uintptr_
 		.struct_size = sizeof(find),
 		.address = (uintptr_t)mapping_of(backing),
 	};
+	size_t offset = (address - backing->range.start) % period_of(backing);
 	int device = pb_device_open();
 
 	if (device < 0)
@@ -57,8 +65,8 @@ static int reopen(struct pb_handle *handle, struct pb_backing *backing, uintptr_
 		return pb_fail(errno, "%s needs a descriptor: %m; close some, or raise ulimit -n",
 			       need);
 
-	handle->offset = find.offset + (address - backing->range.start);
-	handle->size = backing->range.end - address;
+	handle->offset = find.offset + offset;
+	handle->size = period_of(backing) - offset;
 	return 0;
 }
 

@@ -15,10 +15,6 @@
 #include "region/import.h"
 #include "region/mapping.h"
 
-#ifndef MADV_POPULATE_READ
-#define MADV_POPULATE_READ 22
-#endif
-
 #define SIZE_SEALS (F_SEAL_SHRINK | F_SEAL_GROW)
 #define WRITE_SEALS (F_SEAL_WRITE | F_SEAL_FUTURE_WRITE)
 
@@ -154,7 +150,7 @@ static bool is_of_same_kind(const struct pb_region *region, const struct pb_impo
 {
 	return (region->backend == PINBUF_BACKEND_DEVICE) ==
 		       (import->backend == PINBUF_BACKEND_DEVICE) &&
-	       region->size == import->size;
+	       pb_region_period(region) == import->size;
 }
 
 bool pb_region_matches(const struct pb_region *region, const struct pb_import *import)

@@ -15,7 +15,7 @@
 int pb_region_map(struct pb_region *region, int fd, size_t alignment, int protection)
 {
 	int flags = MAP_FIXED | (fd < 0 ? MAP_PRIVATE | MAP_ANONYMOUS : MAP_SHARED);
-	size_t size = region->size;
+	size_t size = region->size * pb_mapping_count(region->style.flags);
 
 	alignment = pb_max(alignment, size >= pb_huge_size() ? pb_huge_size() : pb_page_size());
 	region->base = pb_reserve_aligned(size, alignment);
@@ -25,7 +25,9 @@ int pb_region_map(struct pb_region *region, int fd, size_t alignment, int protec
 			"no address space for %zu bytes aligned to %zu; ask for less, or raise ulimit -v or vm.max_map_count",
 			size, alignment);
 
-	if (mmap(region->base, size, protection, flags, fd, 0) == MAP_FAILED ||
+	if (mmap(region->base, region->size, protection, flags, fd, 0) == MAP_FAILED ||
+	    (size > region->size && mmap(region->base + region->size, region->size, protection,
+					 flags, fd, 0) == MAP_FAILED) ||
 	    ((region->style.flags & PINBUF_REGION_NO_INHERIT) &&
 	     madvise(region->base, size, MADV_DONTFORK)) ||
 	    ((region->style.flags & PINBUF_REGION_NO_DUMP) &&

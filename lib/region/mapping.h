@@ -3,9 +3,15 @@
 #ifndef PB_REGION_MAPPING_H
 #define PB_REGION_MAPPING_H
 
+#include <sys/mman.h>
+
 #include "region/region.h"
 
-/* Maps @fd shared, or anonymous memory if it is -1, aligned and advised. Sets region->base. */
+#ifndef MADV_POPULATE_READ
+#define MADV_POPULATE_READ 22
+#endif
+
+/* Maps @fd shared, or anonymous memory if it is -1, aligned and advised; a ring twice. Sets base. */
 int pb_region_map(struct pb_region *region, int fd, size_t alignment, int protection);
 
 /* Applies the node flags to pages that are not the module's. Call it before they are touched. */

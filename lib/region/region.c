@@ -10,13 +10,15 @@
 #include "base/sized.h"
 #include "region/anchor.h"
 #include "region/backend.h"
+#include "region/hugetlb.h"
 #include "region/lock.h"
 #include "region/mapping.h"
 #include "region/uring.h"
 
 #define KNOWN_FLAGS                                                                \
 	(PINBUF_REGION_NO_INHERIT | PINBUF_REGION_SHAREABLE | PINBUF_REGION_HUGE | \
-	 PINBUF_REGION_NO_DUMP | PB_REGION_PHYSICAL_FLAGS | PB_REGION_NODE_FLAGS)
+	 PINBUF_REGION_NO_DUMP | PINBUF_REGION_RING | PB_REGION_PHYSICAL_FLAGS |   \
+	 PB_REGION_NODE_FLAGS)
 
 int pb_region_style_init(struct pb_region_style *style, enum pinbuf_memory memory,
 			 unsigned int flags, uint64_t node, const char *name)
@@ -35,10 +37,14 @@ int pb_region_style_init(struct pb_region_style *style, enum pinbuf_memory memor
 	if (node > INT_MAX)
 		return pb_node_fail(node);
 	if (memory == PINBUF_MEMORY_PRIVATE &&
-	    (flags & (PINBUF_REGION_SHAREABLE | PB_REGION_PHYSICAL_FLAGS)))
+	    (flags & (PINBUF_REGION_SHAREABLE | PINBUF_REGION_RING | PB_REGION_PHYSICAL_FLAGS)))
 		return pb_fail(
 			EINVAL,
-			"private memory cannot be shareable, contiguous or below 4 GiB; use PINBUF_MEMORY_SHARED");
+			"private memory cannot be shareable, a ring, contiguous or below 4 GiB; use PINBUF_MEMORY_SHARED");
+	if ((flags & PINBUF_REGION_HUGETLB) &&
+	    (flags & (PINBUF_REGION_SHAREABLE | PINBUF_REGION_BELOW_4G)))
+		return pb_fail(EINVAL,
+			       "a hugetlb page cannot be shareable or below 4 GiB; drop a flag");
 
 	style->memory = memory;
 	style->flags = flags;
@@ -49,8 +55,11 @@ int pb_region_style_init(struct pb_region_style *style, enum pinbuf_memory memor
 
 size_t pb_region_round(const struct pb_region_style *style, size_t size)
 {
-	return pb_align_up(size,
-			   style->flags & PINBUF_REGION_HUGE ? pb_huge_size() : pb_page_size());
+	size_t page = style->flags & PINBUF_REGION_HUGETLB ? pb_hugetlb_size(size) : 0;
+
+	return page  ?:
+		       pb_align_up(size, style->flags & PINBUF_REGION_HUGE ? pb_huge_size() :
+									     pb_page_size());
 }
 
 static void close_descriptor(struct pb_region *region)
@@ -83,12 +92,16 @@ static void enter(struct pb_region *region)
 
 struct pb_region *pb_region_finish(struct pb_region *region, int err)
 {
+	region->size *= pb_mapping_count(region->style.flags);
 	if (err) {
 		release_memory(region);
 		free(region);
 		errno = -err;
 		return NULL;
 	}
+	/* The pages of a ring are there and held, so this only spares its user some faults. */
+	if (region->style.flags & PINBUF_REGION_RING)
+		madvise(region->base, region->size, MADV_POPULATE_READ);
 	if (!(region->style.flags & PINBUF_REGION_SHAREABLE))
 		close_descriptor(region);
 	enter(region);
@@ -103,7 +116,7 @@ struct pb_region *pb_region_create(const struct pb_region_request *request)
 
 	if (!region)
 		return NULL;
-	region->size = request->size;
+	region->size = request->size / pb_mapping_count(request->style->flags);
 	region->style = *request->style;
 	region->fd = -1;
 
@@ -210,8 +223,7 @@ static int inherit(struct pb_backing *backing, void *context)
 	}
 	if ((region->style.flags & PINBUF_REGION_NO_INHERIT) && !region->absent)
 		hold_addresses(region);
-	if (region->absent || region->backend != PINBUF_BACKEND_DEVICE ||
-	    region->style.memory == PINBUF_MEMORY_PRIVATE)
+	if (region->absent || !pb_is_module_memory(region))
 		region->own_guarantee = PINBUF_PAGEABLE;
 	region->anchor = NULL;
 	backing->mlocked = false;

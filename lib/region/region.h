@@ -9,7 +9,8 @@
 #include "region/backing.h"
 
 #define PB_REGION_NODE_FLAGS (PINBUF_REGION_NODE_PREFERRED | PINBUF_REGION_NODE_STRICT)
-#define PB_REGION_PHYSICAL_FLAGS (PINBUF_REGION_CONTIGUOUS | PINBUF_REGION_BELOW_4G)
+#define PB_REGION_PHYSICAL_FLAGS \
+	(PINBUF_REGION_CONTIGUOUS | PINBUF_REGION_BELOW_4G | PINBUF_REGION_HUGETLB)
 
 /* What the regions of one heap have in common. */
 struct pb_region_style {
@@ -35,7 +36,7 @@ struct pb_filler {
 
 struct pb_region_request {
 	const struct pb_region_style *style;
-	size_t size; /* whole pages, as from pb_region_round() */
+	size_t size; /* whole pages, as from pb_region_round(); twice that for a ring */
 	size_t alignment; /* a power of two, or 0 */
 	bool hook_pins; /* a hook will pin it, which meets any requirement */
 	const struct pb_filler *filler; /* may be NULL */
@@ -44,13 +45,13 @@ struct pb_region_request {
 struct pb_region {
 	struct pb_backing backing;
 	char *base;
-	size_t size;
+	size_t size; /* of both halves of a ring, but of one until pb_region_finish() */
 	struct pb_region_style style;
 	enum pinbuf_backend backend;
 	enum pinbuf_guarantee own_guarantee; /* without any hook; under the backing lock */
 	int fd; /* -1 unless it is shareable */
 	_Atomic(uint64_t) identity; /* among its back end's regions; 0 until it is shared */
-	void *anchor; /* for private memory: the mapping that holds the module's pin, or a label */
+	void *anchor; /* for private or hugetlb memory: the mapping that holds the module's pin, or a label */
 	bool stopgap; /* the module would have made it, but for a failure that may pass */
 	bool filled; /* its filler wrote all its bytes */
 	bool absent; /* in a child that did not inherit it: only the addresses are held */
@@ -76,6 +77,26 @@ void pb_region_set_hook_pinned(struct pb_region *region, bool pinned);
 static inline enum pinbuf_guarantee pb_region_guarantee(const struct pb_region *region)
 {
 	return pb_load(&region->backing.guarantee);
+}
+
+/* How often the pages are mapped. */
+static inline size_t pb_mapping_count(uint64_t flags)
+{
+	return flags & PINBUF_REGION_RING ? 2 : 1;
+}
+
+/* The bytes of its pages, which a ring maps twice. */
+static inline size_t pb_region_period(const struct pb_region *region)
+{
+	return region->size / pb_mapping_count(region->style.flags);
+}
+
+/* Whether the module allocated its pages, rather than pinned them. */
+static inline bool pb_is_module_memory(const struct pb_region *region)
+{
+	return region->backend == PINBUF_BACKEND_DEVICE &&
+	       region->style.memory == PINBUF_MEMORY_SHARED &&
+	       !(region->style.flags & PINBUF_REGION_HUGETLB);
 }
 
 void pb_region_describe(const struct pb_region *region, struct pinbuf_region_info *info);

@@ -7,7 +7,9 @@
 #include "base/sized.h"
 #include "buffer/buffer.h"
 
-#define REGION_FLAGS ((uint64_t)(PINBUF_REGION_NO_INHERIT | PINBUF_REGION_SHAREABLE))
+/* A mapping that is there already must agree in these. */
+#define MAPPING_FLAGS (PINBUF_REGION_NO_INHERIT | PINBUF_REGION_RING)
+#define REGION_FLAGS ((uint64_t)(MAPPING_FLAGS | PINBUF_REGION_SHAREABLE))
 #define RECEIVE_FLAGS (REGION_FLAGS | PINBUF_RECEIVE_BEST_EFFORT)
 
 struct pb_region *pb_region_under(const struct pinbuf *buf)
@@ -81,7 +83,7 @@ int pb_receive_opts_in(struct pinbuf_receive_opts *ours, const struct pinbuf_rec
 	if (ours->flags & ~RECEIVE_FLAGS)
 		return pb_fail(
 			EINVAL,
-			"flags %#jx do not apply to a received region; use PINBUF_REGION_NO_INHERIT or PINBUF_REGION_SHAREABLE",
+			"flags %#jx do not apply to a received region; use those of struct pinbuf_receive_opts",
 			(uintmax_t)(ours->flags & ~RECEIVE_FLAGS));
 	if (!ours->heap)
 		ours->heap = pinbuf_default_heap(PINBUF_MEMORY_SHARED);
@@ -104,8 +106,7 @@ static bool will_do(const struct pb_region *region, const struct wanted *wanted)
 
 	return pb_region_matches(region, wanted->import) && !region->absent && span &&
 	       span->heap == wanted->opts->heap && pb_region_guarantee(region) >= wanted->least &&
-	       !((region->style.flags ^ flags) & PINBUF_REGION_NO_INHERIT) &&
-	       !(flags & ~region->style.flags);
+	       !((region->style.flags ^ flags) & MAPPING_FLAGS) && !(flags & ~region->style.flags);
 }
 
 static int note_mapping(struct pb_backing *backing, void *context)
@@ -164,6 +165,7 @@ struct pinbuf *pb_buffer_import(const struct pb_import *import, uint64_t offset,
 				const struct pinbuf_receive_opts *opts)
 {
 	struct wanted wanted = { .import = import, .opts = opts };
+	uint64_t mapped = import->size * pb_mapping_count(opts->flags);
 	struct pinbuf_settings settings;
 	struct pinbuf *whole, *part;
 
@@ -172,11 +174,11 @@ struct pinbuf *pb_buffer_import(const struct pb_import *import, uint64_t offset,
 			EFBIG,
 			"a region of %ju bytes exceeds max_size, %ju; have less sent, or raise it",
 			(uintmax_t)import->size, (uintmax_t)opts->max_size);
-	if (offset > import->size || size > import->size - offset)
+	if (offset > mapped || size > mapped - offset)
 		return pb_fail_null(
 			ERANGE,
-			"%ju bytes at offset %ju do not fit a region of %ju; check the sender",
-			(uintmax_t)size, (uintmax_t)offset, (uintmax_t)import->size);
+			"%ju bytes at offset %ju do not fit a region of %ju; check the sender, and receive a ring with PINBUF_REGION_RING",
+			(uintmax_t)size, (uintmax_t)offset, (uintmax_t)mapped);
 	if (pb_settings(&settings) || pb_register_if_asked(opts->heap))
 		return NULL;
 	wanted.least =

@@ -177,7 +177,7 @@ static bool fills_shareable_region(struct pinbuf *buf)
 
 	return region && region->fd >= 0 && pinbuf_data(buf) == region->base &&
 	       pinbuf_size(buf) == pinbuf_size(pb_buffer_root(buf)) &&
-	       pb_region_round(&region->style, pinbuf_size(buf)) == region->size;
+	       pb_region_round(&region->style, pinbuf_size(buf)) == pb_region_period(region);
 }
 
 static int copy_in(struct pinbuf *copy, void *original)

@@ -54,6 +54,8 @@ struct pinbuf_slots *pinbuf_slots_new(size_t slot_size, size_t count,
 	if (pb_sized_in(&ours, opts, "pinbuf_region_opts") ||
 	    pb_layout_plan(&layout, slot_size, count, ours.alignment, &size))
 		return NULL;
+	if (ours.flags & PINBUF_REGION_RING)
+		return pb_fail_null(EINVAL, "a pool cannot be a ring; drop PINBUF_REGION_RING");
 	ours.struct_size = sizeof(ours);
 	ours.flags |= PINBUF_REGION_SHAREABLE;
 	if (!ours.name)
@@ -75,6 +77,8 @@ static int open_opts_in(struct pinbuf_receive_opts *ours, const struct pinbuf_re
 
 	ours->struct_size = sizeof(*ours);
 	ours->flags |= PINBUF_REGION_SHAREABLE;
+	if (!err && (ours->flags & PINBUF_REGION_RING))
+		return pb_fail(EINVAL, "a pool cannot be a ring; drop PINBUF_REGION_RING");
 	return err;
 }
 

@@ -104,6 +104,10 @@ struct pinbuf_heap *pinbuf_heap_create(const struct pinbuf_heap_opts *opts)
 		return pb_fail_null(
 			EINVAL,
 			"a heap cannot be shareable, as a descriptor exposes a whole region; use pinbuf_new_region()");
+	if (style.flags & (PINBUF_REGION_HUGETLB | PINBUF_REGION_RING))
+		return pb_fail_null(
+			EINVAL,
+			"a heap cannot be made of hugetlb pages or rings; use pinbuf_new_region()");
 	if (ours.max_region && ours.max_region < pb_region_round(&style, 1))
 		return pb_fail_null(EINVAL,
 				    "max_region is %ju, less than one page; make it %zu or more",

@@ -47,6 +47,22 @@ static void sharing(void)
 }
 SWEEP(sharing)
 
+static void ring(void)
+{
+	struct pinbuf *buf = GET(
+		pinbuf_new_region(PAGE, OPTS(pinbuf_region_opts, .flags = PINBUF_REGION_SHAREABLE |
+									  PINBUF_REGION_RING)));
+	struct pinbuf_receive_opts *opts =
+		OPTS(pinbuf_receive_opts, .flags = PINBUF_REGION_NO_INHERIT | PINBUF_REGION_RING);
+	int fd = TRY(pinbuf_share_fd(buf, 0, NULL));
+
+	test_fill((char *)pinbuf_data(buf) + PAGE - 10, 100, 0);
+	consume(GET(pinbuf_from_fd(fd, PAGE - 10, 100, opts)), 0, 100);
+	close(fd);
+	pinbuf_unref(buf);
+}
+SWEEP(ring)
+
 static void slots(void)
 {
 	struct pinbuf_slots *maker = GET(pinbuf_slots_new(100, 1, NULL));

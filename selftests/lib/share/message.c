@@ -87,7 +87,7 @@ TEST_F(message, format_1_is_read_whatever_its_spare_fields_hold)
 	ASSERT_NE(NULL, buf);
 	EXPECT_EQ(20, pinbuf_size(buf));
 	EXPECT_STREQ("hello", pinbuf_data(buf));
-	EXPECT_GE(PINBUF_LOCKED, pinbuf_guarantee_of(buf));
+	EXPECT_GE(test_uses_uring() ? PINBUF_PINNED : PINBUF_LOCKED, pinbuf_guarantee_of(buf));
 	pinbuf_unref(buf);
 }
 
@@ -164,6 +164,7 @@ TEST_F(message, the_receiver_s_wishes_are_kept)
 	opts.flags = PINBUF_REGION_HUGE;
 	EXPECT_EQ(NULL, pinbuf_from_fd(self->memfd, 0, 1, &opts));
 	EXPECT_TRUE(failed_with(EINVAL, "do not apply"));
+	ASSERT_EQ(0, pinbuf_set_backend(PINBUF_BACKEND_FALLBACK));
 	ASSERT_EQ(0, pinbuf_set_require(PINBUF_PINNED));
 	EXPECT_EQ(NULL, pinbuf_from_fd(self->memfd, 0, 1, NULL));
 	EXPECT_TRUE(failed_with(ENODEV, "PINBUF_REQUIRE=pinned"));
