@@ -86,7 +86,7 @@ bool test_kernel_at_least(int major, int minor)
 
 bool test_is_slow(void)
 {
-	return TEST_SANITIZED || test_may_change_system() || getenv("PINBUF_TEST_EMULATOR");
+	return TEST_SANITIZED || test_may_change_system();
 }
 
 bool test_on_debug_kernel(void)

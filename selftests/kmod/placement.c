@@ -129,7 +129,7 @@ static uint64_t highest_address(int fd)
 	return highest * PAGE;
 }
 
-/* Only the second node of the guest has memory above 4 GiB, and it has no other. */
+/* Only the second node of an x86 guest has memory above 4 GiB, and it has no other. */
 TEST_F(pinbuf, below_4g_overrides_a_preferred_node_and_fails_with_a_strict_one)
 {
 	const uint32_t low = PINBUF_CREATE_BELOW_4G, preferred = PINBUF_CREATE_NODE_PREFERRED;
@@ -139,7 +139,8 @@ TEST_F(pinbuf, below_4g_overrides_a_preferred_node_and_fails_with_a_strict_one)
 
 	NEED_ROOT();
 	NEED_TWO_NODES();
-	EXPECT_GE(highest_address(create_placed(self->device, size, preferred, 1)), 4 * GIB);
+	NEED(highest_address(create_placed(self->device, size, preferred, 1)) >= 4 * GIB,
+	     "needs a second node above 4 GiB");
 	EXPECT_LT(highest_address(create_placed(self->device, size, low | preferred, 1)), 4 * GIB);
 	EXPECT_LT(highest_address(create_placed(self->device, 3 * PAGE,
 						low | preferred | PINBUF_CREATE_CONTIGUOUS, 1)),

@@ -182,7 +182,6 @@ TEST(what_is_not_inherited_is_absent_in_the_child_and_goes_on_in_the_parent)
 		char *block = filled(pinbuf_heap_alloc(heap, 0, SIZE), SIZE, 0);
 		pid_t child;
 
-		NEED_NATIVE();
 		child = fork_in_turns();
 		if (!child) {
 			CHECK(write(to_parent[1], block, 1) < 0 && errno == EFAULT);

@@ -171,7 +171,6 @@ TEST(after_a_reserve_no_call_enters_the_kernel)
 	pid_t child;
 
 	NEED_NO_SANITIZER();
-	NEED_NATIVE();
 	child = fork();
 	if (!child) {
 		churn_without_the_kernel(random);

@@ -164,7 +164,6 @@ TEST(a_hook_that_pins_lifts_the_need_for_mlock)
 	struct pinbuf_hook *hook;
 	char *block;
 
-	NEED_NATIVE();
 	setenv("PINBUF_BACKEND", "fallback", 1);
 	ASSERT_EQ(0, test_become_user(0));
 	pinbuf_set_require(PINBUF_PINNED);
@@ -186,7 +185,6 @@ TEST(regions_fall_back_to_mlock_when_the_last_pinning_hook_goes)
 	struct pinbuf_hook *hooks[2];
 	char *block;
 
-	NEED_NATIVE();
 	setenv("PINBUF_BACKEND", "fallback", 1);
 	make_heap();
 	hooks[0] = add(&driver, PINBUF_HOOK_PINS);

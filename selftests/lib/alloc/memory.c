@@ -47,7 +47,6 @@ TEST(trim_gives_the_kernel_what_it_says_and_spares_live_blocks)
 	uint64_t before = kernel_bytes();
 	char *kept = filled(pinbuf_malloc(100), 100, 0);
 
-	NEED_NATIVE();
 	pinbuf_free(pinbuf_malloc(MiB(2)));
 	pinbuf_unref(pinbuf_new(100, NULL));
 	EXPECT_EQ(before + MiB(6), kernel_bytes());

@@ -203,7 +203,6 @@ TEST(a_process_ends_when_its_own_threads_have)
 {
 	pid_t child;
 
-	NEED_NATIVE();
 	/* ThreadSanitizer has a thread of its own, which never ends. */
 	NEED_NO_SANITIZER();
 	ASSERT_EQ(0, pinbuf_set_threads(1));
@@ -313,8 +312,6 @@ TEST(a_forked_child_gets_workers_of_its_own)
 {
 	pid_t child;
 
-	/* qemu-user aborts when the child of a threaded process starts a thread. */
-	NEED_NATIVE();
 	ASSERT_EQ(0, pinbuf_set_threads(2));
 	send_probe();
 	child = fork();

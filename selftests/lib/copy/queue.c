@@ -171,8 +171,6 @@ TEST_F(queue, a_child_finds_it_empty_and_usable_while_the_parent_goes_on)
 	struct pinbuf_fence *fence;
 	pid_t child;
 
-	/* qemu-user aborts when the child of a threaded process starts a thread. */
-	NEED_NATIVE();
 	fence = move(self, &parents, &from, self->gate);
 	EXPECT_EQ(-ETIMEDOUT, pinbuf_fence_wait(fence, 5000000));
 	child = fork();

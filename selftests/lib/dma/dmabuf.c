@@ -228,7 +228,6 @@ TEST(synchronizing_takes_a_dma_buf_and_a_known_access)
 {
 	int other = memfd_create("other", MFD_CLOEXEC);
 
-	NEED_NATIVE();
 	EXPECT_EQ(-EBADF, pinbuf_dmabuf_begin(-1, READ_WRITE));
 	EXPECT_EQ(-EBADF, pinbuf_dmabuf_end(other, READ_WRITE));
 	EXPECT_EQ(-EINVAL, pinbuf_dmabuf_begin(other, 0));

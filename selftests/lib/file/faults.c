@@ -332,7 +332,6 @@ TEST(direct_load_keeps_its_reads_in_flight_without_threads)
 	const char *path = test_file(MiB(9), 0);
 
 	NEED_DIRECT();
-	NEED_NATIVE();
 	ASSERT_EQ(0, pinbuf_set_threads(0));
 	faults.choppy = true;
 	EXPECT_TRUE(consume_pattern(pinbuf_load(path, 0, MiB(9), LOAD(.mode = PINBUF_FILE_DIRECT)),

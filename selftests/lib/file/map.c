@@ -90,7 +90,6 @@ TEST(map_grows_into_its_room_as_the_file_does)
 	struct pinbuf_info info = { .struct_size = sizeof(info) };
 	char *data = pinbuf_data(buf);
 
-	NEED_REAL_PAGES();
 	EXPECT_EQ(-ERANGE, pinbuf_map_resize(buf, 1));
 	EXPECT_ERROR_SAYS("has 100 bytes");
 	ASSERT_TRUE(write_pattern(path, 100, MiB(1)));
@@ -196,7 +195,6 @@ TEST(eviction_takes_only_the_whole_pages_inside)
 {
 	const char *path = test_file(8 * PAGE, 0);
 
-	NEED_NATIVE();
 	for (uint64_t flags = 0; flags <= PINBUF_FILE_MAP_SHARED; flags += PINBUF_FILE_MAP_SHARED) {
 		struct pinbuf *buf = pinbuf_load(path, 10, PINBUF_TO_END, MAP(.flags = flags));
 		char *base = (char *)pinbuf_data(buf) - 10;
@@ -214,7 +212,6 @@ TEST(eviction_takes_only_the_whole_pages_inside)
 TEST(eviction_keeps_changes_and_locked_pages)
 {
 	NEED(test_can_lock(PAGE), "needs a higher ulimit -l");
-	NEED_NATIVE();
 	for (uint64_t flags = PINBUF_FILE_MAP_PRIVATE; flags <= PINBUF_FILE_MAP_SHARED;
 	     flags *= 2) {
 		struct pinbuf *buf =

@@ -104,8 +104,6 @@ TEST_F(mode, empty_file_or_range_gives_an_empty_buffer)
 {
 	const char *path = test_file(PAGE, 0);
 
-	if (self->maps)
-		NEED_REAL_PAGES();
 	EXPECT_TRUE(
 		consume_pattern(pinbuf_load(test_file(0, 0), 0, PINBUF_TO_END, &self->opts), 0, 0));
 	EXPECT_TRUE(consume_pattern(pinbuf_load(path, 7, 0, &self->opts), 0, 0));

@@ -56,7 +56,6 @@ TEST(mapping_copies_nothing_and_never_writes_to_the_file)
 	struct pinbuf *buf = load_lazily(path, 100, 4 * PAGE);
 	char *target = new_target();
 
-	NEED_NATIVE();
 	ASSERT_EQ(0, pinbuf_place(buf, target, TARGET_SIZE, PAGE + 100, PINBUF_PLACE_MAP));
 	EXPECT_EQ(0, present_pages(target + 2 * PAGE, 3 * PAGE));
 	EXPECT_EQ(4 * PAGE, test_matching(target + PAGE + 100, 4 * PAGE, 100));
@@ -111,7 +110,6 @@ TEST(pinned_and_locked_pages_are_never_replaced)
 	char *targets[3] = { pinbuf_aligned_alloc(PAGE, TARGET_SIZE), new_target(), new_target() };
 
 	NEED(test_can_lock(MiB(4)), "needs a higher ulimit -l");
-	NEED_NATIVE();
 	test_fill(targets[0], TARGET_SIZE, FILLER);
 	ASSERT_EQ(0, pinbuf_pin(targets[1] + 2 * PAGE, 1));
 	ASSERT_EQ(0, syscall(SYS_mlock2, targets[2] + 2 * PAGE, 1, 0));

@@ -119,7 +119,6 @@ TEST(the_lock_limit_is_exact)
 {
 	const char *limit = "RLIMIT_MEMLOCK of 262144";
 
-	NEED_NATIVE();
 	pinbuf_set_backend(PINBUF_BACKEND_FALLBACK);
 	ASSERT_EQ(0, pinbuf_set_require(PINBUF_LOCKED));
 	ASSERT_EQ(0, test_become_user(KiB(256)));

@@ -19,7 +19,6 @@ TEST(the_kernel_counts_a_region_for_as_long_as_it_lives)
 	size_t size = MiB(2) + PAGE;
 	uint64_t before = kernel_bytes();
 
-	NEED_NATIVE();
 	NEED_LOCKED(size);
 	for (size_t i = 0; i < ARRAY_SIZE(memories); i++) {
 		struct pinbuf *buf = new_region(size - 1, memories[i]);
@@ -49,7 +48,6 @@ TEST(huge_regions_are_mapped_by_2_mib_entries)
 {
 	size_t huge;
 
-	NEED_NATIVE();
 	for (size_t i = 0; i < ARRAY_SIZE(memories); i++) {
 		struct pinbuf *buf =
 			pinbuf_new_region(1, OPTS(pinbuf_region_opts, .memory = memories[i],
@@ -119,7 +117,6 @@ TEST(an_ordinary_user_works_within_8_mib)
 	struct pinbuf *buf;
 	void *block;
 
-	NEED_NATIVE();
 	ASSERT_EQ(0, test_become_user(MiB(8)));
 	ASSERT_EQ(0, pinbuf_set_backend(PINBUF_BACKEND_FALLBACK));
 	block = pinbuf_malloc(100);
@@ -134,7 +131,6 @@ TEST(an_ordinary_user_works_within_8_mib)
 
 TEST(past_the_lock_limit_the_refusal_names_it_and_the_remedies)
 {
-	NEED_NATIVE();
 	setenv("PINBUF_BACKEND", "fallback", 1);
 	ASSERT_EQ(0, test_become_user(KiB(256)));
 	EXPECT_EQ(PINBUF_LOCKED, block_at(pinbuf_malloc(100)).guarantee);
@@ -151,7 +147,6 @@ TEST(pageable_memory_is_given_only_while_it_is_accepted)
 {
 	char *weak;
 
-	NEED_NATIVE();
 	setenv("PINBUF_BACKEND", "fallback", 1);
 	ASSERT_EQ(0, test_become_user(0));
 	EXPECT_EQ(ENOMEM, error_of(pinbuf_malloc(100)));
@@ -233,7 +228,6 @@ TEST(a_cap_of_the_module_is_an_error_and_no_reason_to_fall_back)
 TEST(more_than_the_machine_has_is_refused_without_a_kill)
 {
 	NEED_NO_SANITIZER();
-	NEED_NATIVE();
 	pinbuf_set_require(PINBUF_PAGEABLE);
 	for (size_t i = 0; i < ARRAY_SIZE(memories); i++) {
 		size_t size = (size_t)sysconf(_SC_PHYS_PAGES) * PAGE + GiB(1);
@@ -268,7 +262,6 @@ TEST(closing_every_descriptor_unpins_nothing)
 {
 	uint64_t before;
 
-	NEED_NATIVE();
 	ASSERT_EQ(0, error_of(new_region(1, PINBUF_MEMORY_PRIVATE)));
 	ASSERT_EQ(0, error_of(new_region(1, PINBUF_MEMORY_SHARED)));
 	ASSERT_EQ(0, pinbuf_pin(map_pages(1), 1));

@@ -22,7 +22,6 @@ TEST(a_pin_takes_whole_pages_and_is_found_by_its_bytes)
 	char *start = pages + PAGE - 1;
 	uint64_t before = kernel_bytes();
 
-	NEED_NATIVE();
 	ASSERT_EQ(0, pinbuf_pin(start, 2));
 	EXPECT_EQ(before + 2 * PAGE, kernel_bytes());
 	EXPECT_EQ(start, block_at(start + 1).base);
@@ -59,7 +58,6 @@ TEST(overlapping_pins_agree_with_a_count_for_each_page)
 	char *pages = map_pages(PAGES);
 	int depths[PAGES] = { 0 };
 
-	NEED_NATIVE();
 	for (int step = test_is_slow() ? 60 : 1000; step; step--) {
 		size_t pin = test_random_below(&random, PINS);
 		int change = counts[pin] ? -1 : 1;
@@ -83,7 +81,6 @@ TEST(overlapping_pins_agree_with_a_count_for_each_page)
 
 TEST(unpinning_part_of_a_region_leaves_it_as_it_was)
 {
-	NEED_NATIVE();
 	for (int memory = PINBUF_MEMORY_SHARED; memory <= PINBUF_MEMORY_PRIVATE; memory++) {
 		char *data = pinbuf_data(
 			pinbuf_new_region(4 * PAGE, OPTS(pinbuf_region_opts, .memory = memory)));
@@ -103,7 +100,6 @@ TEST(what_cannot_be_pinned_is_refused_and_leaves_nothing)
 	char *holed = map_pages(3), *guarded = map_pages(2);
 	uint64_t before = kernel_bytes();
 
-	NEED_NATIVE();
 	EXPECT_EQ(-EINVAL, pinbuf_pin(NULL, 1));
 	EXPECT_EQ(-EINVAL, pinbuf_pin(holed, 0));
 	EXPECT_EQ(-EINVAL, pinbuf_pin(holed, SIZE_MAX));
@@ -120,7 +116,6 @@ TEST(a_refused_pin_spares_the_one_that_it_overlaps)
 {
 	char *pages = map_pages(8);
 
-	NEED_NATIVE();
 	setenv("PINBUF_BACKEND", "fallback", 1);
 	ASSERT_EQ(0, test_become_user(4 * PAGE));
 	ASSERT_EQ(0, pinbuf_pin(pages + PAGE, 2 * PAGE));
@@ -150,7 +145,6 @@ TEST(threads_that_pin_and_unpin_spare_a_lasting_pin)
 {
 	uint64_t before = kernel_bytes();
 
-	NEED_NATIVE();
 	contested = map_pages(5);
 	ASSERT_EQ(0, pinbuf_pin(contested + 2 * PAGE, 1));
 	on_threads(3, pin_and_unpin);

@@ -145,7 +145,6 @@ TEST_F(pool, an_orphan_does_not_keep_its_parent_s_slots)
 {
 	struct peer holder;
 
-	NEED_NATIVE();
 	holder = peer_start(hold_and_fork, self->of_one);
 	ASSERT_EQ(0, receive_number(holder.socket));
 	kill(holder.pid, SIGKILL);

@@ -116,7 +116,6 @@ TEST_F(read_only, cannot_be_pinned_for_writing)
 	char byte;
 	struct iovec local = { &byte, 1 }, remote = { self->bytes, 1 };
 
-	NEED_NATIVE();
 	EXPECT_EQ(1, process_vm_readv(getpid(), &local, 1, &remote, 1, 0));
 	EXPECT_EQ(-1, process_vm_writev(getpid(), &local, 1, &remote, 1, 0));
 	EXPECT_EQ(EFAULT, errno);

@@ -30,16 +30,8 @@
 
 #define NEED_DIRECT() NEED(takes_direct_reads(), "needs a filesystem with O_DIRECT")
 
-/*
- * Where qemu-user emulates pages larger than the host's, mmap() refuses a page that starts at the
- * end of a file, the rest of a last page stays zero when the file grows, and mincore() answers for
- * the host's pages.
- */
-#define NEED_REAL_PAGES() NEED(!getenv("QEMU_PAGESIZE"), "needs the host's own page size")
-
 #define NEED_PAGE_CACHE()                                               \
 	do {                                                            \
-		NEED_REAL_PAGES();                                      \
 		NEED(can_drop_pages(), "needs a filesystem on a disk"); \
 	} while (0)
 

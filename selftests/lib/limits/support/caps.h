@@ -14,10 +14,10 @@
 /* For code and messages that are touched for the first time. */
 #define SPARE_RESIDENT MiB(4)
 
-/* A sanitizer's or an emulator's memory cannot be told from the test's, so they cap only time. */
+/* A sanitizer's memory cannot be told from the test's, so its runs cap only time. */
 static inline bool caps_memory(void)
 {
-	return !TEST_SANITIZED && !getenv("PINBUF_TEST_EMULATOR");
+	return !TEST_SANITIZED;
 }
 
 static inline size_t number_in(const char *path)
