@@ -136,8 +136,8 @@ static bool is_open_on(const struct pb_descriptor *descriptor, const struct stat
 {
 	struct stat now;
 
-	return same_inode(&descriptor->stat, stat) && !fstat(descriptor->fd, &now) &&
-	       same_inode(&now, stat) && now.st_ctim.tv_sec == stat->st_ctim.tv_sec &&
+	return !fstat(descriptor->fd, &now) && same_inode(&now, stat) &&
+	       now.st_ctim.tv_sec == stat->st_ctim.tv_sec &&
 	       now.st_ctim.tv_nsec == stat->st_ctim.tv_nsec;
 }
 
@@ -149,14 +149,17 @@ struct pb_descriptor *pb_descriptor_find(const struct stat *stat, int purpose)
 	pb_lock(&table_lock);
 	bucket = bucket_of(stat);
 	pb_list_for_each(descriptor, bucket, link) {
-		if (descriptor->purpose == purpose && is_open_on(descriptor, stat)) {
+		if (descriptor->purpose == purpose && pb_descriptor_is_of(descriptor, stat)) {
 			descriptor->users++;
 			found = descriptor;
 			break;
 		}
 	}
 	pb_unlock(&table_lock);
-	return found;
+	if (!found || is_open_on(found, stat))
+		return found;
+	pb_descriptor_put(found);
+	return NULL;
 }
 
 void pb_descriptor_put(struct pb_descriptor *descriptor)

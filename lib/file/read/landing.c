@@ -35,14 +35,14 @@ static struct pinbuf *new_exact(const struct pb_landing *landing, struct pb_read
 {
 	size_t step = pb_landing_step(landing->reader, direct);
 	struct early_read early = {
-		.filler = { .size = read.size, .fill = read_part },
+		.filler = { .size = read.size, .fill = read_part, .step = direct ? step : 0 },
 		.landing = landing,
 		.read = read,
 	};
 	bool filled = false;
 	struct pinbuf *buf;
 
-	if (!direct && read.size > step)
+	if (read.size > step)
 		buf = pb_buffer_new_filled(memory, &early.filler, &filled);
 	else
 		buf = pinbuf_new(read.size, memory);

@@ -109,7 +109,8 @@ int pb_schedule_add(struct pb_schedule *schedule, const struct pb_read *read)
 		};
 
 		segment.direct = goes_direct(schedule, segment.offset, run);
-		if (run != read->width || !shape_rows(schedule, &segment, read, read->size - at))
+		if (!read->width || run < read->width ||
+		    !shape_rows(schedule, &segment, read, read->size - at))
 			shape_run(schedule, &segment, run, is_large);
 		if (append(schedule, &segment))
 			return -ENOMEM;
