@@ -111,7 +111,7 @@ typedef int (*pinbuf_progress_fn)(uint64_t done, uint64_t total, void *context);
  * @progress: may be NULL; maps and lazy buffers move no bytes here, and do not call it
  * @context: for @progress
  * @report: filled in on success; may be NULL
- * @depth: the direct reads that each thread keeps in flight; the default is 8
+ * @depth: the direct reads that each thread keeps in flight; the default is 16
  * @read_size: the bytes of a direct read, rounded up to whole pages; the default is 1 MiB
  * @cancel: a fence whose signal, with any status, ends the load with ECANCELED; may be NULL
  */

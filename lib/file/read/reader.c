@@ -12,7 +12,8 @@
 #include "file/read/reader.h"
 #include "file/read/spool.h"
 
-#define DEFAULT_DEPTH 8
+/* Less in flight leaves a disk idle while its thread clears memory; more gains nothing. */
+#define DEFAULT_DEPTH 16
 #define DEFAULT_READ_SIZE PB_MIB
 
 /* One schedule under way. */
