@@ -2,6 +2,22 @@
 /*
  * libpinbuf: pinned memory for programs that move big buffers.
  *
+ * Most programs need only these calls, which Documentation/guide.md introduces:
+ *
+ *	pinbuf_new, pinbuf_ref, pinbuf_unref    make, share and drop a buffer
+ *	pinbuf_data, pinbuf_size                its bytes
+ *	pinbuf_guarantee_of                     whether they are pinned
+ *	pinbuf_slice                            a buffer of part of another
+ *	pinbuf_malloc, pinbuf_free              plain pointers
+ *	pinbuf_lookup                           the block around an address
+ *	pinbuf_copyv                            a scattered copy
+ *	pinbuf_load, pinbuf_load_pieces         read a file, or a model's tensors
+ *	pinbuf_save                             write buffers to a file
+ *	pinbuf_last_error                       why a call failed
+ *
+ * A forked child shares the bytes of pinbuf_new() and pinbuf_load() with its parent. It gets a
+ * copy of those of pinbuf_malloc().
+ *
  * There is no init call, and every call is thread-safe. A call that returns a pointer fails with
  * NULL and errno; one that returns int gives 0 or -errno. pinbuf_last_error() then says why.
  *

@@ -36,6 +36,7 @@ class Pages(tap.TestCase):
     def test_man_finds_a_call_the_command_and_the_device(self):
         self.generate()
         self.assertIn("int pinbuf_free(void *ptr);", self.show("pinbuf_free"))
+        self.assertRegex(self.show("libpinbuf"), "DESCRIPTION Most programs .*? pinbuf_new, ")
         self.assertIn("--range LOW:HIGH", self.show("1", "pinbuf"))
         self.assertIn("struct pinbuf_ioc_create {", self.show("4", "pinbuf"))
 

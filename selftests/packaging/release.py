@@ -1,0 +1,97 @@
+#!/usr/bin/python3
+# SPDX-License-Identifier: GPL-2.0
+# selftest: timeout=1500
+"""Programs of the last release, built from its commit, work with today's library and module."""
+import functools
+import os
+import re
+import shlex
+import shutil
+import socket
+import subprocess
+
+import tap
+from tap import BUILD, TOP, run
+
+RELEASE, COMMIT = "1.0.0", "135ca55"
+OLD = BUILD / f"release-{RELEASE}"
+TODAY = re.findall(r'PINBUF_VERSION "(.*)"', (TOP / "include/pinbuf/base.h").read_text())[0]
+
+# Its tests of the public calls. The others reach into its library, or assert what it wasted.
+LIBRARY_TESTS = """alloc/heap alloc/hook alloc/malloc alloc/plugin alloc/scratch alloc/stats
+    base/settings buffer/buffer file/lazy file/map file/modes file/read file/save file/stream
+    region/pin registry/lookup registry/walk share/read_only share/send share/slots""".split()
+MODULE_TESTS = "create export lifetime mapping pin quota read_only".split()
+
+
+def link(name, *parts):
+    """Against the release's shared library, which has no say in the one that is loaded."""
+    program = OLD / "programs" / name
+    program.parent.mkdir(parents=True, exist_ok=True)
+    run("cc", "-pthread", "-Iinclude", "-o", program, *parts, "-Lbuild", "-lpinbuf", cwd=OLD)
+    return program
+
+
+@functools.cache
+def build():
+    if not OLD.exists():
+        archive = run("git", "archive", f"--prefix={OLD.name}/", COMMIT, cwd=TOP, text=False)
+        run("tar", "-xC", BUILD, input=archive.stdout, text=False)
+        shutil.copytree(BUILD / "selftests/harness", OLD / "build/selftests/harness")
+    sources = [*(f"selftests/lib/{name}.c" for name in LIBRARY_TESTS),
+               *(f"selftests/lib/{name}.c" for name in ("file/support/files", "share/support/peers"))]
+    run("make", "-s", f"-j{os.cpu_count()}", "CFLAGS=-O0", "WERROR=", "all",
+        "build/selftests/libcommon.a", *(f"build/obj/{name[:-1]}o" for name in sources),
+        *(f"build/selftests/kmod/{name}" for name in MODULE_TESTS), cwd=OLD)
+
+
+class Release(tap.TestCase):
+    def setUp(self):
+        super().setUp()
+        build()
+
+    def check_library_test(self, name):
+        objects = OLD / "build/obj/selftests/lib"
+        program = link(name, objects / f"{name}.o", *(objects / name).parent.glob("support/*.o"),
+                       "build/selftests/libcommon.a")
+        variables = {"LD_LIBRARY_PATH": str(BUILD)} | ({} if tap.CAN_PIN else {"PINBUF_REQUIRE": "none"})
+        self.assertIn(f"{BUILD}/libpinbuf.so.1", run("ldd", program, env=variables).stdout)
+        self.assertRegex(run(program, env=variables).stdout, r"Totals: pass:[1-9]\d* fail:0")
+
+    def test_messages_and_slot_pools_pass_both_ways(self):
+        peer = link("peer", TOP / "selftests/packaging/release/peer.c")
+        libraries = {RELEASE: OLD / "build", TODAY: BUILD}
+        self.assertEqual(len(libraries), 2)
+        for versions in (RELEASE, TODAY), (TODAY, RELEASE):
+            ends = socket.socketpair()
+            peers = [subprocess.Popen([peer, role], stdin=end, stdout=subprocess.PIPE, text=True,
+                                      env={"LD_LIBRARY_PATH": libraries[version]})
+                     for role, end, version in zip(("send", "receive"), ends, versions)]
+            for end in ends:
+                end.close()
+            self.assertEqual([each.communicate()[0].strip() for each in peers], list(versions))
+
+    def test_either_library_works_with_the_other_module(self):
+        run("make", "-s", "build/kmod/6.12/pinbuf.ko", cwd=OLD)
+        todays = [BUILD / "selftests/lib" / name
+                  for name in ("buffer/buffer", "region/pin", "share/send", "file/read")]
+        run("make", "-s", *(os.path.relpath(each, TOP) for each in todays), cwd=TOP)
+        steps = [*([OLD / "build/selftests/kmod" / name] for name in MODULE_TESTS),
+                 [OLD / "build/pinbuf", "load", TOP / "README.md", "--json"],
+                 ["rmmod", "pinbuf"], ["insmod", OLD / "build/kmod/6.12/pinbuf.ko"],
+                 *([each] for each in todays)]
+        script = "\n".join(shlex.join(map(str, step)) for step in steps)
+        output = run(TOP / "tools/vm/run", "--", "sh", "-ec", script, cwd=TOP,
+                     env={"PINBUF_BACKEND": "device"}).stdout
+        self.assertIn('"guarantee": "pinned"', output)
+        self.assertEqual(len(re.findall(r"Totals: pass:[1-9]\d* fail:0", output)),
+                         len(MODULE_TESTS) + len(todays))
+
+
+for each in LIBRARY_TESTS:
+    setattr(Release, f"test_its_{each.replace('/', '_')}_passes_on_todays_library",
+            functools.partialmethod(Release.check_library_test, each))
+
+
+if __name__ == "__main__":
+    tap.main()
