@@ -17,10 +17,13 @@ RELEASE, COMMIT = "1.0.0", "135ca55"
 OLD = BUILD / f"release-{RELEASE}"
 TODAY = re.findall(r'PINBUF_VERSION "(.*)"', (TOP / "include/pinbuf/base.h").read_text())[0]
 
-# Its tests of the public calls. The others reach into its library, or assert what it wasted.
+# A sample of its tests, from those that use only the public calls.
 LIBRARY_TESTS = """alloc/heap alloc/hook alloc/malloc alloc/plugin alloc/scratch alloc/stats
     base/settings buffer/buffer file/lazy file/map file/modes file/read file/save file/stream
     region/pin registry/lookup registry/walk share/read_only share/send share/slots""".split()
+# These ask for the release's version, or expect an error for a value that has since got a meaning.
+OUTDATED = """values_have_names variables_are_read_and_calls_override_them
+    options_of_older_and_newer_programs_work options_that_make_no_sense_are_refused""".split()
 MODULE_TESTS = "create export lifetime mapping pin quota read_only".split()
 
 
@@ -38,10 +41,9 @@ def build():
         archive = run("git", "archive", f"--prefix={OLD.name}/", COMMIT, cwd=TOP, text=False)
         run("tar", "-xC", BUILD, input=archive.stdout, text=False)
         shutil.copytree(BUILD / "selftests/harness", OLD / "build/selftests/harness")
-    sources = [*(f"selftests/lib/{name}.c" for name in LIBRARY_TESTS),
-               *(f"selftests/lib/{name}.c" for name in ("file/support/files", "share/support/peers"))]
+    sources = [*LIBRARY_TESTS, "file/support/files", "share/support/peers"]
     run("make", "-s", f"-j{os.cpu_count()}", "CFLAGS=-O0", "WERROR=", "all",
-        "build/selftests/libcommon.a", *(f"build/obj/{name[:-1]}o" for name in sources),
+        "build/selftests/libcommon.a", *(f"build/obj/selftests/lib/{name}.o" for name in sources),
         *(f"build/selftests/kmod/{name}" for name in MODULE_TESTS), cwd=OLD)
 
 
@@ -54,9 +56,11 @@ class Release(tap.TestCase):
         objects = OLD / "build/obj/selftests/lib"
         program = link(name, objects / f"{name}.o", *(objects / name).parent.glob("support/*.o"),
                        "build/selftests/libcommon.a")
-        variables = {"LD_LIBRARY_PATH": str(BUILD)} | ({} if tap.CAN_PIN else {"PINBUF_REQUIRE": "none"})
+        variables = {"LD_LIBRARY_PATH": str(BUILD), "PINBUF_BACKEND": "fallback",
+                     "PINBUF_REQUIRE": "locked" if tap.CAN_PIN else "none"}
         self.assertIn(f"{BUILD}/libpinbuf.so.1", run("ldd", program, env=variables).stdout)
-        self.assertRegex(run(program, env=variables).stdout, r"Totals: pass:[1-9]\d* fail:0")
+        output = run(program, *(f"-T{test}" for test in OUTDATED), env=variables).stdout
+        self.assertRegex(output, r"Totals: pass:[1-9]\d* fail:0")
 
     def test_messages_and_slot_pools_pass_both_ways(self):
         peer = link("peer", TOP / "selftests/packaging/release/peer.c")
