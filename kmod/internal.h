@@ -152,7 +152,7 @@ struct file *pinbuf_pin(struct pinbuf_ioc_pin *pin);
 /* reaper.c */
 void pinbuf_sweep(struct pinbuf_region *region);
 void pinbuf_reaper_take(struct pinbuf_region *region);
-void pinbuf_reaper_flush(void);
+u64 pinbuf_reaper_flush(void);
 void pinbuf_reaper_exit(void);
 
 /* map.c */

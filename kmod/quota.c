@@ -3,6 +3,7 @@
 #include <linux/cred.h>
 #include <linux/ctype.h>
 #include <linux/moduleparam.h>
+#include <linux/sched/signal.h>
 #include <linux/user_namespace.h>
 #include <linux/xarray.h>
 
@@ -95,6 +96,32 @@ static enum pinbuf_ioc_limit cap_exceeded(kuid_t uid, unsigned long nr_pages)
 	return PINBUF_REFUSED_NONE;
 }
 
+static bool lingering_is_in_the_way(kuid_t uid, unsigned long nr_pages)
+{
+	unsigned long nr_lingering = atomic_long_read(&pinbuf_stats.lingering_pages);
+	bool in_the_way;
+
+	mutex_lock(&quota_lock);
+	in_the_way = cap_exceeded(uid, nr_pages) &&
+		     !cap_exceeded(uid, nr_pages - min(nr_pages, nr_lingering));
+	mutex_unlock(&quota_lock);
+	return in_the_way;
+}
+
+/* Some of what is charged may only be waiting for the reaper, or for an io_uring to be torn down. */
+static void await_lingering(kuid_t uid, unsigned long nr_pages)
+{
+	u64 deadline = pinbuf_reaper_flush();
+
+	while (time_before64(get_jiffies_64(), deadline) &&
+	       lingering_is_in_the_way(uid, nr_pages)) {
+		schedule_timeout_killable(HZ / 100);
+		if (fatal_signal_pending(current))
+			return;
+		pinbuf_reaper_flush();
+	}
+}
+
 int pinbuf_charge(struct pinbuf_region *region, unsigned long nr_pages,
 		  struct pinbuf_ioc_refusal *refusal)
 {
@@ -107,9 +134,8 @@ int pinbuf_charge(struct pinbuf_region *region, unsigned long nr_pages,
 
 	mutex_lock(&quota_lock);
 	if (cap_exceeded(region->uid, nr_pages)) {
-		/* Some of what is charged may only be waiting for the reaper. */
 		mutex_unlock(&quota_lock);
-		pinbuf_reaper_flush();
+		await_lingering(region->uid, nr_pages);
 		mutex_lock(&quota_lock);
 	}
 

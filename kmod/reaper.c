@@ -9,14 +9,17 @@
 #include "internal.h"
 
 #define REAP_INTERVAL (HZ / 4)
+/* An io_uring lets go soon after its process has ended. What is held for longer is in use. */
+#define TEARDOWN_TIME HZ
 
 static void reap(struct work_struct *work);
 
 static DECLARE_DELAYED_WORK(reaper, reap);
 
-/* Guards the list, and @held and @nr_charged of the regions on it. */
+/* Guards the list, @teardown_deadline, and @held and @nr_charged of the regions on it. */
 static DEFINE_MUTEX(lingering_lock);
 static LIST_HEAD(lingering);
+static u64 teardown_deadline;
 
 /* Frees the folios that are ours alone, and leaves the region charged for the others. */
 void pinbuf_sweep(struct pinbuf_region *region)
@@ -77,17 +80,25 @@ void pinbuf_reaper_take(struct pinbuf_region *region)
 	mutex_lock(&lingering_lock);
 	atomic_long_add(region->nr_charged, &pinbuf_stats.lingering_pages);
 	list_add_tail(&region->lingering, &lingering);
+	teardown_deadline = get_jiffies_64() + TEARDOWN_TIME;
 	queue_delayed_work(system_dfl_wq, &reaper, REAP_INTERVAL);
 	mutex_unlock(&lingering_lock);
 }
 
-/* Look now rather than at the next interval, and on the caller's time. */
-void pinbuf_reaper_flush(void)
+/*
+ * Look now rather than at the next interval, and on the caller's time. Returns the time, in
+ * jiffies, until which it is worth looking again.
+ */
+u64 pinbuf_reaper_flush(void)
 {
+	u64 deadline;
+
 	if (mutex_lock_killable(&lingering_lock))
-		return;
+		return 0;
 	sweep_lingering();
+	deadline = teardown_deadline;
 	mutex_unlock(&lingering_lock);
+	return deadline;
 }
 
 /* The list is empty, as its inodes hold the module; but the worker may still be on its way out. */
