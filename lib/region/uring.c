@@ -153,36 +153,34 @@ static int add_rings(struct pb_uring_pin *pin, char *start, size_t size)
 	return 0;
 }
 
-int pb_uring_pin(struct pb_backing *backing, void *start, size_t size)
+static void drop(struct pb_uring_pin *pin)
 {
-	struct pb_uring_pin *pin =
-		pb_zalloc(sizeof(*pin) + (size / RING_BYTES + 1) * sizeof(*pin->rings));
-	int cancel_state, err;
-
-	if (!pin)
-		return -ENOMEM;
-	backing->uring = pin;
-	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-	err = add_rings(pin, start, size);
-	pthread_setcancelstate(cancel_state, NULL);
-	if (err)
-		pb_uring_unpin(backing);
-	else
-		pin->label = pb_label("uring", (uintptr_t)start, size, "");
-	return err;
-}
-
-void pb_uring_unpin(struct pb_backing *backing)
-{
-	struct pb_uring_pin *pin = backing->uring;
-
-	if (!pin)
-		return;
 	if (pin->count)
 		pb_note_lingering();
 	while (pin->count)
 		pb_anchor_drop(pin->rings[--pin->count]);
 	pb_anchor_drop(pin->label);
 	free(pin);
+}
+
+int pb_uring_pin(struct pb_backing *backing, void *start, size_t size)
+{
+	struct pb_uring_pin *pin =
+		pb_zalloc(sizeof(*pin) + (size / RING_BYTES + 1) * sizeof(*pin->rings));
+	int err = pin ? add_rings(pin, start, size) : -ENOMEM;
+
+	if (!err) {
+		pin->label = pb_label("uring", (uintptr_t)start, size, "");
+		backing->uring = pin;
+	} else if (pin) {
+		drop(pin);
+	}
+	return err;
+}
+
+void pb_uring_unpin(struct pb_backing *backing)
+{
+	if (backing->uring)
+		drop(backing->uring);
 	backing->uring = NULL;
 }
