@@ -61,7 +61,7 @@ def _open_shards(index: str, wanted: Callable[[str], object]) -> Checkpoint:
     shards = _read_index(index)
     contents = defaultdict(list)
     for name in filter(wanted, shards):
-        contents[shards[name]].append(name)
+        contents[os.path.normpath(shards[name])].append(name)
 
     entries: dict[str, Entry] = {}
     merged = None
