@@ -55,15 +55,18 @@ static bool page_is(char *page, bool resident)
 	return !mincore(page, 1, &state) && (state & 1) == resident;
 }
 
-/* Before Linux 6.1 nothing collapses, but a fault that brings in the last page too was a huge one. */
-static bool get_huge_page(const struct pb_region *region, char *start)
+/*
+ * A fault that brings in the last page too was a huge one. That spares a collapse, which waits for
+ * every other CPU, and which Linux lacks before 6.1.
+ */
+static bool get_huge_page(char *start)
 {
 	char *last = start + pb_huge_size() - pb_page_size();
-	bool watch = (region->style.flags & PINBUF_REGION_HUGE) && page_is(last, false);
+	bool was_absent = page_is(last, false);
 
 	if (pb_fault_in(start, pb_page_size()))
 		return false;
-	return (watch && page_is(last, true)) || collapse(start);
+	return (was_absent && page_is(last, true)) || collapse(start);
 }
 
 static bool populate_slice(struct job *job, char *start, size_t size)
@@ -72,7 +75,7 @@ static bool populate_slice(struct job *job, char *start, size_t size)
 
 	if (pb_load(&job->failed) || !pb_claim(&job->claims, size))
 		return false;
-	if (size < pb_huge_size() || !get_huge_page(job->region, start))
+	if (size < pb_huge_size() || !get_huge_page(start))
 		pb_store(&job->small_pages, true);
 	err = pb_fault_in(start, size);
 	pb_claim_settle(size);
