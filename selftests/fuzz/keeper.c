@@ -9,7 +9,7 @@
 #include "pinbuf/keeper/conversation.h"
 #include "pinbuf/keeper/table.h"
 
-#define REQUESTS 8
+#define REQUESTS 4
 
 static void send_request(int socket, struct input *input)
 {

@@ -2,7 +2,9 @@
 /* Clients that stall, flood, or send rubbish or stray descriptors cost the others nothing. */
 /* selftest: where=host,asan,tsan */
 #include <fcntl.h>
+#include <netinet/in.h>
 #include <sys/resource.h>
+#include <sys/wait.h>
 
 #include "common/library.h"
 
@@ -107,7 +109,8 @@ TEST_F(keeper, shuts_out_the_oldest_of_many_silent_clients)
 	for (int i = 0; i < (test_is_slow() ? 300 : 2500); i++)
 		connect_to_keeper();
 	EXPECT_EQ(0, recv(first, &(char){ 0 }, 1, 0));
-	EXPECT_TRUE(descriptors_fall_to(self->pid, self->descriptors + 256));
+	/* By the time that another is served, all of these have been accepted. */
+	EXPECT_TRUE(serves_others() && descriptors_fall_to(self->pid, self->descriptors + 256));
 	EXPECT_UNHARMED(first);
 }
 
@@ -159,6 +162,39 @@ TEST_F(keeper, refuses_descriptors_that_are_not_safe_to_pass_on)
 	EXPECT_UNHARMED(sound);
 }
 
+/* Connects, and sends a socket whose last close() waits for an hour. Its peer is ours, and never reads. */
+static void send_lingering_socket(void)
+{
+	struct sockaddr_in address = { AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK) };
+	int listener = socket(AF_INET, SOCK_STREAM, 0), sender = socket(AF_INET, SOCK_STREAM, 0);
+	struct linger hour = { true, 3600 };
+	static char bytes[KiB(64)];
+
+	CHECK(!bind(listener, (struct sockaddr *)&address, sizeof(address)) &&
+	      !listen(listener, 1));
+	CHECK(!getsockname(listener, (struct sockaddr *)&address, &(socklen_t){ sizeof(address) }));
+	CHECK(!connect(sender, (struct sockaddr *)&address, sizeof(address)));
+	CHECK(!setsockopt(sender, SOL_SOCKET, SO_LINGER, &hour, sizeof(hour)));
+	while (send(sender, bytes, sizeof(bytes), MSG_DONTWAIT) > 0)
+		continue;
+	send_with(connect_to_keeper(), "", 1, sender, 1);
+	close(sender);
+}
+
+/* While the keeper is stopped, so that the last close() is its own. */
+static void stop_keeper(pid_t keeper)
+{
+	CHECK(!kill(keeper, SIGSTOP) && waitpid(keeper, NULL, WUNTRACED) == keeper);
+}
+
+TEST_F(keeper, survives_a_descriptor_that_blocks_whoever_closes_it)
+{
+	stop_keeper(self->pid);
+	send_lingering_socket();
+	kill(self->pid, SIGCONT);
+	EXPECT_TRUE(serves_others());
+}
+
 static void flood_as_another_user(int socket, void *context)
 {
 	struct pinbuf_keeper_message request = request_for(PINBUF_KEEPER_ATTACH, "name");
@@ -177,6 +213,9 @@ static void flood_as_another_user(int socket, void *context)
 		shutdown(connection, SHUT_RDWR);
 	}
 	receive_number(socket);
+	send_lingering_socket();
+	send_number(socket, 0);
+	receive_number(socket);
 }
 
 TEST_F(keeper, limits_the_connections_of_one_user)
@@ -187,6 +226,10 @@ TEST_F(keeper, limits_the_connections_of_one_user)
 	NEED_NO_SANITIZER();
 	flooder = peer_start(flood_as_another_user, NULL);
 	EXPECT_EQ(2048, receive_number(flooder.socket));
+	stop_keeper(self->pid);
+	send_number(flooder.socket, 0);
+	EXPECT_EQ(0, receive_number(flooder.socket));
+	kill(self->pid, SIGCONT);
 	EXPECT_TRUE(serves_others());
 	EXPECT_EQ(0, peer_finish(flooder));
 	EXPECT_TRUE(descriptors_fall_to(self->pid, self->descriptors));

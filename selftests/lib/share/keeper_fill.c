@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Fill once: one process fills a name while others wait, and any of them may die. */
+/* selftest: where=host,limited,asan,tsan,newest */
 #include "common/library.h"
 
 #include "support/keeping.h"

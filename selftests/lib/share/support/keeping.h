@@ -120,9 +120,12 @@ static inline int count_in_proc(pid_t pid, const char *what)
 /* The keeper closes a connection a moment after its client has gone. */
 static inline bool descriptors_fall_to(pid_t keeper, int count)
 {
-	for (int i = 0; i < 6000 && count_in_proc(keeper, "fd") > count; i++)
+	for (int i = 0; i < 6000; i++) {
+		if (count_in_proc(keeper, "fd") <= count)
+			return true;
 		usleep(5000);
-	return count_in_proc(keeper, "fd") <= count;
+	}
+	return false;
 }
 
 #endif
