@@ -29,12 +29,12 @@ int pb_layout_plan(struct pb_layout *layout, size_t slot_size, size_t count, siz
 			count, slot_size, PB_MAX_BLOCK);
 
 	*layout = (struct pb_layout){
-		.magic = MAGIC,
 		.version = VERSION,
 		.count = (uint32_t)count,
 		.slot_size = slot_size,
 		.stride = pb_align_up(slot_size, alignment),
 	};
+	memcpy(layout->magic, MAGIC, sizeof(layout->magic));
 	layout->words_offset = pb_align_up((size_t)layout->stride * count, page);
 	*size = (size_t)layout->words_offset + count * sizeof(uint64_t) + sizeof(struct pb_trailer);
 	return 0;

@@ -27,7 +27,6 @@
 #define NEED_DISK() NEED(getenv("PINBUF_TEST_DISK"), "needs PINBUF_TEST_DISK")
 #define NEED_DISK_DIR() NEED(getenv("PINBUF_TEST_DIR"), "needs PINBUF_TEST_DIR")
 #define NEED_NO_SANITIZER() NEED(!TEST_SANITIZED, "needs a build without sanitizers")
-#define NEED_NATIVE() NEED(!getenv("PINBUF_TEST_EMULATOR"), "needs to run without qemu-user")
 
 /*
  * For tests of a guarantee. Where "ulimit -l" is low the runner sets PINBUF_REQUIRE=none, so other

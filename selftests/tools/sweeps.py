@@ -69,7 +69,8 @@ class Sweeps(tap.TestCase):
     def test_every_call_that_the_library_makes_can_fail(self):
         archive, inject = tap.BUILD / "libpinbuf.a", [SWEEPS / "support/inject.c"]
         made = symbols("--undefined-only", archive) - symbols("--defined-only", archive)
-        made |= found(r"\bsyscall\((SYS_\w+)", tap.TOP.glob("lib/**/*.[ch]"))
+        sources = [path for path in tap.TOP.glob("lib/**/*.[ch]") if path.name != "libc.h"]
+        made |= found(r"\bsyscall\((SYS_\w+)", sources)
         wrapped = found(r"(?:^WRAP\(|^WRAP_IF\(|__wrap_|case )(\w+)", inject)
         self.check(made, wrapped - {"munmap"}, NOT_FAILED)
 

@@ -152,7 +152,6 @@ TEST(forked_child_loads_directly_too)
 
 	NEED_DIRECT();
 	ASSERT_EQ(0, pinbuf_set_threads(0));
-	NEED_NATIVE();
 	EXPECT_TRUE(consume_pattern(pinbuf_load(path, 0, MiB(5), DIRECT()), 0, MiB(5)));
 	child = fork();
 	if (!child)
