@@ -76,7 +76,8 @@ class Hook:
                 detach(info[0].region(), cookie)
 
         self._heap, self._cookies = heap, cookies
-        self._operations = _Operations(attach=_Attach(on_attach), detach=_Detach(on_detach), flags=flags)
+        self._operations = _Operations(attach=_Attach(on_attach), detach=_Detach(on_detach),
+                                       flags=flags)
         _native.expect_hooks()
         _added[self] = _add(heap._heap, self._operations)
 
