@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * Contiguous regions from hugetlb pages. The guest must be large enough to spare a page of 1 GiB.
- * selftest: where=newest vm="--memory 4G"
+ * selftest: where=newest vm="--memory 8G"
  */
 #include <fcntl.h>
 #include <glob.h>
@@ -18,28 +18,37 @@
 
 FIXTURE(pool){};
 
+static void empty_pools(void)
+{
+	shell("for pool in " POOL "*; do echo 0 >$pool/nr_hugepages; done");
+}
+
 FIXTURE_SETUP(pool)
 {
 	NEED_SYSTEM();
 	NEED_DEVICE_BACKEND();
+	empty_pools();
 }
 
 FIXTURE_TEARDOWN(pool)
 {
 	if (test_may_change_system())
-		shell("for pool in " POOL "*; do echo 0 >$pool/nr_hugepages; done");
+		empty_pools();
 }
 
 /* Asks, is refused, runs the command that the error gives, and asks again. */
 static struct pinbuf *new_after_remedy(size_t size, const struct pinbuf_region_opts *opts)
 {
 	char count[16], path[128];
+	struct pinbuf *buf;
 
 	CHECK(!pinbuf_new_region(size, opts) && errno == ENOMEM);
 	CHECK(sscanf(pinbuf_last_error(), "%*[^\"]\"echo %15s | sudo tee %127[^\"]", count, path) ==
 	      2);
 	CHECK(!shell("echo %s >%s", count, path));
-	return pinbuf_new_region(size, opts);
+	buf = pinbuf_new_region(size, opts);
+	CHECK(buf);
+	return buf;
 }
 
 static struct pinbuf_extent only_extent(const void *ptr, size_t size)
@@ -76,7 +85,7 @@ TEST_F(pool, edu_reaches_the_far_end_of_64_mib_from_the_first_address)
 	char *data = pinbuf_data(buf);
 	struct edu edu = { 0 };
 
-	ASSERT_TRUE(data && is_zero(data, size));
+	ASSERT_TRUE(is_zero(data, size));
 	EXPECT_EQ(PINBUF_PINNED, pinbuf_guarantee_of(buf));
 	start = only_extent(data, size).address;
 	EXPECT_EQ(start + size - 1, physical_address(data + size - 1));
@@ -100,11 +109,10 @@ TEST_F(pool, smallest_page_is_taken_from_the_node_that_is_asked_for)
 	struct pinbuf *first = new_after_remedy(1, HUGETLB(| PINBUF_REGION_NODE_STRICT, .node = 1));
 	struct pinbuf *second;
 
-	ASSERT_NE(NULL, first);
 	EXPECT_EQ(MiB(2), bytes_on_node(pinbuf_data(first), MiB(2), 1));
 	pinbuf_unref(first);
-	/* The free page is on the wrong node. */
-	second = new_after_remedy(MiB(2), HUGETLB(| PINBUF_REGION_NODE_STRICT, .node = 0));
+	/* The free page is on the wrong node, and is moved. */
+	second = pinbuf_new_region(MiB(2), HUGETLB(| PINBUF_REGION_NODE_STRICT, .node = 0));
 	ASSERT_NE(NULL, second);
 	EXPECT_EQ(MiB(2), bytes_on_node(pinbuf_data(second), MiB(2), 0));
 }
@@ -129,7 +137,6 @@ TEST_F(pool, page_can_be_a_ring)
 	struct pinbuf *ring = new_after_remedy(MiB(2), HUGETLB(| PINBUF_REGION_RING));
 	char *data = pinbuf_data(ring);
 
-	ASSERT_NE(NULL, data);
 	EXPECT_EQ(only_extent(data, MiB(2)).address, only_extent(data + MiB(2), MiB(2)).address);
 	test_fill(data + MiB(2), PAGE, 0);
 	EXPECT_TRUE(is_intact(data, PAGE, 0));
