@@ -4,6 +4,7 @@ from harness import with_torch  # noqa: F401
 
 import ctypes
 import json
+import mmap
 import os
 import resource
 import sys
@@ -35,6 +36,14 @@ def columns(name: str, shape: Any) -> Any:
     return (slice(None), slice(shape[1] // 2)) if len(shape) == 2 else slice(None)
 
 
+def warm_free_memory() -> None:
+    """A virtual machine gives free memory back to its host, and the next to touch it pays."""
+    with mmap.mmap(-1, 2 << 30, flags=mmap.MAP_PRIVATE) as memory:
+        memory.madvise(mmap.MADV_HUGEPAGE)
+        for offset in range(0, len(memory), 2 << 20):
+            memory[offset] = 1
+
+
 class Checkpoint:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -61,6 +70,7 @@ class Checkpoint:
                 else:
                     with open(os.devnull, "wb") as nowhere:
                         os.sendfile(nowhere.fileno(), file.fileno(), 0, 1 << 30)
+        warm_free_memory()
         start = time.perf_counter()
         loaded = load()
         seconds = time.perf_counter() - start
@@ -89,6 +99,7 @@ class Checkpoint:
         """For how long a save holds up its caller."""
         path = self.folder / "saved"
         pinbuf.trim()
+        warm_free_memory()
         start = time.perf_counter()
         fence = save(self.tensors, path)
         seconds = time.perf_counter() - start
