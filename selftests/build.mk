@@ -37,9 +37,11 @@ $(HARNESS)/kselftest_harness.h:
 	$(call say,FETCH,$@)tools=$(or $(KSELFTEST),$$(tools/vm/fetch tools)) && \
 		cp "$$tools"/kselftest*.h $(@D)
 
-# The harness's macros compare mixed signs, use longjmp() and define undeclared functions.
+# The harness's macros compare mixed signs and pointers with 0, use longjmp(), and define undeclared
+# functions and unread variables.
 $(O)/obj/selftests/%.o: LOCAL_CFLAGS += -Iselftests -isystem $(HARNESS) -Wno-sign-compare \
-	-Wno-clobbered -Wno-missing-prototypes
+	-Wno-unknown-warning-option -Wno-clobbered -Wno-missing-prototypes \
+	-Wno-pointer-integer-compare -Wno-unused-but-set-global
 $(O)/obj/selftests/lib/%.o: LOCAL_CFLAGS += -Ilib
 $(call objects,$(shell find selftests -name '*.c')): | $(HARNESS)/kselftest_harness.h
 

@@ -47,5 +47,6 @@
 
 #define gettid() ((pid_t)syscall(SYS_gettid))
 #define close_range(first, last, flags) ((int)syscall(SYS_close_range, first, last, flags))
+#define closefrom(first) ((void)close_range(first, ~0U, 0))
 
 #endif

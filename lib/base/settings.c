@@ -121,8 +121,8 @@ static struct setting table[SETTINGS] = {
 	[IDLE_LIMIT] = { "PINBUF_IDLE_LIMIT", parse_size, .value = 256 * PB_MIB },
 	[SCRATCH_LIMIT] = { "PINBUF_SCRATCH_LIMIT", parse_size, .value = 4ULL << 30 },
 	[THREADS] = { "PINBUF_THREADS", parse_threads, .value = AUTO_THREADS },
-	[THREAD_CPUS] = { "PINBUF_THREAD_CPUS", parse_cpus },
-	[REGISTER] = { "PINBUF_REGISTER", parse_word, gpus },
+	[THREAD_CPUS] = { "PINBUF_THREAD_CPUS", .parse = parse_cpus },
+	[REGISTER] = { "PINBUF_REGISTER", parse_word, .words = gpus },
 };
 
 static void read_variables(void)

@@ -63,12 +63,15 @@ def build_runs(runs: list[Run], available: bool, report: Report) -> list[Run]:
         try:
             build(environment, programs)
         except RunnerError as error:
-            absent = absent_from(str(error))
-            if not (available and absent):
-                raise
-            unbuilt = {each for each in programs if not each.path(environment.build).exists()}
-            for name in ["(all)"] if unbuilt == programs else [each.name for each in unbuilt]:
-                report.leave_out(f"{environment.name} {name}", absent)
+            paths = {program: program.path(environment.build) for program in programs}
+            unbuilt = {program for program, path in paths.items()
+                       if not path.exists() or f"'{path}' not remade" in str(error)}
+            if available and (absent := absent_from(str(error))):
+                for name in ["(all)"] if unbuilt == programs else [each.name for each in unbuilt]:
+                    report.leave_out(f"{environment.name} {name}", absent)
+            else:
+                print(error, file=sys.stderr)
+                report.add(environment.name, Result("(build)", Outcome.FAILED))
             runs = [run for run in runs
                     if not (run.environment is environment and run.program in unbuilt)]
     return runs

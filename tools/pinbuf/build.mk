@@ -10,6 +10,6 @@ $(COMMAND): $(call objects,$(sort $(wildcard tools/pinbuf/*.c tools/pinbuf/*/*.c
 	$(link)
 
 $(call objects,tools/pinbuf/run.c): LOCAL_CFLAGS = \
-	-DMULTIARCH='"$(shell $(CC) -print-multiarch)"' \
+	-DMULTIARCH='"$(shell $(CC) -print-multiarch 2>/dev/null)"' \
 	-DPRELOAD_SONAME='"libpinbuf-preload.so.$(SOVERSION)"'
 $(COMMAND): LOCAL_LDLIBS += -ldl

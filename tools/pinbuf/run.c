@@ -22,7 +22,7 @@
 /* In the build tree, in an installed tree wherever it was moved, or where the loader looks. */
 static bool find_preload(char path[PATH_MAX])
 {
-	static const char *const folders[] = { ".", "../lib/" MULTIARCH, "../lib64", "../lib" };
+	static const char *const folders[] = { ".", ("../lib/" MULTIARCH), "../lib64", "../lib" };
 	char self[PATH_MAX], guess[2 * PATH_MAX];
 	struct link_map *map;
 	void *library;

@@ -16,7 +16,7 @@ static bool is_resident(void *start, size_t size)
 
 TEST(the_kernel_counts_a_region_for_as_long_as_it_lives)
 {
-	size_t size = MiB(2) + PAGE;
+	size_t huge_page = PAGE * (PAGE / 8), size = huge_page + PAGE;
 	uint64_t before = kernel_bytes();
 
 	NEED_LOCKED(size);
@@ -25,7 +25,7 @@ TEST(the_kernel_counts_a_region_for_as_long_as_it_lives)
 		char *data = pinbuf_data(buf);
 		struct pinbuf_region_info region = region_at(data + size - 1);
 
-		ASSERT_TRUE(is_aligned(data, MiB(2)));
+		ASSERT_TRUE(is_aligned(data, huge_page));
 		EXPECT_EQ(before + size, kernel_bytes());
 		EXPECT_TRUE(is_resident(data, size));
 		EXPECT_TRUE(is_zero(data, size));
