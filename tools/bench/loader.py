@@ -52,7 +52,7 @@ def rate(batches: Iterable[Any]) -> float:
 
 
 warnings.filterwarnings("ignore", "This DataLoader will create")
-ours = pinbuf.torch.DataLoader(dataset, **OPTIONS)
+ours: Iterable[Any] = pinbuf.torch.DataLoader(dataset, **OPTIONS)
 sample.run("loader/images", "60 batches of 18 MiB from 2 new workers, into pinned memory", "GB/s", {
     "pinbuf.torch.DataLoader": lambda: rate(ours),
     "torch's, and a thread that pins": lambda: rate(
