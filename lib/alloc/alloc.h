@@ -3,9 +3,6 @@
 #ifndef PB_ALLOC_ALLOC_H
 #define PB_ALLOC_ALLOC_H
 
-#include "alloc/front/request.h"
-#include "alloc/heap/hook.h"
-#include "alloc/heap/span.h"
-#include "alloc/lifecycle/retire.h"
+#include "alloc/front/front.h"
 
 #endif

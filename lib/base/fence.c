@@ -249,24 +249,30 @@ int pinbuf_fence_wait(struct pinbuf_fence *fence, int64_t timeout_ns)
 
 int pinbuf_fence_fd(struct pinbuf_fence *fence)
 {
-	int fd, code = 0;
+	int fd, spare = -1;
 
 	if (!fence)
 		return fail_no_fence();
-	pb_lock(&fence_lock);
-	if (fence->fd < 0) {
-		fence->fd = open_fd();
-		code = errno;
-		if (fence->fd >= 0 && !pb_fence_is_pending(fence))
-			make_readable(fence->fd);
-	}
 	fd = fence->fd;
-	pb_unlock(&fence_lock);
+	if (fd >= 0)
+		return fd;
+	fd = open_fd();
 	if (fd < 0)
 		return pb_fail(
-			code,
+			errno,
 			"cannot open a descriptor for a fence: %m; raise ulimit -n, or use pinbuf_fence_wait()");
-	return fd;
+	/* Either finish() sees the descriptor, or this sees the status. */
+	pb_lock(&fence_lock);
+	if (fence->fd < 0)
+		fence->fd = fd;
+	else
+		spare = fd;
+	pb_unlock(&fence_lock);
+	if (spare >= 0)
+		pb_close(spare);
+	if (!pb_fence_is_pending(fence))
+		make_readable(fence->fd);
+	return fence->fd;
 }
 
 void pb_fence_on_signal(struct pinbuf_fence *fence, struct pb_fence_callback *callback)

@@ -4,7 +4,7 @@
 #include "base/grace.h"
 #include "base/lock.h"
 
-#define STRIPES 8
+#define STRIPES 64
 
 /* Threads spread over stripes, so that readers do not fight for one cache line. */
 static struct {
@@ -28,7 +28,7 @@ unsigned int pb_grace_enter(void)
 
 	if (unlikely(!thread_number))
 		thread_number = ++threads_seen;
-	stripe = thread_number % STRIPES;
+	stripe = (thread_number - 1) % STRIPES;
 	atomic_fetch_add(&stripes[stripe].readers[side], 1);
 	own_readers[side]++;
 	return stripe * 2 + side;
@@ -43,8 +43,8 @@ void pb_grace_leave(unsigned int ticket)
 
 static bool is_drained(unsigned int side)
 {
-	/* A write, not a load: a reader that comes after it must see the object unlinked. */
-	for (int i = 0; i < STRIPES; i++)
+	/* Writes, not loads: a reader that comes after them must see the object unlinked. */
+	for (size_t i = 0, used = pb_min(threads_seen += 0, STRIPES); i < used; i++)
 		if (atomic_fetch_add(&stripes[i].readers[side], 0))
 			return false;
 	return true;
@@ -89,7 +89,7 @@ static void in_child(void)
 	for (unsigned int i = 0; i < STRIPES; i++)
 		for (int side = 0; side < 2; side++)
 			pb_store(&stripes[i].readers[side],
-				 i == thread_number % STRIPES ? own_readers[side] : 0);
+				 i == (thread_number - 1) % STRIPES ? own_readers[side] : 0);
 	pb_unlock(&lock);
 }
 

@@ -8,7 +8,7 @@
 /* A few microseconds: about what a sleep and a wake-up cost. */
 #define SPINS 128
 
-unsigned int pb_lock_mark = 2;
+atomic_uint pb_lock_mark = 2;
 pb_thread_local unsigned long pb_lock_waits;
 
 static void relax(void)

@@ -19,7 +19,7 @@ struct pb_lock {
 #define PB_LOCK_SLEEPERS 1U
 
 /* Even and not 0. It differs from that of every process that this one was forked from. */
-extern unsigned int pb_lock_mark;
+extern pb_hidden atomic_uint pb_lock_mark;
 
 /* How often this thread has found a lock taken. */
 extern pb_thread_local unsigned long pb_lock_waits;
@@ -29,9 +29,9 @@ void pb_lock_wake(struct pb_lock *lock);
 
 static inline void pb_lock(struct pb_lock *lock)
 {
-	if (unlikely(!atomic_compare_exchange_strong_explicit(&lock->word, &(unsigned int){ 0 },
-							      pb_lock_mark, memory_order_acquire,
-							      memory_order_relaxed)))
+	if (unlikely(!atomic_compare_exchange_strong_explicit(
+		    &lock->word, &(unsigned int){ 0 }, pb_load(&pb_lock_mark), memory_order_acquire,
+		    memory_order_relaxed)))
 		pb_lock_contended(lock);
 }
 

@@ -43,3 +43,20 @@ int pb_map_cover(const void *start, size_t size)
 	}
 	return 0;
 }
+
+void pb_map_shrink(const void *start, size_t size)
+{
+	uintptr_t end = (uintptr_t)start + pb_align_up(size, PB_CHUNK);
+
+	for (uintptr_t at = (uintptr_t)start; at < end; at += size) {
+		_Atomic(uint64_t) *entries = &pb_leaf_at(at)->pages[at % PB_LEAF_SPAN / PB_PAGE];
+		size_t first, last;
+
+		/* With larger system pages, a neighbour's entries may share the first and the last. */
+		size = pb_min(end - at, PB_LEAF_SPAN - at % PB_LEAF_SPAN);
+		first = pb_align_up((uintptr_t)entries, pb_page_size());
+		last = pb_align_down((uintptr_t)(entries + size / PB_PAGE), pb_page_size());
+		if (first < last)
+			madvise((void *)first, last - first, MADV_DONTNEED);
+	}
+}

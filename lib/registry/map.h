@@ -42,6 +42,8 @@ static inline struct pb_leaf *pb_leaf_at(uintptr_t address)
 
 /* Makes the leaves of a range. */
 int pb_map_cover(const void *start, size_t size);
+/* Lets the kernel have the page entries of a range that starts a chunk. They are all 0. */
+void pb_map_shrink(const void *start, size_t size);
 
 /* Zeroed memory, of which only the touched pages count; NULL with the error set. */
 void *pb_map_metadata(size_t size);

@@ -41,6 +41,7 @@ int pb_area_add(struct pb_area *area, const struct pb_area_ops *ops, struct pb_r
 void pb_area_remove(struct pb_area *area)
 {
 	point_chunks(&area->region->backing.range, NULL);
+	pb_map_shrink(area->region->base, area->region->size);
 }
 
 void pb_loose_add(struct pb_loose *loose, size_t room)
@@ -131,6 +132,31 @@ int pb_blocks_around(const void *ptr, pb_block_fn visit, void *context)
 		result = offer_block(&block, &search);
 	pb_grace_leave(ticket);
 	return result;
+}
+
+struct wanted {
+	const void *ptr;
+	enum pinbuf_kind kind;
+	struct pb_loose *found;
+};
+
+static int take_wanted(struct pb_range *range, void *context)
+{
+	struct pb_loose *loose = container_of(range, struct pb_loose, range);
+	struct wanted *wanted = context;
+
+	if (loose->block.kind == wanted->kind && loose->block.base == wanted->ptr &&
+	    (pb_acquire(&loose->state.word) & PB_LIVE))
+		wanted->found = loose;
+	return !!wanted->found;
+}
+
+struct pb_loose *pb_loose_at(const void *ptr, enum pinbuf_kind kind)
+{
+	struct wanted wanted = { ptr, kind, NULL };
+
+	pb_ranges_visit(&loose_blocks, (uintptr_t)ptr, (uintptr_t)ptr + 1, take_wanted, &wanted);
+	return wanted.found;
 }
 
 /* A region of its own that a forked child did not inherit: only its addresses are still held. */

@@ -54,6 +54,8 @@ struct pb_loose {
 void pb_loose_add(struct pb_loose *loose, size_t room);
 /* Frees the struct, once readers leave. */
 void pb_loose_remove(struct pb_loose *loose);
+/* The live loose block of @kind that starts at @ptr, or NULL. Call it as a reader. */
+struct pb_loose *pb_loose_at(const void *ptr, enum pinbuf_kind kind);
 
 /*
  * Visits the live blocks around @ptr, the innermost first, until @visit returns something other

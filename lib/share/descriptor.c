@@ -140,7 +140,7 @@ static struct pinbuf *map_afresh(const struct wanted *wanted)
 {
 	const struct pb_import *import = wanted->import;
 	struct pinbuf_heap *heap = wanted->opts->heap;
-	bool hook_pins = pb_hooks_pin(heap);
+	bool hook_pins = heap->pinning_hooks;
 	bool best_effort = wanted->opts->flags & PINBUF_RECEIVE_BEST_EFFORT;
 	struct pb_region *region = pb_region_import(import, wanted->opts->flags & REGION_FLAGS,
 						    hook_pins || best_effort);
@@ -151,7 +151,8 @@ static struct pinbuf *map_afresh(const struct wanted *wanted)
 	/* As when a hook lets go of it: it is locked if it can be. */
 	if (best_effort && !hook_pins)
 		pb_region_set_hook_pinned(region, false);
-	span = pb_adopt_region(heap, region);
+	span = pb_request_span(heap, &(struct pb_span_order){ .request.size = region->size,
+							      .region = region });
 	if (!span)
 		return NULL;
 	if (pb_region_guarantee(region) < wanted->least) {

@@ -6,8 +6,7 @@
 
 #include <pinbuf/pinbuf.h>
 
-#include "alloc/heap/stats.h"
-#include "alloc/sync/thread.h"
+#include "alloc/heap/heap.h"
 #include "fuzz.h"
 
 #define BLOCKS 16

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* How a scratch pool learns the size that it needs. */
-#include "alloc/front/demand.h"
-#include "alloc/heap/heap.h"
+#include "alloc/front/pools.h"
 
 #define LEAST_POOL (4 * PB_PAGE)
 #define LEAST_CELL (4 * PB_PAGE)

@@ -2,8 +2,7 @@
 /* Freeing, with every check. */
 #include <pinbuf/malloc.h>
 
-#include "alloc/front/free.h"
-#include "alloc/heap/block.h"
+#include "alloc/front/front.h"
 #include "base/error.h"
 #include "registry/note.h"
 
@@ -17,7 +16,7 @@ bool pb_find_block(const void *ptr, struct pb_found *found)
 	if (found->word & PB_LIVE)
 		return true;
 
-	found->plugged = pb_plugged_at(ptr);
+	found->plugged = (struct pb_plugged *)pb_loose_at(ptr, PINBUF_KIND_PLUGGED);
 	if (!found->plugged)
 		return false;
 	found->kind = PINBUF_KIND_PLUGGED;

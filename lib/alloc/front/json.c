@@ -6,31 +6,26 @@
 #include <pinbuf/scratch.h>
 
 #include "alloc/heap/heap.h"
-#include "alloc/heap/stats.h"
 #include "base/error.h"
 
 /* More than the longest text of one heap, or of the process without its heaps. */
 #define OBJECT_ROOM 1024
 
-#define PUT(at, stats, field, end) \
-	((at) += sprintf(at, "\"" #field "\":%" PRIu64 end, (stats).field))
+#define FIELD(name) "\"" #name "\":%" PRIu64
 
+/* clang-format off */
 static char *put_counts(char *at, struct pinbuf_heap *heap)
 {
-	struct pinbuf_stats stats;
+	struct pinbuf_stats s;
 
-	pb_stats_read(heap, &stats);
-	PUT(at, stats, live_bytes, ",");
-	PUT(at, stats, peak_live_bytes, ",");
-	PUT(at, stats, held_bytes, ",");
-	PUT(at, stats, peak_held_bytes, ",");
-	PUT(at, stats, idle_bytes, ",");
-	PUT(at, stats, metadata_bytes, ",");
-	PUT(at, stats, live_blocks, ",");
-	PUT(at, stats, regions, ",");
-	PUT(at, stats, allocations, ",");
-	PUT(at, stats, frees, ",");
-	return PUT(at, stats, failures, "");
+	pb_stats_read(heap, &s);
+	return at + sprintf(at, FIELD(live_bytes) "," FIELD(peak_live_bytes) "," FIELD(held_bytes) ","
+			    FIELD(peak_held_bytes) "," FIELD(idle_bytes) "," FIELD(metadata_bytes) ","
+			    FIELD(live_blocks) "," FIELD(regions) "," FIELD(allocations) ","
+			    FIELD(frees) "," FIELD(failures),
+			    s.live_bytes, s.peak_live_bytes, s.held_bytes,
+			    s.peak_held_bytes, s.idle_bytes, s.metadata_bytes,
+			    s.live_blocks, s.regions, s.allocations, s.frees, s.failures);
 }
 
 static char *put_heap(char *at, struct pinbuf_heap *heap)
@@ -45,7 +40,7 @@ static char *put_heap(char *at, struct pinbuf_heap *heap)
 	return at + sprintf(at, "}");
 }
 
-static void put_process(char *at, const struct pinbuf_scratch_stats *scratch)
+static void put_process(char *at, const struct pinbuf_scratch_stats *s)
 {
 	struct pinbuf_heap *heap;
 
@@ -54,14 +49,11 @@ static void put_process(char *at, const struct pinbuf_scratch_stats *scratch)
 	pb_for_each_heap(heap)
 		if (heap->users)
 			at = put_heap(at + sprintf(at, "%s", heap->id ? "," : ""), heap);
-	at += sprintf(at, "],\"scratch\":{");
-	PUT(at, *scratch, pool_bytes, ",");
-	PUT(at, *scratch, outside_bytes, ",");
-	PUT(at, *scratch, overhead_bytes, ",");
-	PUT(at, *scratch, pending_blocks, ",");
-	PUT(at, *scratch, grows, ",");
-	PUT(at, *scratch, pools, "}}");
+	sprintf(at, "],\"scratch\":{" FIELD(pool_bytes) "," FIELD(outside_bytes) ","
+		FIELD(overhead_bytes) "," FIELD(pending_blocks) "," FIELD(grows) "," FIELD(pools) "}}",
+		s->pool_bytes, s->outside_bytes, s->overhead_bytes, s->pending_blocks, s->grows, s->pools);
 }
+/* clang-format on */
 
 char *pinbuf_stats_json(struct pinbuf_heap *heap)
 {

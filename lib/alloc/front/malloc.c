@@ -4,8 +4,7 @@
 
 #include <pinbuf/malloc.h>
 
-#include "alloc/front/plugin.h"
-#include "alloc/front/request.h"
+#include "alloc/front/front.h"
 #include "base/error.h"
 
 /* With no @heap, from the default allocator. */

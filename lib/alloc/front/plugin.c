@@ -2,8 +2,7 @@
 /* Plugged-in allocators. Their blocks are aligned inside larger ones, and entered as loose. */
 #include <stdlib.h>
 
-#include "alloc/front/plugin.h"
-#include "alloc/front/request.h"
+#include "alloc/front/front.h"
 #include "base/error.h"
 #include "base/sized.h"
 
@@ -97,10 +96,8 @@ void *pb_plugged_new(const struct pinbuf_allocator *allocator, size_t alignment,
 		base = call_malloc(allocator, padded);
 	if (!base) {
 		free(plugged);
-		return pb_fail_null(
-			ENOMEM,
-			"the plugged-in allocator refused %zu bytes; free some, or raise its limit",
-			padded);
+		return pb_fail_null(ENOMEM, "the plugged-in allocator refused %zu bytes; free some",
+				    padded);
 	}
 
 	plugged->allocator = *allocator;
@@ -112,29 +109,6 @@ void *pb_plugged_new(const struct pinbuf_allocator *allocator, size_t alignment,
 	pb_store(&plugged->loose.state.word, pb_live_word(size, alignment));
 	pb_loose_add(&plugged->loose, plugged->room);
 	return base;
-}
-
-struct search {
-	const void *ptr;
-	struct pb_plugged *found;
-};
-
-static int take_plugged(const struct pb_block *block, void *context)
-{
-	struct search *search = context;
-
-	if (block->kind != PINBUF_KIND_PLUGGED || block->base != search->ptr)
-		return 0;
-	search->found = container_of(block->state, struct pb_plugged, loose.state);
-	return 1;
-}
-
-struct pb_plugged *pb_plugged_at(const void *ptr)
-{
-	struct search search = { ptr, NULL };
-
-	pb_blocks_around(ptr, take_plugged, &search);
-	return search.found;
 }
 
 void pb_plugged_recycle(struct pb_state *state, void *what, uint64_t word)

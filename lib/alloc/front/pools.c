@@ -3,23 +3,20 @@
 #include <stdlib.h>
 
 #include "alloc/front/pools.h"
-#include "alloc/heap/block.h"
 #include "base/settings.h"
 #include "base/sized.h"
 #include "registry/note.h"
 
-#define FIRST_KEY_BITS 6
+#define KEY_BITS 16
 /* Each pool that ends pays for a look at so many others, so the cost stays linear. */
 #define FEW_POOLS 4
 
-/* Resized while the threads are paused. A bucket publishes its new entries to their sections. */
-static _Atomic(struct pb_scratch *) first_buckets[1 << FIRST_KEY_BITS], *buckets = first_buckets;
-static unsigned int key_bits = FIRST_KEY_BITS;
+/* Only the buckets in use take memory. Each publishes its new entries to other threads' sections. */
+static _Atomic(struct pb_scratch *) buckets[1 << KEY_BITS];
 
 /* Under the allocator lock. */
 static struct pb_list scratches = PB_LIST_INIT(scratches); /* those that have not ended */
 static struct pb_list orphans = PB_LIST_INIT(orphans); /* pools whose scratch has done with them */
-static size_t key_count;
 static uint64_t pool_bytes, grows;
 
 _Atomic(uint64_t) pb_outside_bytes, pb_outside_blocks;
@@ -31,7 +28,7 @@ static void free_scratch(struct pb_ref *ref)
 
 static _Atomic(struct pb_scratch *) *bucket_of(const void *key)
 {
-	return &buckets[pb_hash((uintptr_t)key, key_bits)];
+	return &buckets[pb_hash((uintptr_t)key, KEY_BITS)];
 }
 
 struct pb_scratch *pb_scratch_find(const void *key)
@@ -43,33 +40,7 @@ struct pb_scratch *pb_scratch_find(const void *key)
 	return scratch;
 }
 
-static void add_key(struct pb_scratch *scratch)
-{
-	scratch->next = pb_load(bucket_of(scratch->key));
-	pb_publish(bucket_of(scratch->key), scratch);
-}
-
-/* Without memory for it, the chains only get longer. */
-static void grow_table(void)
-{
-	_Atomic(struct pb_scratch *) *larger;
-	struct pb_scratch *scratch;
-
-	pb_pause_threads();
-	larger = key_count >> key_bits ? calloc((size_t)4 << key_bits, sizeof(*larger)) : NULL;
-	if (larger) {
-		if (buckets != first_buckets)
-			free((void *)buckets);
-		buckets = larger;
-		key_bits += 2;
-		pb_list_for_each(scratch, &scratches, link)
-			if (scratch->key)
-				add_key(scratch);
-	}
-	pb_resume_threads();
-}
-
-static struct pb_scratch *make_scratch(const void *key, struct pb_thread *self)
+static struct pb_scratch *make_scratch(const void *key)
 {
 	struct pb_scratch *scratch = calloc(1, sizeof(*scratch));
 
@@ -79,19 +50,18 @@ static struct pb_scratch *make_scratch(const void *key, struct pb_thread *self)
 	scratch->key = key;
 	scratch->ceiling = PB_MAX_BLOCK;
 	pb_list_add(&scratch->link, &scratches);
-	key_count += !!key;
+	scratch->next = pb_load(bucket_of(key));
 	if (key)
-		add_key(scratch);
+		pb_publish(bucket_of(key), scratch);
 	else
-		self->scratch = scratch;
+		pb_self->scratch = scratch;
 	return scratch;
 }
 
 struct pb_scratch *pb_scratch_get(const void *key)
 {
 	struct pb_thread *self = pb_enter();
-	struct pb_scratch *scratch = key ? pb_scratch_find(key) : self ? self->scratch : NULL;
-	bool crowded;
+	struct pb_scratch *scratch = key ? pb_scratch_find(key) : pb_self->scratch;
 
 	if (scratch)
 		pb_ref_get(&scratch->ref);
@@ -102,13 +72,10 @@ struct pb_scratch *pb_scratch_get(const void *key)
 	pb_alloc_lock();
 	scratch = key ? pb_scratch_find(key) : NULL;
 	if (!scratch)
-		scratch = make_scratch(key, self);
+		scratch = make_scratch(key);
 	if (scratch)
 		pb_ref_get(&scratch->ref);
-	crowded = key_count >> key_bits;
 	pb_alloc_unlock();
-	if (crowded)
-		grow_table();
 	return scratch;
 }
 
@@ -150,12 +117,6 @@ void pb_scratch_end_all(void)
 		pb_store(bucket_of(scratch->key), NULL);
 		end_scratch(scratch);
 	}
-	key_count = 0;
-}
-
-static void free_block(char *base)
-{
-	pb_block_free(pb_entry_state(pb_entry_at(base), base), pb_block_recycle, base);
 }
 
 void pb_pools_collect(bool all)
@@ -179,7 +140,7 @@ void pb_pools_collect(bool all)
 	if (!pb_list_empty(&empty))
 		pb_await_sections();
 	pb_list_for_each_safe(pool, &empty, link) {
-		free_block(pool->base);
+		pb_block_free(&pool->extent->state, pb_block_recycle, pool->base);
 		pb_pool_free(pool);
 	}
 }
@@ -196,20 +157,14 @@ void pinbuf_scratch_release(void)
 static bool plan_growth(struct pb_scratch *scratch, struct pb_demand peak, uint64_t limit,
 			struct pb_pool_shape *shape)
 {
-	uint64_t others, room;
-	bool better;
+	uint64_t others = pool_bytes - pb_pool_size(scratch->pool);
+	uint64_t room = limit > others ? limit - others : 0;
+	size_t most = room < scratch->ceiling ? (size_t)room : scratch->ceiling;
 
-	pb_alloc_lock();
-	others = pool_bytes - pb_pool_size(scratch->pool);
-	room = limit > others ? limit - others : 0;
-	better = !scratch->ended &&
-		 pb_shape_pool(shape, peak, scratch->pool,
-			       room < scratch->ceiling ? (size_t)room : scratch->ceiling);
-	if (better)
-		replace_pool(scratch, NULL);
-	pb_alloc_unlock();
-	pb_pools_collect(false);
-	return better;
+	if (scratch->ended || !pb_shape_pool(shape, peak, scratch->pool, most))
+		return false;
+	replace_pool(scratch, NULL);
+	return true;
 }
 
 void pb_scratch_grow(struct pb_scratch *scratch, struct pb_demand peak)
@@ -222,7 +177,13 @@ void pb_scratch_grow(struct pb_scratch *scratch, struct pb_demand peak)
 	bool wanted;
 	char *base;
 
-	if (pb_settings(&settings) || !plan_growth(scratch, peak, settings.scratch_limit, &shape))
+	if (pb_settings(&settings))
+		return;
+	pb_alloc_lock();
+	wanted = plan_growth(scratch, peak, settings.scratch_limit, &shape);
+	pb_alloc_unlock();
+	pb_pools_collect(false);
+	if (!wanted)
 		return;
 	request.size = shape.size;
 	base = pb_block_take(&request, PB_MAY_GROW);
@@ -244,7 +205,7 @@ void pb_scratch_grow(struct pb_scratch *scratch, struct pb_demand peak)
 	if (pool && !wanted)
 		pb_pool_free(pool);
 	if (base && !wanted)
-		free_block(base);
+		pb_block_free(pb_block_state(base), pb_block_recycle, base);
 }
 
 static void count_pool(struct pinbuf_scratch_stats *stats, struct pb_pool *pool)

@@ -5,8 +5,7 @@
 #include <pinbuf/malloc.h>
 #include <pinbuf/scratch.h>
 
-#include "alloc/front/free.h"
-#include "alloc/front/request.h"
+#include "alloc/front/front.h"
 #include "base/error.h"
 #include "registry/note.h"
 
@@ -15,19 +14,15 @@
 
 static bool resize_in_place(void *ptr, const struct pb_found *found, size_t size)
 {
-	size_t old_size = pb_word_size(found->word);
-
 	/* A block in flight keeps its extent, and whole pages must be page-aligned. */
 	if ((found->word & PB_NOTED) || ((uintptr_t)ptr & (pb_pick_alignment(0, size) - 1)))
 		return false;
 	if (found->kind == PINBUF_KIND_HEAP)
 		return pb_block_resize(ptr, found->state, found->word, size);
-	if (size > (found->kind == PINBUF_KIND_PLUGGED ? found->plugged->room : old_size) ||
-	    !pb_state_resize(found->state, found->word, size))
-		return false;
 	if (found->kind == PINBUF_KIND_SCRATCH)
-		pb_debug_resize(ptr, old_size, size);
-	return true;
+		return size < pb_word_size(found->word) &&
+		       pb_block_set_size(ptr, found->state, found->word, size);
+	return size <= found->plugged->room && pb_state_resize(found->state, found->word, size);
 }
 
 /* A block that moves to grow gets half as much again, so all its copies add up to linear time. */

@@ -1,9 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* Checking requests, and making room when a heap refuses one. */
 #include "alloc/front/pools.h"
-#include "alloc/front/request.h"
-#include "alloc/heap/limit.h"
-#include "alloc/heap/stats.h"
+#include "alloc/front/front.h"
 #include "base/error.h"
 #include "base/settings.h"
 
@@ -51,6 +49,22 @@ size_t pb_reclaim(struct pinbuf_heap *only, enum pb_release which)
 		if (!only || heap == only)
 			pb_release_spans(heap, which);
 	return pb_released_bytes - before;
+}
+
+void pb_retire_weaker(void)
+{
+	struct pinbuf_settings settings;
+	struct pinbuf_heap *heap;
+
+	/* A bad value of another setting leaves this one good. */
+	pb_settings(&settings);
+	pb_pause_threads();
+	pb_for_each_heap(heap)
+		if (pb_heap_retire(heap, settings.require) && heap->id == PB_PRIVATE_HEAP)
+			pb_scratch_end_all();
+	pb_resume_threads();
+	pb_pools_collect(true);
+	pb_settle_all();
 }
 
 /* What has been given up for a request so far. */

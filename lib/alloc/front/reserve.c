@@ -2,24 +2,27 @@
 /* Reserving a heap's memory ahead of need, now or in the background. */
 #include <stdlib.h>
 
-#include "alloc/front/request.h"
+#include "alloc/front/front.h"
 #include "base/error.h"
 #include "base/fence.h"
 #include "base/settings.h"
 #include "base/workers.h"
 
+static int refuse(size_t size, const char *name, uint64_t limit)
+{
+	return pb_fail(ENOMEM, "a reserve of %zu bytes exceeds %s, %ju; ask for less", size, name,
+		       (uintmax_t)limit);
+}
+
 static int prepare(struct pinbuf_heap *heap, size_t size)
 {
 	struct pb_thread *self;
-	uint64_t most;
 
 	if (!heap)
 		return pb_fail(EINVAL, "the heap is NULL; pass one, such as pinbuf_default_heap()");
-	most = heap->limit < PB_MAX_BLOCK ? heap->limit : PB_MAX_BLOCK;
-	if (size > most)
-		return pb_fail(ENOMEM,
-			       "a reserve of %zu bytes exceeds the heap's limit, %ju; ask for less",
-			       size, (uintmax_t)most);
+	if (size > heap->limit || size > PB_MAX_BLOCK)
+		return refuse(size, "the heap's limit",
+			      heap->limit < PB_MAX_BLOCK ? heap->limit : PB_MAX_BLOCK);
 
 	/* A thread's first use of a heap makes its cache, which may enter the kernel. */
 	self = pb_enter();
@@ -28,49 +31,37 @@ static int prepare(struct pinbuf_heap *heap, size_t size)
 	return 0;
 }
 
-/* A reserve may take many regions: what can never fit is refused before the first is made. */
-static int check_process_limit(size_t size)
+static int reserve(struct pinbuf_heap *heap, size_t size)
 {
+	struct pb_span_order order = { { &heap->style, .alignment = PB_CHUNK }, .reserved = true };
+	size_t left = pb_region_round(&heap->style, size);
+	struct pb_span *made = NULL, *span;
 	struct pinbuf_settings settings;
 	int err = pb_settings(&settings);
 
-	if (err || size <= settings.limit)
-		return err;
-	return pb_fail(ENOMEM, "a reserve of %zu bytes exceeds PINBUF_LIMIT, %ju; ask for less",
-		       size, (uintmax_t)settings.limit);
-}
-
-static int reserve(struct pinbuf_heap *heap, size_t size)
-{
-	struct pb_span_order order = { .request.style = &heap->style, .reserved = true };
-	size_t left = pb_region_round(&heap->style, size);
-	struct pb_span **spans;
-	size_t count = 0;
-	int err = check_process_limit(left);
-
-	if (err)
-		return err;
-	spans = pb_zalloc((left / heap->max_region + 1) * sizeof(void *));
-	if (!spans)
-		return -ENOMEM;
-	for (; left && !err; left -= order.request.size) {
+	/* It may take many regions: what can never fit is refused before the first is made. */
+	if (err || left > settings.limit)
+		return err ? err : refuse(left, "PINBUF_LIMIT", settings.limit);
+	for (; left; left -= order.request.size) {
 		order.request.size = pb_min(left, heap->max_region);
-		spans[count] = pb_request_span(heap, &order);
-		if (spans[count])
-			count++;
-		else
-			err = pb_errno();
+		span = pb_request_span(heap, &order);
+		if (!span)
+			break;
+		span->made_before = made;
+		made = span;
 	}
+	err = left ? pb_errno() : 0;
 
 	pb_alloc_lock();
-	for (size_t i = 0; i < count; i++) {
-		spans[i]->visitors--;
+	pb_lock(&heap->lock);
+	for (; made; made = made->made_before) {
+		made->visitors--;
 		if (err)
-			pb_space_unreserve(spans[i]);
+			pb_space_unreserve(made);
 	}
+	pb_unlock(&heap->lock);
 	pb_alloc_wake();
 	pb_alloc_unlock();
-	free(spans);
 	pb_release_spans(heap, err ? PB_RELEASE_IDLE : PB_RELEASE_DUE);
 	return err;
 }

@@ -2,9 +2,8 @@
 /* Scratch: a block from the pool of a thread or a key, or from the heap where that cannot serve. */
 #include <stdlib.h>
 
-#include "alloc/front/plugin.h"
 #include "alloc/front/pools.h"
-#include "alloc/front/request.h"
+#include "alloc/front/front.h"
 #include "registry/note.h"
 
 /* A block that the heap served in a pool's place. */
@@ -88,56 +87,36 @@ static pb_noinline void *alloc_slowly(const void *key, size_t alignment, size_t 
 	return ptr;
 }
 
-/* Enters a section. Returns the alignment, or 0 if the request is not for the quick path. */
-static pb_inline size_t enter_quickly(struct pb_thread *self, size_t alignment, size_t size)
-{
-	if (!pb_try_enter(self) || unlikely(pb_is_plugged(PINBUF_ROLE_SCRATCH)))
-		return 0;
-	return pb_plain_alignment(self, alignment, size);
-}
-
-static pb_inline void *alloc_own(size_t alignment, size_t size)
+static pb_inline void *alloc(const void *key, size_t alignment, size_t size)
 {
 	struct pb_thread *self = pb_self;
-	size_t plain = enter_quickly(self, alignment, size);
+	struct pb_scratch *scratch = NULL;
 	void *ptr = NULL;
+	size_t plain = 0;
 
-	if (likely(plain && self->scratch && self->scratch->quick))
-		ptr = pb_pool_alloc(self->scratch->quick, plain, size);
+	if (pb_try_enter(self) && likely(!pb_is_plugged(PINBUF_ROLE_SCRATCH))) {
+		plain = pb_plain_alignment(self, alignment, size);
+		scratch = key ? pb_scratch_find(key) : self->scratch;
+	}
+	if (key && scratch)
+		pb_lock(&scratch->lock);
+	if (likely(plain && scratch && scratch->quick))
+		ptr = pb_pool_alloc(scratch->quick, plain, size);
+	if (key && scratch)
+		pb_unlock(&scratch->lock);
 	pb_leave_quickly(self);
-	return likely(ptr) ? ptr : alloc_slowly(NULL, alignment, size);
+	return likely(ptr) ? ptr : alloc_slowly(key, alignment, size);
 }
 
-static pb_noinline void *alloc_own_unusual(size_t alignment, size_t size)
+pb_noinline void *pinbuf_scratch_alloc_keyed(const void *key, size_t alignment, size_t size)
 {
-	return alloc_own(alignment, size);
+	return alloc(key, alignment, size);
 }
 
 void *pinbuf_scratch_alloc(size_t alignment, size_t size)
 {
 	/* The usual alignment as a constant, which folds much of the path away. */
 	if (likely(alignment == PB_MIN_ALIGNMENT && size))
-		return alloc_own(PB_MIN_ALIGNMENT, size);
-	return alloc_own_unusual(alignment, size);
-}
-
-void *pinbuf_scratch_alloc_keyed(const void *key, size_t alignment, size_t size)
-{
-	struct pb_thread *self = pb_self;
-	struct pb_scratch *scratch;
-	void *ptr = NULL;
-	size_t plain;
-
-	if (!key)
-		return pinbuf_scratch_alloc(alignment, size);
-	plain = enter_quickly(self, alignment, size);
-	scratch = plain ? pb_scratch_find(key) : NULL;
-	if (likely(scratch)) {
-		pb_lock(&scratch->lock);
-		if (likely(scratch->quick))
-			ptr = pb_pool_alloc(scratch->quick, plain, size);
-		pb_unlock(&scratch->lock);
-	}
-	pb_leave_quickly(self);
-	return likely(ptr) ? ptr : alloc_slowly(key, alignment, size);
+		return alloc(NULL, PB_MIN_ALIGNMENT, size);
+	return pinbuf_scratch_alloc_keyed(NULL, alignment, size);
 }

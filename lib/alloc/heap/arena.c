@@ -2,15 +2,23 @@
 /* Arenas: the lists of slabs that have room. */
 #include "alloc/heap/space.h"
 
-static size_t take_and_unlock(struct pb_arena *arena, unsigned int class, struct pb_slot *slots,
-			      size_t count)
+size_t pb_arena_take(struct pb_arena *arena, unsigned int class, struct pb_extent *fresh,
+		     struct pb_slot *slots, size_t count)
 {
 	struct pb_list *partial = &arena->partial[class];
+	struct pb_slab *slab;
 	size_t taken = 0;
 
+	pb_lock(&arena->lock);
+	if (fresh) {
+		pb_lock(&pb_span_of(fresh)->heap->lock);
+		slab = pb_slab_make(fresh, class);
+		pb_unlock(&pb_span_of(fresh)->heap->lock);
+		slab->arena = arena;
+		pb_list_add(&slab->link, partial);
+	}
 	while (taken < count && !pb_list_empty(partial)) {
-		struct pb_slab *slab = container_of(partial->next, struct pb_slab, link);
-
+		slab = container_of(partial->next, struct pb_slab, link);
 		taken += pb_slab_take(slab, slots + taken, count - taken);
 		if (!slab->vacant)
 			pb_list_del(&slab->link);
@@ -19,37 +27,14 @@ static size_t take_and_unlock(struct pb_arena *arena, unsigned int class, struct
 	return taken;
 }
 
-size_t pb_arena_take(struct pb_arena *arena, unsigned int class, struct pb_slot *slots,
-		     size_t count)
-{
-	pb_lock(&arena->lock);
-	return take_and_unlock(arena, class, slots, count);
-}
-
-size_t pb_arena_take_new(struct pb_arena *arena, struct pb_extent *extent, unsigned int class,
-			 struct pb_slot *slots, size_t count)
-{
-	struct pinbuf_heap *heap = pb_span_of(extent)->heap;
-	struct pb_slab *slab;
-
-	pb_lock(&heap->lock);
-	slab = pb_slab_make(extent, class);
-	pb_unlock(&heap->lock);
-
-	pb_lock(&arena->lock);
-	slab->arena = arena;
-	pb_list_add(&slab->link, &arena->partial[class]);
-	return take_and_unlock(arena, class, slots, count);
-}
-
 static void give_slab(struct pb_slab *slab)
 {
-	struct pinbuf_heap *heap = pb_span_of(slab->extent)->heap;
-	struct pb_extent *extent;
+	struct pb_extent *extent = slab->extent;
+	struct pinbuf_heap *heap = pb_span_of(extent)->heap;
 
 	pb_list_del(&slab->link);
 	pb_lock(&heap->lock);
-	extent = pb_slab_unmake(slab);
+	pb_slab_unmake(slab);
 	pb_unlock(&heap->lock);
 	extent->next = NULL;
 	pb_space_give(heap, extent);

@@ -16,12 +16,9 @@ struct visit {
 
 static pb_inline void begin_visit(struct visit *visit, struct pinbuf_heap *heap)
 {
-	visit->heap = heap;
-	visit->self = pb_enter();
+	*visit = (struct visit){ .heap = heap, .self = pb_enter() };
 	visit->cache = pb_cache_get(visit->self, heap);
 	visit->counts = visit->cache ? &visit->cache->counts : &visit->loose_counts;
-	if (unlikely(!visit->cache))
-		visit->loose_counts = (struct pb_counts){ 0 };
 }
 
 static pb_inline void end_visit(struct visit *visit)
@@ -58,13 +55,13 @@ static struct pb_slot take_small(struct visit *visit, unsigned int class,
 	size_t batch = cache ? PB_STACK_DEPTH / 2 : 1, depth = cache ? cache->depths[class] : 0;
 
 	if (!depth && !fresh) {
-		depth = pb_arena_take(arena, class, slots, batch);
+		depth = pb_arena_take(arena, class, NULL, slots, batch);
 		fresh = depth ? NULL : take_extent(visit, want);
 	}
 	if (fresh) {
 		/* A hook may have freed some while the heap grew. */
 		pb_arena_give(slots, depth);
-		depth = pb_arena_take_new(arena, fresh, class, slots, batch);
+		depth = pb_arena_take(arena, class, fresh, slots, batch);
 	}
 	if (!cache || !depth)
 		return slot;
@@ -180,9 +177,8 @@ static bool resize_extent(struct pb_extent *extent, uint64_t word, size_t size)
 
 	if ((shrinks && extent->shared) ||
 	    (length > pb_load(&extent->length) && !pb_space_resize(extent, length)) ||
-	    !pb_state_resize(&extent->state, word, size))
+	    !pb_block_set_size(pb_load(&extent->base), &extent->state, word, size))
 		return false;
-	pb_debug_resize(pb_load(&extent->base), pb_word_size(word), size);
 	return !shrinks || pb_space_resize(extent, length);
 }
 
@@ -196,14 +192,11 @@ bool pb_block_resize(char *base, struct pb_state *state, uint64_t word, size_t s
 	begin_visit(&visit, span->heap);
 	/* A retired span has lost its guarantee, or is the parent's. */
 	resized = size <= span->heap->max_region && span->pages.bins;
-	if (pb_entry_use(entry) == PB_USE_BLOCK) {
-		resized = resized && resize_extent(pb_entry_record(entry), word, size);
-	} else {
-		resized = resized && size <= PB_CLASS_SIZE(pb_entry_use(entry)) &&
-			  pb_state_resize(state, word, size);
-		if (resized)
-			pb_debug_resize(base, pb_word_size(word), size);
-	}
+	if (resized && pb_entry_use(entry) == PB_USE_BLOCK)
+		resized = resize_extent(pb_entry_record(entry), word, size);
+	else if (resized)
+		resized = size <= PB_CLASS_SIZE(pb_entry_use(entry)) &&
+			  pb_block_set_size(base, state, word, size);
 	if (resized)
 		pb_count_resize(visit.counts, (int64_t)size - (int64_t)pb_word_size(word));
 	end_visit(&visit);

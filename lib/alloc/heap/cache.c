@@ -38,10 +38,13 @@ static void set_budget(struct pb_cache *cache)
 	cache->budget = pb_min(pb_max(share, LEAST_BUDGET), MOST_BUDGET);
 }
 
-struct pb_cache *pb_cache_make(struct pb_thread *self, struct pinbuf_heap *heap)
+struct pb_cache *pb_cache_get(struct pb_thread *self, struct pinbuf_heap *heap)
 {
-	struct pb_cache *cache = heap->destroyed ? NULL : calloc(1, sizeof(*cache));
+	struct pb_cache *cache = self ? self->caches[heap->id] : NULL;
 
+	if (likely(cache) || !self || heap->destroyed)
+		return cache;
+	cache = calloc(1, sizeof(*cache));
 	if (!cache)
 		return NULL;
 	cache->heap = heap;

@@ -82,15 +82,8 @@ static inline void pb_cache_push(struct pb_cache *cache, struct pb_extent *exten
 	cache->pages += length;
 }
 
-struct pb_cache *pb_cache_make(struct pb_thread *self, struct pinbuf_heap *heap);
-
 /* Finds or makes the cache; NULL if there can be none. @self may be NULL. */
-static inline struct pb_cache *pb_cache_get(struct pb_thread *self, struct pinbuf_heap *heap)
-{
-	if (unlikely(!self))
-		return NULL;
-	return likely(self->caches[heap->id]) ? self->caches[heap->id] : pb_cache_make(self, heap);
-}
+struct pb_cache *pb_cache_get(struct pb_thread *self, struct pinbuf_heap *heap);
 
 /* Each makes room, if need be, by giving older blocks back to the heap. */
 void pb_cache_give_slot(struct pb_cache *cache, unsigned int class, struct pb_slot slot);

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* The heaps' invariants, each as a sentence and its test. */
 #include "alloc/heap/cache.h"
-#include "alloc/heap/stats.h"
 
 struct audit {
 	const char *broken;

@@ -1,7 +1,5 @@
 // SPDX-License-Identifier: MIT
 /* When a heap gets another region, and how large. */
-#include "alloc/heap/hook.h"
-#include "alloc/heap/limit.h"
 #include "alloc/heap/span.h"
 #include "base/clock.h"
 #include "base/error.h"
@@ -22,14 +20,6 @@ static size_t own_size(const struct pinbuf_heap *heap, size_t bytes, const struc
 	return heap->stopgap || (filler && chunks - bytes > bytes / 8) ? bytes : chunks;
 }
 
-/* The size of a region for later blocks too: a multiple of @bytes, as more are likely to follow. */
-static size_t step_size(const struct pinbuf_heap *heap, size_t bytes)
-{
-	size_t step = pb_min(heap->open_bytes / GROWTH_SHARE, LARGEST_STEP);
-
-	return own_size(heap, pb_max(step - step % bytes, bytes), NULL);
-}
-
 /* Cuts @size to what the limits allow, but not below @least. */
 static size_t within_limits(const struct pinbuf_heap *heap, size_t size, size_t least,
 			    uint64_t process_limit)
@@ -47,7 +37,8 @@ static size_t within_limits(const struct pinbuf_heap *heap, size_t size, size_t 
 int pb_heap_grow(struct pinbuf_heap *heap, const struct pb_want *want,
 		 const struct pb_filler *filler, unsigned int growths, struct pb_extent **taken)
 {
-	struct pb_span_order order = { { &heap->style, 0, want->alignment, .filler = filler },
+	struct pb_span_order order = { { &heap->style, 0, pb_max(want->alignment, PB_CHUNK),
+					 .filler = filler },
 				       .head = want->room };
 	size_t least = pb_region_round(&heap->style, want->length * PB_PAGE);
 	int64_t deadline = pb_deadline_ns(pb_in_hook_of(heap) ? 0 : GROWER_PATIENCE_NS);
@@ -60,10 +51,8 @@ int pb_heap_grow(struct pinbuf_heap *heap, const struct pb_want *want,
 	if (err)
 		return err;
 	if (least > heap->max_region)
-		return pb_fail(
-			ENOMEM,
-			"the block needs a region of %zu bytes, but the heap's largest is %zu; raise max_region",
-			least, heap->max_region);
+		return pb_fail(ENOMEM, "the block needs %zu bytes, but max_region is %zu; raise it",
+			       least, heap->max_region);
 	/* The empty spans are all too small, or one would have served. */
 	if (heap->growths == growths && least <= heap->limit)
 		pb_release_spans(heap, PB_RELEASE_IDLE);
@@ -77,7 +66,9 @@ int pb_heap_grow(struct pinbuf_heap *heap, const struct pb_want *want,
 		pb_alloc_unlock();
 		return 0;
 	}
-	size = step_size(heap, bytes);
+	/* A multiple of the request, as more of the same size are likely to follow. */
+	size = pb_min(heap->open_bytes / GROWTH_SHARE, LARGEST_STEP);
+	size = own_size(heap, pb_max(size - size % bytes, bytes), NULL);
 	leads = !heap->growing && !heap->stopgap && !filler && size / 2 >= bytes;
 	heap->growing |= leads;
 	size = within_limits(heap, leads ? size : own_size(heap, bytes, filler), least,

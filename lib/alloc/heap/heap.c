@@ -51,9 +51,7 @@ static void open_default_heaps(void)
 		[PB_PRIVATE_HEAP] = { .memory = PINBUF_MEMORY_PRIVATE, .name = "malloc" },
 		[PB_SHARED_HEAP] = { .memory = PINBUF_MEMORY_SHARED, .name = "buffers" },
 	};
-	static _Alignas(struct pinbuf_heap) char
-		room[PB_DEFAULT_HEAPS]
-		    [sizeof(struct pinbuf_heap) + PB_ARENAS * sizeof(struct pb_arena)];
+	static struct pinbuf_heap heaps[PB_DEFAULT_HEAPS];
 	long cores = sysconf(_SC_NPROCESSORS_ONLN);
 
 	pb_alloc_lock();
@@ -61,7 +59,7 @@ static void open_default_heaps(void)
 	if (cores > 0 && cores < PB_ARENAS)
 		pb_arena_count = (unsigned int)cores;
 	for (int id = 0; id < PB_DEFAULT_HEAPS; id++)
-		open_heap(enrol((void *)room[id]), &styles[id], &(struct pinbuf_heap_opts){ 0 });
+		open_heap(enrol(&heaps[id]), &styles[id], &(struct pinbuf_heap_opts){ 0 });
 	pb_alloc_unlock();
 }
 
@@ -83,9 +81,9 @@ static struct pinbuf_heap *spare_heap(void)
 	if (pb_heap_count == PB_MAX_HEAPS)
 		return pb_fail_null(ENOSPC, "%d heaps exist, which is the limit; destroy one",
 				    PB_MAX_HEAPS - PB_DEFAULT_HEAPS);
-	heap = aligned_alloc(PB_CACHE_LINE, pb_heap_bytes());
+	heap = aligned_alloc(PB_CACHE_LINE, sizeof(*heap));
 	if (heap)
-		return enrol(memset(heap, 0, pb_heap_bytes()));
+		return enrol(memset(heap, 0, sizeof(*heap)));
 	(void)pb_fail_metadata();
 	return NULL;
 }

@@ -4,6 +4,7 @@
 #define PB_ALLOC_HEAP_HEAP_H
 
 #include <pinbuf/heap.h>
+#include <pinbuf/stats.h>
 
 #include "alloc/pages/pages.h"
 #include "alloc/sync/thread.h"
@@ -51,10 +52,12 @@ struct pinbuf_heap {
 	uint64_t idle_limit; /* 0 follows the setting */
 
 	atomic_bool unsettled; /* pb_settle() has work to do */
+	atomic_bool sparse; /* and that is to drain it */
 	atomic_bool registered; /* PINBUF_REGISTER has been seen to */
 	atomic_bool stopgap; /* its last region was one */
 	atomic_bool has_headroom; /* some block may have room to grow, which a trim can cut */
 	atomic_uint growths; /* tells a thread that found no room whether to look again */
+	atomic_size_t pinning_hooks;
 	atomic_uint caches; /* the threads that have one */
 
 	/* Under the allocator lock. */
@@ -62,7 +65,6 @@ struct pinbuf_heap {
 	bool destroyed;
 	bool growing; /* a thread is getting a region with room for others */
 	unsigned int reserving; /* in the background */
-	size_t pinning_hooks;
 	uint64_t hooks_added;
 	struct pb_holdings holdings;
 	struct pb_list spans; /* oldest first */
@@ -78,7 +80,7 @@ struct pinbuf_heap {
 	struct pb_bins bins;
 
 	struct pb_tally tally;
-	struct pb_arena arenas[]; /* pb_arena_count of them */
+	struct pb_arena arenas[PB_ARENAS]; /* pb_arena_count of them are used */
 };
 
 struct pb_span {
@@ -86,9 +88,10 @@ struct pb_span {
 	struct pinbuf_heap *heap;
 	struct pb_region *region;
 	bool in_place; /* it stands for a range of pinbuf_pin(), and only hooks know of it */
+	struct pb_span *made_before; /* for the same reserve, while that is being made */
 	struct pb_deferred deferred;
-	struct pb_lock pin_lock; /* guards the next, and orders the changes of guarantee */
-	size_t pinning_hooks;
+	struct pb_lock pin_lock; /* orders changes to the next with those of guarantee */
+	atomic_size_t pinning_hooks;
 
 	/* Under the allocator lock. */
 	struct pb_list link;
@@ -123,9 +126,18 @@ static inline struct pb_span *pb_span_at(const void *ptr)
 	return container_of(pb_area_at(ptr), struct pb_span, pages.area);
 }
 
-static inline size_t pb_heap_bytes(void)
-{
-	return sizeof(struct pinbuf_heap) + pb_arena_count * sizeof(struct pb_arena);
-}
+/* These need the threads paused. */
+
+/* Reads one heap, or all if @heap is NULL. */
+void pb_stats_read(struct pinbuf_heap *heap, struct pinbuf_stats *stats);
+
+/* The first rule that the metadata breaks, or NULL. */
+const char *pb_broken_invariant(void);
+
+#ifdef PINBUF_CHECK_HEAP
+#define pb_check_heaps() (pb_broken_invariant() ? __builtin_trap() : (void)0)
+#else
+#define pb_check_heaps() ((void)0)
+#endif
 
 #endif

@@ -2,7 +2,7 @@
 /* Registration hooks. A binding says that one hook has one span; callbacks hold no lock. */
 #include <stdlib.h>
 
-#include "alloc/heap/hook.h"
+#include "alloc/heap/span.h"
 #include "base/error.h"
 #include "region/gpu/gpu.h"
 
@@ -32,40 +32,17 @@ bool pb_in_hook_of(const struct pinbuf_heap *heap)
 	return false;
 }
 
-static bool pins(const struct pinbuf_hook *hook)
-{
-	return hook->ops.flags & PINBUF_HOOK_PINS;
-}
-
 static void set_active(struct pinbuf_hook *hook, bool active)
 {
-	if (pins(hook))
+	if (hook->ops.flags & PINBUF_HOOK_PINS)
 		hook->heap->pinning_hooks += active - hook->active;
 	hook->active = active;
 }
 
-bool pb_hooks_pin(struct pinbuf_heap *heap)
-{
-	bool any;
-
-	pb_alloc_lock();
-	any = heap->pinning_hooks;
-	pb_alloc_unlock();
-	return any;
-}
-
-bool pb_hooks_pin_span(struct pb_span *span)
-{
-	for (struct pb_binding *at = pb_load(&span->bindings); at; at = pb_load(&at->next))
-		if (pins(at->hook))
-			return true;
-	return false;
-}
-
 /* Outside the allocator lock, since a region that loses its last pin tries mlock(). */
-static void count_pin(struct pb_span *span, int change)
+static void count_pin(const struct pinbuf_hook *hook, struct pb_span *span, int change)
 {
-	if (span->in_place)
+	if (span->in_place || !(hook->ops.flags & PINBUF_HOOK_PINS))
 		return;
 	pb_lock(&span->pin_lock);
 	span->pinning_hooks += change;
@@ -106,8 +83,8 @@ static int attach(struct pinbuf_hook *hook, struct pb_span *span)
 	begin_call(&call, binding);
 	pb_region_describe(span->region, &region);
 	err = hook->ops.attach(hook->ops.context, &region, &binding->cookie);
-	if (!err && pins(hook))
-		count_pin(span, 1);
+	if (!err)
+		count_pin(hook, span, 1);
 	end_call(&call, binding);
 	if (err) {
 		free(binding);
@@ -154,8 +131,8 @@ static void detach(struct pb_binding *binding, bool stays)
 
 	unbind(binding);
 	begin_call(&call, &copy);
-	if (stays && pins(hook))
-		count_pin(copy.span, -1);
+	if (stays)
+		count_pin(hook, copy.span, -1);
 	pb_region_describe(copy.span->region, &region);
 	if (hook->ops.detach)
 		hook->ops.detach(hook->ops.context, &region, copy.cookie);

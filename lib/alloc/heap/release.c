@@ -3,8 +3,6 @@
 #include <errno.h>
 
 #include "alloc/heap/cache.h"
-#include "alloc/heap/hook.h"
-#include "alloc/heap/limit.h"
 #include "alloc/heap/span.h"
 
 /* What pausing the threads costs, in extents handed out. */
@@ -24,25 +22,18 @@ void pb_heap_put(struct pinbuf_heap *heap)
 	heap->holdings.peak_held = 0;
 }
 
-static struct pb_span *first_unvisited(struct pb_list *empties)
-{
-	struct pb_span *span;
-
-	pb_list_for_each(span, empties, empty_link)
-		if (!span->visitors)
-			return span;
-	return NULL;
-}
-
 static struct pb_span *next_to_go(struct pinbuf_heap *heap, enum pb_release which)
 {
-	struct pb_span *span = first_unvisited(&heap->dead);
+	struct pb_list *lists[] = { &heap->dead, &heap->idle, &heap->unused_reserves };
+	struct pb_span *span;
 
-	if (!span && (which >= PB_RELEASE_IDLE || pb_space_is_too_idle(heap)))
-		span = first_unvisited(&heap->idle);
-	if (!span && which == PB_RELEASE_RESERVED)
-		span = first_unvisited(&heap->unused_reserves);
-	return span;
+	if (which == PB_RELEASE_DUE && pb_space_is_too_idle(heap))
+		which = PB_RELEASE_IDLE;
+	for (unsigned int i = PB_RELEASE_DUE; i <= which; i++)
+		pb_list_for_each(span, lists[i], empty_link)
+			if (!span->visitors)
+				return span;
+	return NULL;
 }
 
 void pb_release_spans(struct pinbuf_heap *heap, enum pb_release which)
@@ -62,10 +53,11 @@ void pb_release_spans(struct pinbuf_heap *heap, enum pb_release which)
 		pb_list_del(&span->empty_link);
 		pb_list_move(&span->link, &going);
 		pb_released_bytes += span->charged;
-		pb_limit_charge(span, 0);
+		pb_account(heap, 0, -(int64_t)span->charged);
 		has_pages |= span->pages.count;
 	}
-	pb_store(&heap->unsettled, pb_space_needs_drain(heap));
+	/* What has a visitor goes when that has left. */
+	heap->unsettled = heap->sparse || !pb_list_empty(&heap->dead) || pb_space_is_too_idle(heap);
 	pb_unlock(&heap->lock);
 	pb_alloc_unlock();
 
@@ -99,6 +91,7 @@ void pb_heap_drain(struct pinbuf_heap *heap, bool shared)
 
 	pb_cache_flush_all(heap);
 	heap->drain_debt = PAUSE_COST;
+	heap->sparse = false;
 	pb_list_for_each(span, &heap->spans, link)
 		if (span->pages.bins)
 			heap->drain_debt += pb_pages_bar(&span->pages, shared);
@@ -109,28 +102,17 @@ bool pb_heap_retire(struct pinbuf_heap *heap, enum pinbuf_guarantee least)
 	struct pb_span *span;
 	bool any = false;
 
-	pb_cache_flush_all(heap);
 	pb_list_for_each(span, &heap->spans, link) {
-		if (span->pages.bins &&
-		    (span->unpinned || pb_region_guarantee(span->region) < least)) {
-			pb_space_close(span);
-			pb_pages_bar(&span->pages, false);
-			any = true;
-		}
+		if (!span->pages.bins ||
+		    (!span->unpinned && pb_region_guarantee(span->region) >= least))
+			continue;
+		if (!any)
+			pb_cache_flush_all(heap);
+		pb_space_close(span);
+		pb_pages_bar(&span->pages, false);
+		any = true;
 	}
 	return any;
-}
-
-static bool needs_drain(struct pinbuf_heap *heap)
-{
-	bool needs;
-
-	pb_alloc_lock();
-	pb_lock(&heap->lock);
-	needs = pb_space_needs_drain(heap);
-	pb_unlock(&heap->lock);
-	pb_alloc_unlock();
-	return needs;
 }
 
 void pb_settle(struct pinbuf_heap *heap)
@@ -139,10 +121,9 @@ void pb_settle(struct pinbuf_heap *heap)
 	 * A few cached blocks could each keep a whole span of a heap that is emptying. So the blocks
 	 * that are left skip the caches, once; later ones are cached as ever.
 	 */
-	if (needs_drain(heap)) {
+	if (atomic_exchange(&heap->sparse, false)) {
 		pb_pause_threads();
-		if (!heap->drain_debt)
-			pb_heap_drain(heap, false);
+		pb_heap_drain(heap, false);
 		pb_resume_threads();
 	}
 	pb_release_spans(heap, PB_RELEASE_DUE);

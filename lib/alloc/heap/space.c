@@ -34,34 +34,18 @@ static bool is_sparse(const struct pinbuf_heap *heap)
 	       pb_load(&heap->taken_pages) * PB_PAGE;
 }
 
-bool pb_space_needs_drain(const struct pinbuf_heap *heap)
-{
-	uint64_t limit;
-
-	if (likely(!is_sparse(heap)) || heap->drain_debt)
-		return false;
-	idle_limit(heap, &limit);
-	return heap->open_bytes - heap->reserved_bytes > limit;
-}
-
-static void unlist(struct pb_span *span)
-{
-	pb_list_del(&span->empty_link);
-	span->heap->idle_bytes -= span->idle ? size_of(span) : 0;
-	span->idle = false;
-}
-
 /* Puts a span on the list where it belongs, if it is empty. */
 static void relist(struct pb_span *span)
 {
 	struct pinbuf_heap *heap = span->heap;
 	bool dead = !span->pages.bins || span->pages.buried > span->pages.count / 2;
 
-	unlist(span);
+	pb_list_del(&span->empty_link);
+	heap->idle_bytes -= span->idle ? size_of(span) : 0;
+	span->idle = !span->pages.taken && !dead && !span->reserved;
+	heap->idle_bytes += span->idle ? size_of(span) : 0;
 	if (span->pages.taken)
 		return;
-	span->idle = !dead && !span->reserved;
-	heap->idle_bytes += span->idle ? size_of(span) : 0;
 	pb_list_add_tail(&span->empty_link, dead       ? &heap->dead :
 					    span->idle ? &heap->idle :
 							 &heap->unused_reserves);
@@ -105,10 +89,17 @@ struct pb_extent *pb_space_take(struct pinbuf_heap *heap, const struct pb_want *
 	return extent;
 }
 
+/* Asks for a drain if the heap has lately come to hold too much in spans that are not empty. */
 static void unlock_after_giving(struct pinbuf_heap *heap)
 {
-	if (pb_space_needs_drain(heap))
-		pb_store(&heap->unsettled, true);
+	uint64_t limit = UINT64_MAX;
+
+	if (unlikely(is_sparse(heap)) && !heap->drain_debt)
+		idle_limit(heap, &limit);
+	if (unlikely(heap->open_bytes - heap->reserved_bytes > limit)) {
+		heap->sparse = true;
+		heap->unsettled = true;
+	}
 	pb_unlock(&heap->lock);
 }
 
@@ -161,18 +152,11 @@ struct pb_extent *pb_space_add(struct pb_span *span, size_t length)
 	return extent;
 }
 
-static void unreserve(struct pb_span *span)
+void pb_space_unreserve(struct pb_span *span)
 {
 	span->heap->reserved_bytes -= span->reserved ? size_of(span) : 0;
 	span->reserved = false;
 	relist(span);
-}
-
-void pb_space_unreserve(struct pb_span *span)
-{
-	pb_lock(&span->heap->lock);
-	unreserve(span);
-	pb_unlock(&span->heap->lock);
 }
 
 void pb_space_close(struct pb_span *span)
@@ -181,5 +165,5 @@ void pb_space_close(struct pb_span *span)
 		span->heap->open_bytes -= size_of(span);
 		pb_extents_close(&span->pages);
 	}
-	unreserve(span);
+	pb_space_unreserve(span);
 }

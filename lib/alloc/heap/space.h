@@ -25,24 +25,19 @@ bool pb_space_resize(struct pb_extent *extent, size_t length);
 
 /* Adds a new span's pages. Returns the first @length of them, unless that is 0. */
 struct pb_extent *pb_space_add(struct pb_span *span, size_t length);
-/* Makes a reserved span an ordinary one. */
-void pb_space_unreserve(struct pb_span *span);
 
 /* These need the heap's lock. */
 
+/* Makes a reserved span an ordinary one. */
+void pb_space_unreserve(struct pb_span *span);
 /* Ends allocation from a span, which is dead once it is empty. */
 void pb_space_close(struct pb_span *span);
 /* True if the empty spans exceed the idle limit. */
 bool pb_space_is_too_idle(const struct pinbuf_heap *heap);
-/* True if the heap has lately come to hold much more than it uses, in spans that are not empty. */
-bool pb_space_needs_drain(const struct pinbuf_heap *heap);
 
-/* Fills up to @count slots from the arena's slabs, and returns how many. */
-size_t pb_arena_take(struct pb_arena *arena, unsigned int class, struct pb_slot *slots,
-		     size_t count);
-/* The same from a new slab, which is made of @extent. */
-size_t pb_arena_take_new(struct pb_arena *arena, struct pb_extent *extent, unsigned int class,
-			 struct pb_slot *slots, size_t count);
+/* Fills up to @count slots, and returns how many. A @fresh extent, if any, becomes a slab first. */
+size_t pb_arena_take(struct pb_arena *arena, unsigned int class, struct pb_extent *fresh,
+		     struct pb_slot *slots, size_t count);
 void pb_arena_give(const struct pb_slot *slots, size_t count);
 
 #endif

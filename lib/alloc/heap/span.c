@@ -1,15 +1,34 @@
 // SPDX-License-Identifier: MIT
-/* Making and freeing spans. */
+/* Making spans under the limits, and freeing them. */
 #include <stdlib.h>
 
-#include "alloc/heap/hook.h"
-#include "alloc/heap/limit.h"
 #include "alloc/heap/span.h"
 #include "base/error.h"
 #include "base/settings.h"
 
-/* From join(), in place of an error. */
-#define PIN_IS_GONE 1
+struct pb_holdings pb_holdings;
+
+static int check_limit(const struct pb_holdings *sums, uint64_t limit, const char *name,
+		       size_t size)
+{
+	if (size <= pb_room_under(sums, limit))
+		return 0;
+	return pb_fail(ENOMEM,
+		       "%zu more bytes exceed %s, %ju bytes with %ju held; free some, or raise it",
+		       size, name, (uintmax_t)limit, (uintmax_t)(sums->held + sums->promised));
+}
+
+void pb_account(struct pinbuf_heap *heap, int64_t promised, int64_t held)
+{
+	struct pb_holdings *both[] = { &heap->holdings, &pb_holdings };
+
+	for (size_t i = 0; i < ARRAY_SIZE(both); i++) {
+		both[i]->promised += promised;
+		both[i]->held += held;
+		if (both[i]->held > both[i]->peak_held)
+			both[i]->peak_held = both[i]->held;
+	}
+}
 
 static void reclaim(struct pb_deferred *deferred)
 {
@@ -26,46 +45,33 @@ void pb_span_destroy(struct pb_span *span)
 	pb_hooks_detach(span);
 	pb_alloc_unlock();
 	if (span->pages.area.ops)
-		pb_pages_leave(&span->pages);
+		pb_area_remove(&span->pages.area);
 	pb_region_destroy(span->region);
 	pb_grace_defer(&span->deferred, reclaim);
 }
 
-static int cut_into_pages(struct pb_span *span)
-{
-	int err;
-
-	span->pages.cache = span->heap->id;
-	span->pages.area.heap = span->heap;
-	err = pb_pages_enter(&span->pages, span->region);
-	/* A reserve is there to spare its users the page faults too. */
-	if (!err && span->reserved)
-		pb_set_entries(span->pages.base, span->pages.count, 0);
-	return err;
-}
-
-/* Lists a span whose bytes were promised. */
+/* Lists a span whose bytes were promised. Returns 1 if the hook that was to pin it has gone. */
 static int join(struct pb_span *span, struct pb_span_order *order)
 {
 	struct pinbuf_heap *heap = span->heap;
 	bool dedicated = !order->head && !order->reserved;
-	int err;
+	int err = dedicated ? 0 : pb_pages_enter(&span->pages, span->region, heap, heap->id);
 
-	if (order->reserved && span->region->stopgap)
-		return pb_fail_quickly(
-			EAGAIN,
-			"/dev/pinbuf cannot be opened just now; close some descriptors, and reserve again");
-	err = dedicated ? 0 : cut_into_pages(span);
+	if (!err && order->reserved && span->region->stopgap)
+		err = pb_fail(EAGAIN, "/dev/pinbuf cannot be opened just now; close some files");
 	if (err)
 		return err;
+	/* A reserve is there to spare its users the page faults too. */
+	if (order->reserved)
+		pb_set_entries(span->pages.base, span->pages.count, 0);
 
 	pb_alloc_lock();
 	err = pb_hooks_attach(span);
-	if (!err && order->request.hook_pins && !pb_hooks_pin_span(span))
-		err = PIN_IS_GONE;
+	if (!err)
+		err = order->request.hook_pins && !span->pinning_hooks;
 	if (!err) {
-		pb_limit_end_promise(heap, order->request.size);
-		pb_limit_charge(span, order->request.size);
+		span->charged = order->request.size;
+		pb_account(heap, -(int64_t)span->charged, (int64_t)span->charged);
 		heap->users++;
 		span->visitors += span->reserved;
 		pb_list_add_tail(&span->link, &heap->spans);
@@ -80,64 +86,61 @@ static int join(struct pb_span *span, struct pb_span_order *order)
 	return err;
 }
 
-static int make(struct pinbuf_heap *heap, struct pb_span_order *order, struct pb_span **made)
+static struct pb_span *make(struct pinbuf_heap *heap, struct pb_span_order *order)
 {
-	struct pb_span *span = pb_zalloc(sizeof(*span));
 	struct pb_error error = { 0 };
+	struct pb_span *span;
 	int err;
 
-	if (!span)
-		return -ENOMEM;
-	order->request.hook_pins = !order->region && pb_hooks_pin(heap);
-	span->region = order->region ? order->region : pb_region_create(&order->request);
-	order->region = NULL;
-	if (!span->region) {
-		err = pb_errno();
-		free(span);
-		return err;
-	}
-	span->heap = heap;
-	span->reserved = order->reserved;
-	pb_list_init(&span->empty_link);
-	pb_publish(&span->region->user, span);
-
-	err = join(span, order);
-	if (!err) {
-		*made = span;
-		return 0;
-	}
-	if (err < 0)
-		pb_error_save(&error);
-	pb_span_destroy(span);
-	return err < 0 ? pb_error_restore(&error) : err;
+	do {
+		span = pb_zalloc(sizeof(*span));
+		if (!span)
+			return NULL;
+		order->request.hook_pins = !order->region && heap->pinning_hooks;
+		span->region = order->region ? order->region : pb_region_create(&order->request);
+		order->region = NULL;
+		if (!span->region) {
+			free(span);
+			return NULL;
+		}
+		span->heap = heap;
+		span->reserved = order->reserved;
+		pb_list_init(&span->empty_link);
+		pb_publish(&span->region->user, span);
+		err = join(span, order);
+		if (!err)
+			return span;
+		if (err < 0)
+			pb_error_save(&error);
+		pb_span_destroy(span);
+	} while (err > 0);
+	pb_error_restore(&error);
+	return NULL;
 }
 
 struct pb_span *pb_span_create(struct pinbuf_heap *heap, struct pb_span_order *order)
 {
+	size_t size = order->request.size;
 	struct pinbuf_settings settings;
-	struct pb_span *span = NULL;
-	int err;
+	struct pb_span *span;
+	bool fits;
 
 	/* The new region would call the hook again, without end. */
 	if (pb_in_hook_of(heap))
-		return pb_fail_null(
-			EDEADLK,
-			"a hook cannot make its own heap grow; allocate from another heap, or with malloc()");
+		return pb_fail_null(EDEADLK,
+				    "a hook cannot make its own heap grow; use another heap");
 	if (pb_settings(&settings) || pb_register_if_asked(heap))
 		return NULL;
-	if (order->head || order->reserved)
-		order->request.alignment = pb_max(order->request.alignment, PB_CHUNK);
 	pb_alloc_lock();
-	err = pb_limit_promise(heap, order->request.size, settings.limit);
+	fits = !check_limit(&heap->holdings, heap->limit, "the heap's limit", size) &&
+	       !check_limit(&pb_holdings, settings.limit, "PINBUF_LIMIT", size);
+	pb_account(heap, fits ? (int64_t)size : 0, 0);
 	pb_alloc_unlock();
-	if (err)
-		return NULL;
 
-	while (make(heap, order, &span) == PIN_IS_GONE)
-		;
-	if (!span) {
+	span = fits ? make(heap, order) : NULL;
+	if (fits && !span) {
 		pb_alloc_lock();
-		pb_limit_end_promise(heap, order->request.size);
+		pb_account(heap, -(int64_t)size, 0);
 		pb_alloc_unlock();
 	}
 	return span;

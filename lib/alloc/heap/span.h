@@ -1,11 +1,13 @@
 /* SPDX-License-Identifier: MIT */
-/* Spans coming and going. Hooks may be called, so none of this runs under a lock, unless it says. */
+/* Spans and hooks coming and going. Hooks are called, so hold no lock, unless a call says so. */
 #ifndef PB_ALLOC_HEAP_SPAN_H
 #define PB_ALLOC_HEAP_SPAN_H
 
+#include <pinbuf/hook.h>
+
 #include "alloc/heap/space.h"
 
-/* A span to make. With neither a @head nor @reserved, it is dedicated. */
+/* A span to make. With a @head or @reserved, align it to PB_CHUNK; with neither, it is dedicated. */
 struct pb_span_order {
 	struct pb_region_request request;
 	struct pb_region *region; /* from elsewhere: taken over, once the limits have let it in */
@@ -55,5 +57,53 @@ void pb_heap_drain(struct pinbuf_heap *heap, bool shared);
 /* Ends allocation from the spans that are unpinned or below @least. True if there were any. */
 bool pb_heap_retire(struct pinbuf_heap *heap, enum pinbuf_guarantee least);
 #define PB_RETIRE_ALL (PINBUF_PINNED + 1)
+
+/* Limits. These need the allocator lock. */
+
+extern struct pb_holdings pb_holdings;
+
+static inline uint64_t pb_room_under(const struct pb_holdings *holdings, uint64_t limit)
+{
+	uint64_t taken = holdings->held + holdings->promised;
+
+	return limit > taken ? limit - taken : 0;
+}
+
+/* Adds to what a heap and the process have promised and hold. */
+void pb_account(struct pinbuf_heap *heap, int64_t promised, int64_t held);
+
+struct pinbuf_hook {
+	struct pinbuf_hook_ops ops;
+	struct pinbuf_heap *heap;
+	/* Under the allocator lock. */
+	struct pb_list link;
+	struct pb_list bindings;
+	size_t calls; /* under way */
+	bool active; /* new spans get it */
+};
+
+/* Attaches a new hook to the heap's spans. NULL on failure, with all undone. Settle after either. */
+struct pinbuf_hook *pb_hook_add(struct pinbuf_heap *heap, const struct pinbuf_hook_ops *ops);
+/* Detaches and frees it. Spans that it pinned may be weaker now. */
+void pb_hook_remove(struct pinbuf_hook *hook);
+
+/* These two need the allocator lock, and drop it for each callback. */
+
+/* Attaches all hooks to a span that the caller then lists, before another hook can slip in. */
+int pb_hooks_attach(struct pb_span *span);
+/* Detaches them from a span that is on no list, or unpinned. */
+void pb_hooks_detach(struct pb_span *span);
+
+/* Does what PINBUF_REGISTER asks, before the heap gets a region. It may start a GPU's driver. */
+int pb_register_if_asked(struct pinbuf_heap *heap);
+/* False if @hook does not have @span. Call it between pb_grace_enter() and pb_grace_leave(). */
+bool pb_hook_cookie(const struct pinbuf_hook *hook, struct pb_span *span, uint64_t *cookie);
+
+/* True while this thread is in a callback of one of @heap's hooks, or of any if that is NULL. */
+bool pb_in_hook_of(const struct pinbuf_heap *heap);
+
+/* Both need the allocator lock, and call nothing. */
+void pb_hooks_drop_in_child(struct pinbuf_heap *heap);
+void pb_hooks_free(struct pinbuf_heap *heap);
 
 #endif

@@ -1,8 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* Statistics of heaps. */
 #include "alloc/heap/cache.h"
-#include "alloc/heap/limit.h"
-#include "alloc/heap/stats.h"
+#include "alloc/heap/span.h"
 #include "base/sized.h"
 
 static void add_counts(struct pinbuf_stats *stats, const struct pb_tally *tally)
@@ -22,7 +21,7 @@ static void add_heap(struct pinbuf_stats *stats, struct pinbuf_heap *heap)
 			pb_counts_fold(&thread->caches[heap->id]->counts, heap);
 	add_counts(stats, &heap->tally);
 
-	stats->metadata_bytes += pb_heap_bytes() + heap->caches * sizeof(struct pb_cache);
+	stats->metadata_bytes += sizeof(*heap) + heap->caches * sizeof(struct pb_cache);
 	pb_list_for_each(span, &heap->spans, link) {
 		stats->regions++;
 		stats->metadata_bytes +=

@@ -1,28 +1,9 @@
 // SPDX-License-Identifier: MIT
 /* What can leave a span weaker than is required: a new requirement, or the end of a hook. */
-#include "alloc/front/pools.h"
-#include "alloc/heap/hook.h"
-#include "alloc/heap/span.h"
-#include "alloc/lifecycle/retire.h"
+#include "alloc/front/front.h"
 #include "base/error.h"
 #include "base/settings.h"
 #include "base/sized.h"
-
-void pb_retire_weaker(void)
-{
-	struct pinbuf_settings settings;
-	struct pinbuf_heap *heap;
-
-	/* A bad value of another setting leaves this one good. */
-	pb_settings(&settings);
-	pb_pause_threads();
-	pb_for_each_heap(heap)
-		if (pb_heap_retire(heap, settings.require) && heap->id == PB_PRIVATE_HEAP)
-			pb_scratch_end_all();
-	pb_resume_threads();
-	pb_pools_collect(true);
-	pb_settle_all();
-}
 
 int pinbuf_set_require(enum pinbuf_guarantee least)
 {
@@ -56,28 +37,21 @@ struct pinbuf_hook *pinbuf_hook_add(struct pinbuf_heap *heap, const struct pinbu
 			EINVAL,
 			"the heap or attach is NULL, or a flag is unknown or not for this heap; see <pinbuf/hook.h>");
 	hook = pb_hook_add(heap, &ours);
-	if (!hook) {
-		pb_error_save(&error);
-		pb_retire_weaker();
+	if (hook) {
+		pb_settle(heap);
+		return hook;
 	}
-	pb_settle(heap);
-	if (!hook)
-		pb_error_restore(&error);
-	return hook;
+	pb_error_save(&error);
+	pb_retire_weaker();
+	pb_error_restore(&error);
+	return NULL;
 }
 
 int pinbuf_hook_remove(struct pinbuf_hook *hook)
 {
-	struct pinbuf_heap *heap;
-	bool pinned;
-
 	if (!hook || forbid_in_callback())
 		return hook ? -EDEADLK : 0;
-	heap = hook->heap;
-	pinned = hook->ops.flags & PINBUF_HOOK_PINS;
 	pb_hook_remove(hook);
-	if (pinned)
-		pb_retire_weaker();
-	pb_settle(heap);
+	pb_retire_weaker();
 	return 0;
 }

@@ -1,11 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* The end of a thread, and fork(), after which neither process may reuse what the other reads. */
 #include "alloc/front/pools.h"
-#include "alloc/heap/cache.h"
-#include "alloc/heap/hook.h"
-#include "alloc/heap/limit.h"
 #include "alloc/heap/span.h"
-#include "alloc/heap/stats.h"
 #include "base/fork.h"
 
 /* Needs the allocator lock. */
@@ -58,7 +54,7 @@ static void inherit(struct pinbuf_heap *heap)
 	struct pb_span *span;
 
 	/* Whatever other threads had begun, nobody will finish. */
-	pb_limit_end_promise(heap, heap->holdings.promised);
+	pb_account(heap, -(int64_t)heap->holdings.promised, 0);
 	heap->growing = false;
 	heap->reserving = 0;
 
@@ -67,8 +63,10 @@ static void inherit(struct pinbuf_heap *heap)
 	pb_list_for_each(span, &heap->spans, link) {
 		span->visitors = 0;
 		span->pinning_hooks = 0;
-		if (span->region->absent)
-			pb_limit_charge(span, 0);
+		if (span->region->absent) {
+			pb_account(heap, 0, -(int64_t)span->charged);
+			span->charged = 0;
+		}
 	}
 }
 

@@ -2,7 +2,7 @@
 /* Giving memory back on request: trimming heaps, and destroying one. */
 #include <pinbuf/malloc.h>
 
-#include "alloc/front/request.h"
+#include "alloc/front/front.h"
 
 size_t pinbuf_trim(void)
 {
@@ -33,16 +33,6 @@ static int clear_block(const struct pinbuf_info *info, void *context)
 	return 0;
 }
 
-static void clear_span(struct pb_span *span, struct clearance *clearance)
-{
-	struct pinbuf_info info = { .struct_size = sizeof(info) };
-
-	if (span->pages.count)
-		pb_area_walk(&span->pages.area, clear_block, clearance);
-	else if (!pinbuf_lookup(span->region->base, &info))
-		clear_block(&info, clearance);
-}
-
 /* Ends all allocation from the heap. False if that was done before. */
 static bool close_heap(struct pinbuf_heap *heap)
 {
@@ -66,6 +56,7 @@ static bool close_heap(struct pinbuf_heap *heap)
 
 size_t pinbuf_heap_destroy(struct pinbuf_heap *heap, pinbuf_block_fn report, void *context)
 {
+	struct pinbuf_info info = { .struct_size = sizeof(info) };
 	struct clearance clearance = { report, context, 0 };
 	struct pb_span *span;
 
@@ -76,7 +67,10 @@ size_t pinbuf_heap_destroy(struct pinbuf_heap *heap, pinbuf_block_fn report, voi
 	pb_list_for_each(span, &heap->spans, link) {
 		span->visitors++;
 		pb_alloc_unlock();
-		clear_span(span, &clearance);
+		if (span->pages.count)
+			pb_area_walk(&span->pages.area, clear_block, &clearance);
+		else if (!pinbuf_lookup(span->region->base, &info))
+			clear_block(&info, &clearance);
 		pb_alloc_lock();
 		span->visitors--;
 	}

@@ -7,9 +7,8 @@
 #include "alloc/pages/slab.h"
 
 /* Maps the metadata for @region, and enters it in the registry. Zero @pages first. */
-int pb_pages_enter(struct pb_pages *pages, struct pb_region *region);
-/* Takes empty pages out of the registry. */
-void pb_pages_leave(struct pb_pages *pages);
+int pb_pages_enter(struct pb_pages *pages, struct pb_region *region, struct pinbuf_heap *owner,
+		   unsigned int cache);
 /* Unmaps the metadata, if there is any. Sections and readers have been outwaited. */
 void pb_pages_free(struct pb_pages *pages);
 /* The ordinary memory that the metadata takes. */
@@ -36,6 +35,12 @@ static pb_inline struct pb_state *pb_entry_state(uint64_t entry, const void *ptr
 	if (use != PB_USE_BLOCK || (uintptr_t)ptr % PB_PAGE)
 		return NULL;
 	return &((struct pb_extent *)pb_entry_record(entry))->state;
+}
+
+/* The state of a block that the caller has. */
+static inline struct pb_state *pb_block_state(const void *ptr)
+{
+	return pb_entry_state(pb_entry_at(ptr), ptr);
 }
 
 extern const struct pb_area_ops pb_pages_area_ops;

@@ -4,6 +4,8 @@
 
 #include "alloc/pages/pool.h"
 
+#define top_of(pool) pb_pool_index(pool, pb_acquire(&(pool)->top))
+
 struct pb_pool *pb_pool_make(char *base, const struct pb_pool_shape *shape)
 {
 	size_t length = shape->size / PB_PAGE;
@@ -59,7 +61,7 @@ size_t pb_pool_pending(struct pb_pool *pool, size_t *bytes)
 {
 	size_t blocks = 0;
 
-	for (uint32_t i = pb_pool_top(pool); i; i--) {
+	for (uint32_t i = top_of(pool); i; i--) {
 		uint64_t word = pb_load(&pool->blocks[i].state.word);
 
 		if (word) {
@@ -79,7 +81,7 @@ static void describe(struct pb_pool_block *own, struct pb_block *block)
 
 bool pb_pool_find(struct pb_pool *pool, const char *ptr, struct pb_block *block)
 {
-	uint32_t low = 0, high = pb_pool_top(pool);
+	uint32_t low = 0, high = top_of(pool);
 
 	/* Blocks above a live one may change meanwhile, but they all start after it. */
 	while (low < high) {
@@ -98,7 +100,7 @@ int pb_pool_walk(struct pb_pool *pool, struct pb_block *block, pb_block_fn visit
 {
 	int result = 0;
 
-	for (uint32_t i = 1; !result && i <= pb_pool_top(pool); i++) {
+	for (uint32_t i = 1; !result && i <= top_of(pool); i++) {
 		describe(&pool->blocks[i], block);
 		result = visit(block, context);
 	}

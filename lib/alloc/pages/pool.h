@@ -3,9 +3,9 @@
 #ifndef PB_ALLOC_PAGES_POOL_H
 #define PB_ALLOC_PAGES_POOL_H
 
-#include "alloc/pages/debug.h"
 #include "alloc/pages/extent.h"
 #include "base/list.h"
+#include "registry/debug.h"
 
 /* Freeing a block only clears its state. The next allocation pops the cleared ones off the top. */
 struct pb_pool_block {
@@ -38,11 +38,6 @@ static inline size_t pb_pool_size(const struct pb_pool *pool)
 static inline uint32_t pb_pool_index(const struct pb_pool *pool, const struct pb_pool_block *block)
 {
 	return (uint32_t)(block - pool->blocks);
-}
-
-static inline uint32_t pb_pool_top(struct pb_pool *pool)
-{
-	return pb_pool_index(pool, pb_acquire(&pool->top));
 }
 
 static inline uint32_t pb_pool_capacity(const struct pb_pool *pool)

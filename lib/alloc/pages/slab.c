@@ -50,14 +50,13 @@ struct pb_slab *pb_slab_make(struct pb_extent *extent, unsigned int class)
 	return slab;
 }
 
-struct pb_extent *pb_slab_unmake(struct pb_slab *slab)
+void pb_slab_unmake(struct pb_slab *slab)
 {
 	struct pb_extent *extent = slab->extent;
 
 	pb_set_entries(pb_load(&extent->base), pb_slab_length(slab->class), 0);
 	slab->next_spare = extent->pages->spare_slab;
 	extent->pages->spare_slab = slab;
-	return extent;
 }
 
 size_t pb_slab_take(struct pb_slab *slab, struct pb_slot *slots, size_t count)

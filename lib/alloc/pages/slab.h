@@ -74,8 +74,7 @@ static inline struct pb_state *pb_slab_state(uint64_t entry, const void *ptr)
 
 /* These two need the guard of the bins as well. */
 struct pb_slab *pb_slab_make(struct pb_extent *extent, unsigned int class);
-/* Returns the extent, which is to be given back. */
-struct pb_extent *pb_slab_unmake(struct pb_slab *slab);
+void pb_slab_unmake(struct pb_slab *slab);
 
 /* Fills up to @count slots, and returns how many. */
 size_t pb_slab_take(struct pb_slab *slab, struct pb_slot *slots, size_t count);

@@ -20,66 +20,25 @@ static struct pb_thread ended = { .paused = true };
 pb_thread_local struct pb_thread *pb_self = &unstarted;
 struct pb_list pb_threads = PB_LIST_INIT(pb_threads);
 
-static struct pb_lock lock;
-static struct pb_cond changed;
+struct pb_lock pb_allocator_lock;
+struct pb_cond pb_allocator_cond;
 static pthread_key_t exit_key;
 static atomic_bool have_key; /* publishes it */
-static bool have_barrier; /* under the lock */
-
-void pb_alloc_lock(void)
-{
-	pb_lock(&lock);
-}
-
-void pb_alloc_unlock(void)
-{
-	pb_unlock(&lock);
-}
-
-bool pb_alloc_wait(int64_t deadline_ns)
-{
-	return pb_cond_wait(&changed, &lock, deadline_ns);
-}
-
-void pb_alloc_wake(void)
-{
-	pb_cond_wake_all(&changed);
-}
-
-/* Negative on failure. It keeps errno, as a free may pause the threads. */
-static long membarrier(int command)
-{
-	int code = errno;
-	long result = syscall(SYS_membarrier, command, 0, 0);
-
-	errno = code;
-	return result;
-}
+static bool have_barrier = true; /* under the lock */
 
 void pb_threads_begin(void (*destructor)(void *thread))
 {
 	have_key = !pthread_key_create(&exit_key, destructor);
 }
 
-static void prepare_once(void)
-{
-	long commands = membarrier(MEMBARRIER_CMD_QUERY);
-
-	pb_alloc_lock();
-	have_barrier = commands > 0 && (commands & MEMBARRIER_CMD_PRIVATE_EXPEDITED);
-	pb_alloc_unlock();
-}
-
 static void start_thread(void)
 {
-	static pthread_once_t once = PTHREAD_ONCE_INIT;
 	struct pb_thread *thread = have_key ? calloc(1, sizeof(*thread)) : NULL;
 
 	if (!thread || pthread_setspecific(exit_key, thread)) {
 		free(thread);
 		return;
 	}
-	pthread_once(&once, prepare_once);
 	thread->page_size = pb_page_size();
 
 	pb_alloc_lock();
@@ -126,22 +85,25 @@ void pb_leave(struct pb_thread *self)
 	pb_alloc_unlock();
 }
 
-/* Makes every other thread pass a full fence. */
+static bool membarrier(int command)
+{
+	return !syscall(SYS_membarrier, command, 0, 0);
+}
+
+/* Makes every other thread pass a full fence. It keeps errno, as a free may come here. */
 static void fence_others(void)
 {
-	struct pb_lock own = { 0 };
-	struct pb_cond never = { 0 };
+	int64_t end = pb_deadline_ns(STORE_BUFFER_NS);
+	int code = errno;
 
 	/* Registering takes milliseconds, so it waits for the first refusal. */
-	if (!membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED) ||
-	    (!membarrier(MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED) &&
-	     !membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED)))
-		return;
-
-	/* A seccomp filter has come since. Outwait their stores, and use the lock from now on. */
-	have_barrier = false;
-	for (int64_t end = pb_deadline_ns(STORE_BUFFER_NS); pb_cond_wait(&never, &own, end);)
-		;
+	have_barrier = membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED) ||
+		       (membarrier(MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED) &&
+			membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED));
+	errno = code;
+	/* The kernel or a seccomp filter refuses. Outwait their stores, and use the lock from now. */
+	while (!have_barrier && pb_now_ns() < end)
+		pb_futex_wait(&code, (uint32_t)code, STORE_BUFFER_NS, PB_FUTEX_PRIVATE);
 }
 
 void pb_pause_threads(void)

@@ -51,11 +51,12 @@ struct pb_thread *pb_enter(void);
 void pb_leave(struct pb_thread *self);
 
 /* The allocator lock: over the lists of threads, heaps, spans, hooks and pools. */
-void pb_alloc_lock(void);
-void pb_alloc_unlock(void);
-/* Its condition variable: as pb_cond_wait() and pb_cond_wake_all(). */
-bool pb_alloc_wait(int64_t deadline_ns);
-void pb_alloc_wake(void);
+extern struct pb_lock pb_allocator_lock;
+extern struct pb_cond pb_allocator_cond;
+#define pb_alloc_lock() pb_lock(&pb_allocator_lock)
+#define pb_alloc_unlock() pb_unlock(&pb_allocator_lock)
+#define pb_alloc_wait(deadline) pb_cond_wait(&pb_allocator_cond, &pb_allocator_lock, deadline)
+#define pb_alloc_wake() pb_cond_wake_all(&pb_allocator_cond)
 
 /* Takes the allocator lock, and waits until no thread is in a section. */
 void pb_pause_threads(void);

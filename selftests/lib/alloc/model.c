@@ -6,7 +6,6 @@
 
 #include "common/test.h"
 
-#include "alloc/heap/stats.h"
 #include "alloc/heap/heap.h"
 
 #define THREADS 3
@@ -31,6 +30,7 @@ struct model {
 	_Atomic(char *) stale; /* a block that was freed lately */
 	atomic_size_t live, peak_live;
 	int steps;
+	bool uses_scratch;
 };
 
 /* A sanitizer's own allocator may be locked in the child of a busy process. */
@@ -96,7 +96,7 @@ static size_t draw_size(uint64_t *random)
 static void allocate(struct model *model, struct entry *entry, uint64_t *random)
 {
 	size_t alignment = test_random_below(random, 4) ? 0 : 1UL << test_random_below(random, 17);
-	uint64_t source = test_random_below(random, 8);
+	uint64_t source = 7 - test_random_below(random, model->uses_scratch ? 8 : 6);
 
 	entry->size = draw_size(random);
 	entry->alignment = alignment > 64 ? alignment : 64;
@@ -226,7 +226,27 @@ static int count_bytes(const struct pinbuf_info *info, void *bytes)
 	return 0;
 }
 
-TEST(random_calls_agree_with_the_model)
+FIXTURE(calls){};
+
+FIXTURE_VARIANT(calls)
+{
+	bool uses_scratch;
+	size_t most_held; /* for each byte that is live, at their peaks */
+};
+
+FIXTURE_VARIANT_ADD(calls, heaps){ false, 2 };
+/* Blocks that live for random times are the worst that a pool can be given. */
+FIXTURE_VARIANT_ADD(calls, heaps_and_scratch){ true, 6 };
+
+FIXTURE_SETUP(calls)
+{
+}
+
+FIXTURE_TEARDOWN(calls)
+{
+}
+
+TEST_F(calls, agree_with_the_model)
 {
 	struct pinbuf_heap_opts opts = { .struct_size = sizeof(opts),
 					 .memory = PINBUF_MEMORY_SHARED };
@@ -236,7 +256,8 @@ TEST(random_calls_agree_with_the_model)
 	static struct model model;
 
 	model.seed = test_seed();
-	model.steps = test_is_slow() ? 8000 : 100000;
+	model.steps = test_is_slow() ? 4000 : 50000;
+	model.uses_scratch = variant->uses_scratch;
 	model.heap = pinbuf_heap_create(&opts);
 	ASSERT_NE(NULL, model.heap);
 	for (int i = 0; i < ENTRIES; i++)
@@ -261,10 +282,10 @@ TEST(random_calls_agree_with_the_model)
 	EXPECT_EQ(0, stats.live_bytes);
 	EXPECT_EQ(0, stats.live_blocks);
 	EXPECT_EQ(0, stats.held_bytes);
-	/* Beside the blocks, each thread has its caches and a pool, and forks strand some pages. */
+	/* Beside the blocks, each thread has its caches, and forks strand some pages. */
 	printf("# peaks: %zu KiB live, %zu KiB held\n", model.peak_live >> 10,
 	       (size_t)stats.peak_held_bytes >> 10);
-	EXPECT_LE(stats.peak_held_bytes, 4 * model.peak_live + MiB(32));
+	EXPECT_LE(stats.peak_held_bytes, variant->most_held * model.peak_live + MiB(16));
 }
 
 TEST(the_invariant_check_sees_damaged_metadata)

@@ -6,9 +6,8 @@
 #include <semaphore.h>
 #include <signal.h>
 
-#include "alloc/front/free.h"
+#include "alloc/front/front.h"
 #include "alloc/heap/cache.h"
-#include "alloc/heap/stats.h"
 #include "common/library.h"
 
 enum kind {

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Large loads, which read into a new region while it is being faulted in. */
-#include "alloc/heap/stats.h"
-#include "alloc/sync/thread.h"
+#include "alloc/heap/heap.h"
 #include "common/library.h"
 #include "lib/file/support/files.h"
 

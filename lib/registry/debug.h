@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Telling ASan and Valgrind which bytes of a heap are blocks, in builds for them. */
-#ifndef PB_ALLOC_PAGES_DEBUG_H
-#define PB_ALLOC_PAGES_DEBUG_H
+#ifndef PB_REGISTRY_DEBUG_H
+#define PB_REGISTRY_DEBUG_H
 
 #include "registry/block.h"
 
@@ -56,6 +56,15 @@ static pb_inline void *pb_block_begin(char *base, struct pb_state *state, size_t
 	pb_debug_alloc(base, size);
 	pb_publish(&state->word, pb_live_word(size, alignment));
 	return base;
+}
+
+/* As pb_state_resize(). */
+static inline bool pb_block_set_size(char *base, struct pb_state *state, uint64_t word, size_t size)
+{
+	if (!pb_state_resize(state, word, size))
+		return false;
+	pb_debug_resize(base, pb_word_size(word), size);
+	return true;
 }
 
 #endif
