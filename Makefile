@@ -24,7 +24,7 @@ help: ## list these targets
 	@echo
 	@echo 'V=1 shows commands, O=DIR moves the outputs, WERROR=1 makes warnings fatal,'
 	@echo 'SANITIZE=address,undefined or SANITIZE=thread instruments the code, VALGRIND=1'
-	@echo 'shows blocks to Valgrind, and CHECK_HEAP=1 checks the books of the heap. Give such a'
+	@echo 'shows blocks to Valgrind, and CHECK_HEAP=1 checks the metadata of the heap. Give such a'
 	@echo 'build an O of its own.'
 
 -include $(shell find $(O)/obj -name '*.d' 2>/dev/null)

@@ -83,6 +83,8 @@ int pinbuf_fence_keep(struct pinbuf_fence *fence, struct pinbuf *buf);
  * @fence: the fence
  * @ptr: any byte of a live block, which the caller may then free
  *
+ * Where blocks overlap, as a wrapper may with a heap's block, all those around @ptr are kept.
+ *
  * Return: 0; -ENOENT if the memory is not the library's; -EINVAL or -ENOMEM.
  */
 int pinbuf_fence_keep_block(struct pinbuf_fence *fence, const void *ptr);

@@ -42,7 +42,8 @@ void *pinbuf_aligned_alloc(size_t alignment, size_t size);
  * @ptr: a heap, scratch or plugged-in block; NULL allocates
  * @size: the new size; 0 gives an empty block, and does not free
  *
- * The block keeps its contents, its alignment and the heap or allocator that it came from.
+ * The block keeps its contents, its alignment and the heap or allocator that it came from. One
+ * that moves to grow gets room for more, so growing in small steps takes linear time.
  *
  * Return: the block, or NULL with @ptr untouched: EINVAL as pinbuf_free(), else as pinbuf_malloc().
  */

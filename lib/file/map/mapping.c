@@ -83,7 +83,7 @@ int pb_mapping_extend(struct pb_mapping *mapping, size_t length)
 	return 0;
 }
 
-/* At vm.max_map_count either step can fail. The pages then stay mapped, and in the books. */
+/* At vm.max_map_count either step can fail. The pages then stay mapped, and on record. */
 void pb_mapping_retract(struct pb_mapping *mapping, size_t length)
 {
 	size_t kept = pb_max(length, mapping->room);

@@ -137,7 +137,7 @@ TEST(regions_and_maps_go_on_until_max_map_count)
 
 		while (count < ARRAY_SIZE(bufs) && (bufs[count] = take(taker, heaps, path)))
 			count++;
-		/* The registry's books and libc take a few. */
+		/* The registry's metadata and libc take a few. */
 		EXPECT_GE(count, (SPARE_MAPPINGS - 12) / mappings_each[taker]);
 		EXPECT_REFUSAL(ENOMEM, "vm.max_map_count", error_of(take(taker, heaps, path)));
 		while (count)

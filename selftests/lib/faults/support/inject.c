@@ -24,7 +24,7 @@ static atomic_bool armed, fails_on;
 static atomic_int countdown;
 static _Atomic(const char *) victim;
 static atomic_size_t mapped_bytes;
-static _Atomic(void *) books[256];
+static _Atomic(void *) metadata[256];
 
 void inject_arm(int nth, bool lasting)
 {
@@ -64,10 +64,10 @@ static bool is_due(const char *name, int code)
 	return true;
 }
 
-static bool swap_books(void *old, void *new)
+static bool swap_metadata(void *old, void *new)
 {
-	for (size_t i = 0; i < sizeof(books) / sizeof(*books); i++) {
-		if (atomic_compare_exchange_strong(&books[i], &(void *){ old }, new))
+	for (size_t i = 0; i < sizeof(metadata) / sizeof(*metadata); i++) {
+		if (atomic_compare_exchange_strong(&metadata[i], &(void *){ old }, new))
 			return true;
 	}
 	return false;
@@ -75,10 +75,10 @@ static bool swap_books(void *old, void *new)
 
 static void count_mapping(void *start, size_t size, int protection, int flags)
 {
-	/* Some of the books stay for good. Nothing else is writable, anonymous and not reserved. */
-	bool is_books = protection && (flags & MAP_ANONYMOUS) && (flags & MAP_NORESERVE);
+	/* Some metadata stays for good. Nothing else is writable, anonymous and not reserved. */
+	bool is_metadata = protection && (flags & MAP_ANONYMOUS) && (flags & MAP_NORESERVE);
 
-	if (start != MAP_FAILED && !(flags & MAP_FIXED) && !(is_books && swap_books(NULL, start)))
+	if (start != MAP_FAILED && !(flags & MAP_FIXED) && !(is_metadata && swap_metadata(NULL, start)))
 		mapped_bytes += size;
 }
 
@@ -215,7 +215,7 @@ void *__wrap_mmap64(void *start, size_t size, int protection, int flags, int fd,
 /* Only counted. */
 int __wrap_munmap(void *start, size_t size)
 {
-	if (!swap_books(start, NULL))
+	if (!swap_metadata(start, NULL))
 		mapped_bytes -= size;
 	return __real_munmap(start, size);
 }

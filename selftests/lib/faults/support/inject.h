@@ -16,7 +16,7 @@ const char *inject_victim(void);
 /* While this is set, the calling thread's calls neither count nor fail. */
 extern _Thread_local bool inject_spared;
 
-/* What has been mapped since inject_arm() and not unmapped, but for the library's books. */
+/* What has been mapped since inject_arm() and not unmapped, but for the library's metadata. */
 size_t inject_mapped_bytes(void);
 
 #endif

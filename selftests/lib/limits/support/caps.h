@@ -9,7 +9,7 @@
 
 #define CPU_SECONDS (test_is_slow() ? 600 : 60)
 
-/* For the library's books, a heap's alignment, and libc. */
+/* For the library's metadata, a heap's alignment, and libc. */
 #define SPARE_ADDRESSES MiB(32)
 /* For code and messages that are touched for the first time. */
 #define SPARE_RESIDENT MiB(4)
