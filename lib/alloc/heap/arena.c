@@ -31,11 +31,15 @@ static void give_slab(struct pb_slab *slab)
 {
 	struct pb_extent *extent = slab->extent;
 	struct pinbuf_heap *heap = pb_span_of(extent)->heap;
+	size_t kept = slab->buried ? (pb_log2(slab->buried) + 1) * PB_CLASS_SIZE(slab->class) : 0;
 
 	pb_list_del(&slab->link);
 	pb_lock(&heap->lock);
 	pb_slab_unmake(slab);
 	pb_unlock(&heap->lock);
+	/* A child reads nothing past the last buried slot. */
+	if (kept)
+		pb_space_resize(extent, pb_pages_for(kept));
 	extent->next = NULL;
 	pb_space_give(heap, extent);
 }

@@ -92,9 +92,14 @@ void pb_heap_drain(struct pinbuf_heap *heap, bool shared)
 	pb_cache_flush_all(heap);
 	heap->drain_debt = PAUSE_COST;
 	heap->sparse = false;
-	pb_list_for_each(span, &heap->spans, link)
-		if (span->pages.bins)
-			heap->drain_debt += pb_pages_bar(&span->pages, shared);
+	pb_list_for_each(span, &heap->spans, link) {
+		if (!span->pages.bins)
+			continue;
+		/* New blocks in what is left of it would keep it from ever emptying. */
+		if (pb_pages_are_spent(&span->pages))
+			pb_space_close(span);
+		heap->drain_debt += pb_pages_bar(&span->pages, shared);
+	}
 }
 
 bool pb_heap_retire(struct pinbuf_heap *heap, enum pinbuf_guarantee least)

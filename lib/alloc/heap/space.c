@@ -38,7 +38,7 @@ static bool is_sparse(const struct pinbuf_heap *heap)
 static void relist(struct pb_span *span)
 {
 	struct pinbuf_heap *heap = span->heap;
-	bool dead = !span->pages.bins || span->pages.buried > span->pages.count / 2;
+	bool dead = !span->pages.bins || pb_pages_are_spent(&span->pages);
 
 	pb_list_del(&span->empty_link);
 	heap->idle_bytes -= span->idle ? size_of(span) : 0;

@@ -23,6 +23,9 @@ struct pb_extent *pb_space_take(struct pinbuf_heap *heap, const struct pb_want *
 void pb_space_give(struct pinbuf_heap *heap, struct pb_extent *chain);
 bool pb_space_resize(struct pb_extent *extent, size_t length);
 
+/* So much is buried that the region is worth replacing. */
+#define pb_pages_are_spent(pages) ((pages)->buried > (pages)->count / 2)
+
 /* Adds a new span's pages. Returns the first @length of them, unless that is 0. */
 struct pb_extent *pb_space_add(struct pb_span *span, size_t length);
 

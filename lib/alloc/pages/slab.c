@@ -62,15 +62,17 @@ void pb_slab_unmake(struct pb_slab *slab)
 size_t pb_slab_take(struct pb_slab *slab, struct pb_slot *slots, size_t count)
 {
 	char *base = pb_load(&slab->extent->base);
-	size_t size = PB_CLASS_SIZE(slab->class), taken = 0;
+	size_t size = PB_CLASS_SIZE(slab->class);
 	uint64_t vacant = slab->vacant;
+	size_t taken = pb_min(count, (size_t)__builtin_popcountll(vacant));
 
 	if (unlikely(slab->barred) && slab->shared == slab->buried)
 		mark(slab, false);
-	for (; taken < count && vacant; vacant &= vacant - 1) {
+	/* The lowest goes last, to be used first. */
+	for (size_t left = taken; left; vacant &= vacant - 1) {
 		size_t index = (size_t)__builtin_ctzll(vacant);
 
-		slots[taken++] = (struct pb_slot){ base + index * size, &slab->states[index] };
+		slots[--left] = (struct pb_slot){ base + index * size, &slab->states[index] };
 	}
 	slab->vacant = vacant;
 	return taken;

@@ -78,7 +78,8 @@ static void count_mapping(void *start, size_t size, int protection, int flags)
 	/* Some metadata stays for good. Nothing else is writable, anonymous and not reserved. */
 	bool is_metadata = protection && (flags & MAP_ANONYMOUS) && (flags & MAP_NORESERVE);
 
-	if (start != MAP_FAILED && !(flags & MAP_FIXED) && !(is_metadata && swap_metadata(NULL, start)))
+	if (start != MAP_FAILED && !(flags & MAP_FIXED) &&
+	    !(is_metadata && swap_metadata(NULL, start)))
 		mapped_bytes += size;
 }
 
