@@ -108,6 +108,17 @@ TEST(realloc_stays_in_place_when_it_can_and_gives_the_tail_back)
 	EXPECT_EQ(1, stats_of(NULL).regions);
 }
 
+TEST(a_block_that_outgrows_its_place_moves_and_spares_its_neighbours)
+{
+	for (size_t size = 64; size <= KiB(64); size *= 4) {
+		char *before = filled(pinbuf_malloc(size), size, 0), *block = pinbuf_malloc(size);
+		char *after = filled(pinbuf_malloc(size), size, 1);
+
+		EXPECT_NE(block, filled(pinbuf_realloc(block, size + 1), size + 1, 2));
+		EXPECT_TRUE(is_intact(before, size, 0) && is_intact(after, size, 1));
+	}
+}
+
 TEST(a_failed_realloc_leaves_the_block_as_it_was)
 {
 	pinbuf_set_limit(KiB(512));

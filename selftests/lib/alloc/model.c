@@ -234,9 +234,9 @@ FIXTURE_VARIANT(calls)
 	size_t most_held; /* for each byte that is live, at their peaks */
 };
 
-FIXTURE_VARIANT_ADD(calls, heaps){ false, 3 };
+FIXTURE_VARIANT_ADD(calls, heaps){ false, 4 };
 /* Blocks that live for random times are the worst that a pool can be given. */
-FIXTURE_VARIANT_ADD(calls, heaps_and_scratch){ true, 5 };
+FIXTURE_VARIANT_ADD(calls, heaps_and_scratch){ true, 6 };
 
 FIXTURE_SETUP(calls)
 {
@@ -285,7 +285,7 @@ TEST_F(calls, agree_with_the_model)
 	/* Beside the blocks, each thread has its caches, and forks strand some pages. */
 	printf("# peaks: %zu KiB live, %zu KiB held\n", model.peak_live >> 10,
 	       (size_t)stats.peak_held_bytes >> 10);
-	EXPECT_LE(stats.peak_held_bytes, variant->most_held * model.peak_live + MiB(24));
+	EXPECT_LE(stats.peak_held_bytes, variant->most_held * model.peak_live + MiB(16));
 }
 
 TEST(the_invariant_check_sees_damaged_metadata)

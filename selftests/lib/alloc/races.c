@@ -142,7 +142,8 @@ TEST(a_wrong_free_whose_record_has_moved_leaves_the_heap_whole)
 
 	ASSERT_EQ(0, finish_free(late));
 	EXPECT_EQ(-ENOENT, pinbuf_lookup(heir, NULL));
-	EXPECT_EQ(1, stats_of(NULL).live_blocks);
+	EXPECT_EQ(0, pinbuf_free(first));
+	EXPECT_EQ(MiB(6), pinbuf_heap_trim(pinbuf_default_heap(PINBUF_MEMORY_PRIVATE)));
 }
 
 static int attach(void *context, const struct pinbuf_region_info *region, uint64_t *cookie)
