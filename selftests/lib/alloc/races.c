@@ -125,6 +125,23 @@ TEST(nor_does_the_release_of_an_idle_region)
 	EXPECT_EQ(-EINVAL, result + finish_free(late));
 }
 
+TEST(nor_does_the_growth_of_a_pool)
+{
+	pthread_t late;
+	void *block;
+	int result;
+
+	NEED_NO_SANITIZER();
+	block = new_block(POOLED);
+	late = begin_free(block, PROT_READ, 200);
+	result = pinbuf_free(block);
+	for (int i = 0; i < 2; i++)
+		pinbuf_free(pinbuf_scratch_alloc(0, KiB(100)));
+	for (int i = 0; i < 3; i++)
+		pinbuf_unref(pinbuf_new_region(1, NULL));
+	EXPECT_EQ(-EINVAL, result + finish_free(late));
+}
+
 /* It may free the block that has its record by now, as it may one that has its address. */
 TEST(a_wrong_free_whose_record_has_moved_leaves_the_heap_whole)
 {
