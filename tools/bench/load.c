@@ -237,8 +237,11 @@ static char *tune_fio(void)
 	if (ask_fio("--size=1M") <= 0)
 		return NULL;
 	for (size_t i = 0; i < sizeof(choices) / sizeof(*choices); i++) {
-		double rate = run_fio(choices[i]);
+		char options[64];
+		double rate;
 
+		snprintf(options, sizeof(options), "--size=512M %s", choices[i]);
+		rate = ask_fio(options);
 		if (rate > best_rate) {
 			best_rate = rate;
 			best = choices[i];
