@@ -13,6 +13,7 @@
 #define MOST_AGE_NS (NS_PER_SECOND / 100)
 /* Enough spare memory for a share that keeps every thread busy. */
 #define PLENTY (1024 * PB_MIB)
+#define MOST_SLACK (4 * PB_MIB)
 
 /* The lock also guards each struct pb_claims. */
 static struct ledger {
@@ -49,6 +50,18 @@ static bool has_credit(const struct pb_claims *claims, size_t slice)
 	       pb_now_ns() < ledger.expiry_ns;
 }
 
+/*
+ * The rest of a region, with its page tables. The kernel's figures are rough, so the first claim
+ * asks for a little more: a region that barely fits is refused then, and not when it is nearly full.
+ */
+static uint64_t still_needed(const struct pb_claims *claims)
+{
+	uint64_t rest = claims->size - claims->granted;
+
+	return rest + rest / (pb_page_size() / sizeof(uint64_t)) +
+	       (claims->granted ? 0 : pb_min(claims->size / 16, MOST_SLACK));
+}
+
 /* Near the limit, fewer threads fill at once, down to one. */
 static bool is_crowded(size_t slice)
 {
@@ -68,13 +81,13 @@ static bool await_lingering(void)
 static bool await_turn(struct pb_claims *claims, size_t slice)
 {
 	while (!claims->refused) {
-		size_t rest = claims->size - claims->granted;
+		uint64_t needed = ledger.unsettled + still_needed(claims);
 
 		if (!is_crowded(slice)) {
 			if (has_credit(claims, slice))
 				return true;
-			look(ledger.unsettled + rest);
-			if (ledger.room.spare >= ledger.unsettled + rest)
+			look(needed);
+			if (ledger.room.spare >= needed)
 				return true;
 			ledger.credit = 0;
 			claims->room = ledger.room;

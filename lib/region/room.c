@@ -10,7 +10,7 @@
 #include "region/room.h"
 
 #define NO_LIMIT UINT64_MAX
-#define MOST_MARGIN (32 * PB_MIB)
+#define MOST_MARGIN (28 * PB_MIB)
 
 /* Where a version of cgroups keeps its figures. */
 struct layout {

@@ -1,0 +1,214 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * At a limit of memory, a request is refused and nobody is killed; below it, it is granted.
+ * selftest: where=guest timeout=900 vm="--memory 768M --hardware none"
+ */
+#include "shortage.h"
+
+#define MARGIN MiB(28)
+
+static void limit_to(size_t limit)
+{
+	enter(CGROUP, "memory.max", limit);
+}
+
+FIXTURE(shortage)
+{
+	long long kills;
+	uint64_t cap;
+};
+
+FIXTURE_SETUP(shortage)
+{
+	NEED_SYSTEM();
+	NEED_DISK();
+	NEED_DISK_DIR();
+	self->kills = oom_kills();
+	/* Or the module's cap would come before the machine's memory. */
+	self->cap = read_number(MAX_TOTAL);
+	ASSERT_EQ(0, write_number(MAX_TOTAL, 8 * self->cap));
+}
+
+static bool is_removed(const char *path)
+{
+	return !rmdir(path) || errno == ENOENT;
+}
+
+FIXTURE_TEARDOWN_PARENT(shortage)
+{
+	EXPECT_EQ(self->kills, oom_kills());
+	EXPECT_EQ(0, write_number(MAX_TOTAL, self->cap));
+	EXPECT_TRUE(EVENTUALLY(is_removed(CGROUP "/inner") && is_removed(CGROUP)));
+	swapoff(getenv("PINBUF_TEST_DISK"));
+}
+
+TEST_F(shortage, the_machines_swap_is_no_room_for_a_cgroup_that_may_not_swap)
+{
+	ASSERT_EQ(0, swap_to_disk());
+	limit_to(MiB(200));
+	ASSERT_EQ(0, write_text(CGROUP "/cgroup.subtree_control", "+memory"));
+	ASSERT_EQ(0, write_number(CGROUP "/inner/memory.swap.max", 0));
+	ask_twice_for_120_mib();
+
+	start_idler(MiB(80));
+	for (size_t i = 0; i < ARRAY_SIZE(memories); i++) {
+		EXPECT_TRUE(was_refused_by_cgroup(new_region(MiB(130), memories[i])));
+	}
+}
+
+TEST_F(shortage, swap_is_room_in_a_cgroup_only_for_what_can_go_there)
+{
+	ASSERT_EQ(0, swap_to_disk());
+	limit_to(MiB(200));
+	ask_twice_for_120_mib();
+
+	start_idler(MiB(80));
+	for (size_t i = 0; i < ARRAY_SIZE(memories); i++) {
+		struct pinbuf *buf;
+
+		/* The kernel's count of pins also waits for rings to end. */
+		ASSERT_TRUE(EVENTUALLY((buf = new_region(MiB(130), memories[i]))));
+		pinbuf_unref(buf);
+	}
+}
+
+TEST_F(shortage, the_page_cache_makes_room)
+{
+	static char chunk[KiB(64)];
+	int file = open(getenv("PINBUF_TEST_DIR"), O_TMPFILE | O_RDWR, 0600);
+
+	limit_to(MiB(48));
+	/* Reading a hole fills the cache with no I/O. */
+	ASSERT_EQ(0, ftruncate(file, MiB(40)));
+	for (size_t i = 0; i < ARRAY_SIZE(memories); i++) {
+		struct pinbuf *buf;
+
+		for (off_t at = 0; pread(file, chunk, sizeof(chunk), at) > 0; at += sizeof(chunk))
+			;
+		buf = new_region(MiB(28), memories[i]);
+		EXPECT_NE(NULL, buf);
+		pinbuf_unref(buf);
+	}
+}
+
+TEST_F(shortage, stepping_down_from_the_limit_ends_within_the_margin)
+{
+	limit_to(MiB(256));
+	for (size_t i = 0; i < ARRAY_SIZE(memories); i++) {
+		size_t size = MiB(256);
+		struct pinbuf *buf;
+
+		while (!(buf = new_region(size, memories[i]))) {
+			ASSERT_TRUE(was_refused_by_cgroup(buf));
+			/* Nothing is granted within the margin, and a guest is slow. */
+			size -= size > MiB(256) - MARGIN ? MiB(2) : KiB(64);
+		}
+		EXPECT_GT(size, MiB(256 - 40));
+		/* The program can go on. */
+		munmap(memset(map_pages(MiB(16) / PAGE), 1, MiB(16)), MiB(16));
+		pinbuf_unref(buf);
+	}
+}
+
+static void *fill_with_small_regions(void *number)
+{
+	struct pinbuf *buf;
+
+	while ((buf = new_region(KiB(256), memories[(size_t)number % 2])))
+		;
+	CHECK(was_refused_by_cgroup(buf));
+	return NULL;
+}
+
+TEST_F(shortage, threads_that_take_small_regions_are_refused_too)
+{
+	limit_to(MiB(48));
+	on_threads(4, fill_with_small_regions);
+	EXPECT_GT(held_bytes(), MiB(32));
+}
+
+TEST_F(shortage, four_processes_that_ask_at_once_all_survive)
+{
+	limit_to(MiB(200));
+	ask_four_times_at_once(MiB(96), "the cgroup's limit");
+}
+
+static uint64_t seed;
+
+static void allocate_and_free_at_random(int number, enum pinbuf_memory memory)
+{
+	time_t end = time(NULL) + strtol(getenv("PINBUF_TEST_SECONDS") ?: "4", NULL, 10);
+	uint64_t random = seed + (uint64_t)number;
+	struct pinbuf *held[6] = { 0 };
+
+	pinbuf_set_idle_limit(0);
+	while (time(NULL) < end || !racers->granted || racers->answered == racers->granted) {
+		size_t size = test_random_size(&random, MiB(1), MiB(64)) - KiB(1020);
+		struct pinbuf **slot = &held[test_random_below(&random, ARRAY_SIZE(held))];
+		uint64_t source = test_random_below(&random, 3);
+
+		pinbuf_unref(*slot);
+		*slot = source < 2 ? new_region(size, memories[source]) : pinbuf_new(size, NULL);
+		CHECK(*slot || was_refused_by_cgroup(*slot));
+		racers->answered++;
+		racers->granted += !!*slot;
+		/* Ordinary memory comes and goes too, within the margin. */
+		munmap(memset(map_pages(16), 1, 16 * PAGE), 16 * PAGE);
+	}
+}
+
+TEST_F(shortage, eight_processes_at_the_edge_of_a_cgroup_all_survive)
+{
+	seed = test_seed();
+	limit_to(MiB(256));
+	EXPECT_EQ(8, race(8, allocate_and_free_at_random, 0));
+	TH_LOG("%d of %d requests were granted", racers->granted, racers->answered);
+}
+
+static size_t available_bytes(void)
+{
+	return KiB(number_after(read_text("/proc/meminfo"), "MemAvailable:"));
+}
+
+TEST_F(shortage, four_processes_that_ask_the_machine_for_half_all_survive)
+{
+	ask_four_times_at_once(available_bytes() / 2, "the machine's memory");
+}
+
+static void displace_an_idler(int number, enum pinbuf_memory memory)
+{
+	start_idler(MiB(400));
+	CHECK(new_region(available_bytes() + MiB(100), memory));
+}
+
+TEST_F(shortage, the_machine_swaps_an_idle_process_out_to_make_room)
+{
+	ASSERT_EQ(0, swap_to_disk());
+	for (size_t i = 0; i < ARRAY_SIZE(memories); i++) {
+		ASSERT_TRUE(EVENTUALLY(available_bytes() > MiB(500)));
+		EXPECT_EQ(1, race(1, displace_an_idler, memories[i]));
+	}
+}
+
+/* Linux 6.1 registers none of the module's regions, so nothing lingers there. */
+static void take_the_cap_and_register_it(int number, enum pinbuf_memory memory)
+{
+	struct pinbuf *buf = new_region(MiB(16), memory);
+	long ring = syscall(SYS_io_uring_setup, 1, (uint64_t[15]){ 0 });
+
+	CHECK(buf);
+	CHECK(!syscall(SYS_io_uring_register, ring, 0, &(struct iovec){ pinbuf_data(buf), MiB(16) },
+		       1) ||
+	      !test_kernel_at_least(6, 5));
+}
+
+TEST_F(shortage, a_successor_gets_the_cap_that_a_job_held_in_io_uring)
+{
+	NEED_DEVICE_BACKEND();
+	ASSERT_EQ(0, write_number(MAX_TOTAL, MiB(16)));
+	for (int i = 0; i < 15; i++) {
+		EXPECT_EQ(1, race(1, take_the_cap_and_register_it, memories[i % 3 == 2]));
+	}
+}
+
+TEST_HARNESS_MAIN
