@@ -5,12 +5,15 @@
 #include "base/lock.h"
 #include "region/claim.h"
 #include "region/linger.h"
+#include "region/region.h"
 
 /* A look entitles a process to this fraction of what is spare, so that as many can race. */
 #define RACERS 16
-/* It is out of date once others could have taken all that, and before the limit has changed much. */
+/* It is out of date once others could have taken all that, or the limit may well have changed. */
 #define BYTES_PER_NS 32
-#define MOST_AGE_NS (NS_PER_SECOND / 100)
+#define MOST_AGE_NS (NS_PER_SECOND / 10)
+/* A large region can afford to start from a more recent one. */
+#define RECENT_NS (NS_PER_SECOND / 100)
 /* Enough spare memory for a share that keeps every thread busy. */
 #define PLENTY (1024 * PB_MIB)
 #define MOST_SLACK (4 * PB_MIB)
@@ -20,7 +23,7 @@ static struct ledger {
 	struct pb_lock lock;
 	struct pb_cond settled;
 	struct pb_room room; /* at the last look */
-	int64_t expiry_ns;
+	int64_t looked_ns;
 	uint64_t credit; /* what may be granted before the next look */
 	uint64_t unsettled; /* granted, and perhaps not yet in the kernel's figures */
 } ledger;
@@ -34,20 +37,26 @@ PB_ON_FORK(PB_FORK_REGION, NULL, NULL, forget);
 
 static void look(uint64_t needed)
 {
-	int64_t now = pb_now_ns();
-	uint64_t age;
-
+	ledger.looked_ns = pb_now_ns();
 	ledger.room = pb_room(needed + PLENTY);
 	ledger.credit = ledger.room.spare / RACERS;
-	age = ledger.room.spare / BYTES_PER_NS;
-	ledger.expiry_ns = now + (age < MOST_AGE_NS ? (int64_t)age : MOST_AGE_NS);
+}
+
+/* @starting is the size of a region that is about to be begun, or 0. */
+static bool is_up_to_date(size_t starting)
+{
+	uint64_t age = (uint64_t)(pb_now_ns() - ledger.looked_ns);
+
+	return age < ledger.room.spare / BYTES_PER_NS &&
+	       age < (starting >= PB_LARGE_REGION ? RECENT_NS : MOST_AGE_NS);
 }
 
 /* The first claim asks for all of the region, so that a hopeless one is refused at once. */
 static bool has_credit(const struct pb_claims *claims, size_t slice)
 {
-	return ledger.credit >= (claims->granted ? slice : claims->size) &&
-	       pb_now_ns() < ledger.expiry_ns;
+	size_t starting = claims->granted ? 0 : claims->size;
+
+	return ledger.credit >= pb_max(starting, slice) && is_up_to_date(starting);
 }
 
 /*
@@ -123,12 +132,12 @@ void pb_claim_settle(size_t slice)
 	pb_unlock(&ledger.lock);
 }
 
-uint64_t pb_limited_group(void)
+uint64_t pb_limited_group(size_t size)
 {
 	uint64_t group;
 
 	pb_lock(&ledger.lock);
-	if (pb_now_ns() >= ledger.expiry_ns)
+	if (!is_up_to_date(size))
 		look(0);
 	group = ledger.room.group;
 	pb_unlock(&ledger.lock);

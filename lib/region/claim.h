@@ -20,7 +20,7 @@ struct pb_claims {
 bool pb_claim(struct pb_claims *claims, size_t slice);
 void pb_claim_settle(size_t slice);
 
-/* The @group of a recent struct pb_room. */
-uint64_t pb_limited_group(void);
+/* The @group of a struct pb_room that is recent enough for a region of @size bytes. */
+uint64_t pb_limited_group(size_t size);
 
 #endif

@@ -2,10 +2,13 @@
 /* Faulting in anonymous and memfd regions, a huge page at a time and on several threads. */
 #include <sys/mman.h>
 
+#include "base/clock.h"
 #include "base/error.h"
 #include "base/workers.h"
 #include "region/claim.h"
+#include "region/linger.h"
 #include "region/mapping.h"
+#include "region/remedy.h"
 
 #ifndef MADV_POPULATE_WRITE
 #define MADV_POPULATE_WRITE 23
@@ -15,6 +18,8 @@
 #endif
 
 #define COLLAPSE_TRIES 3
+/* The room that a claim counts on may first have to be written to swap, or to a file. */
+#define RECLAIM_NS (5LL * NS_PER_SECOND)
 
 struct job {
 	const struct pb_region *region;
@@ -36,16 +41,19 @@ int pb_fault_in(char *start, size_t size)
 	return 0;
 }
 
-/* This gives a huge page even where the system's setting gives none, if one page is present. */
-static bool collapse(char *start)
+/*
+ * This gives a huge page even where the system's setting gives none, if one page is present.
+ * -EBUSY says that the cgroup is full; unlike a fault, that has not woken the OOM killer.
+ */
+static int collapse(char *start)
 {
-	for (int i = 0; i < COLLAPSE_TRIES; i++) {
-		if (!madvise(start, pb_huge_size(), MADV_COLLAPSE))
-			return true;
-		if (errno != EAGAIN)
-			break;
-	}
-	return false;
+	int64_t deadline = pb_deadline_ns(RECLAIM_NS);
+	int tries = COLLAPSE_TRIES, err;
+
+	do
+		err = madvise(start, pb_huge_size(), MADV_COLLAPSE) ? pb_errno() : 0;
+	while (err == -EAGAIN ? --tries : err == -EBUSY && pb_nap_before(deadline));
+	return err;
 }
 
 static bool page_is(char *page, bool resident)
@@ -59,14 +67,13 @@ static bool page_is(char *page, bool resident)
  * A fault that brings in the last page too was a huge one. That spares a collapse, which waits for
  * every other CPU, and which Linux lacks before 6.1.
  */
-static bool get_huge_page(char *start)
+static int get_huge_page(char *start)
 {
 	char *last = start + pb_huge_size() - pb_page_size();
 	bool was_absent = page_is(last, false);
+	int err = pb_fault_in(start, pb_page_size());
 
-	if (pb_fault_in(start, pb_page_size()))
-		return false;
-	return (was_absent && page_is(last, true)) || collapse(start);
+	return err || (was_absent && page_is(last, true)) ? err : collapse(start);
 }
 
 static bool populate_slice(struct job *job, char *start, size_t size)
@@ -75,9 +82,11 @@ static bool populate_slice(struct job *job, char *start, size_t size)
 
 	if (pb_load(&job->failed) || !pb_claim(&job->claims, size))
 		return false;
-	if (size < pb_huge_size() || !get_huge_page(start))
+	err = size < pb_huge_size() ? -EINVAL : get_huge_page(start);
+	if (err)
 		pb_store(&job->small_pages, true);
-	err = pb_fault_in(start, size);
+	if (err != -EBUSY)
+		err = pb_fault_in(start, size);
 	pb_claim_settle(size);
 	return !err;
 }
@@ -110,7 +119,7 @@ static int enforce_node(struct job *job)
 		return moved < 0 ? moved : 0;
 	/* A move may have split a huge page. */
 	for (size_t at = 0; at < region->size && !job->small_pages; at += pb_huge_size())
-		job->small_pages = !collapse(region->base + at);
+		job->small_pages = collapse(region->base + at);
 	return 0;
 }
 
@@ -137,8 +146,10 @@ int pb_region_populate(struct pb_region *region, const struct pb_filler *filler)
 	if (job.claims.refused)
 		return pb_room_fail(&job.claims.room, region->size, job.claims.granted);
 	if (job.failed)
-		return pb_fail(ENOMEM, "no memory for %zu bytes; free some, or raise memory.max",
-			       region->size);
+		return pb_fail(
+			ENOMEM,
+			"no memory for %zu bytes within the cgroup's limit; free some, or %s",
+			region->size, pb_remedy(PB_RAISE_CGROUP));
 	if (strict && enforce_node(&job))
 		return -ENOMEM;
 	if (job.small_pages && (region->style.flags & PINBUF_REGION_HUGE))

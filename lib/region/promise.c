@@ -57,7 +57,7 @@ static off_t join_queue(int device, off_t lane, off_t size)
 
 int pb_promise(int device, size_t size)
 {
-	uint64_t group = pb_limited_group();
+	uint64_t group = pb_limited_group(size);
 	off_t lane = (off_t)(group % LANES) * LANE, place;
 	int64_t start = pb_now_ns();
 	struct pb_room room;

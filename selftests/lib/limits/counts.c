@@ -16,13 +16,15 @@ TEST(shareable_regions_take_a_descriptor_each)
 
 	cap(DESCRIPTORS * PAGE);
 	closefrom(STANDARD);
-	/* The device is open while it makes a region. */
-	set_soft_limit(RLIMIT_NOFILE, STANDARD + DESCRIPTORS + test_uses_device());
+	/* The device, or a ring, is open while it makes a region. */
+	set_soft_limit(RLIMIT_NOFILE, STANDARD + DESCRIPTORS + (test_guarantee() == PINBUF_PINNED));
 	for (int i = 0; i < DESCRIPTORS; i++) {
 		last = pinbuf_new_region(1, opts);
 		ASSERT_NE(NULL, last);
 	}
-	EXPECT_REFUSAL(EMFILE, "ulimit -n", error_of(pinbuf_new_region(MiB(64), opts)));
+	/* A ring is opened only once the memory is there. */
+	EXPECT_REFUSAL(EMFILE, "ulimit -n",
+		       error_of(pinbuf_new_region(test_uses_uring() ? 1 : MiB(64), opts)));
 	pinbuf_unref(last);
 	EXPECT_EQ(0, error_of(pinbuf_new_region(1, opts)));
 
