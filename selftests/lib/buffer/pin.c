@@ -103,7 +103,7 @@ static void *pin_or_hook(void *number)
 {
 	static char own[4][64];
 
-	for (int round = 0; round < 50; round++) {
+	for (int round = 0; round < (test_is_slow() ? 4 : 50); round++) {
 		struct pinbuf_hook *hook = add(PINBUF_MEMORY_PRIVATE, PINBUF_HOOK_IN_PLACE, NULL);
 
 		CHECK(hook && !pinbuf_pin(own[(size_t)number], 64));

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * The built-in hook, against the stand-in for each GPU driver.
- * selftest: where=host,limited,asan,tsan,6.12
+ * selftest: where=host,limited,asan,tsan,newest
  */
 #include <dlfcn.h>
 #include <libgen.h>
