@@ -113,8 +113,8 @@ struct pinbuf *pinbuf_new(size_t size, const struct pinbuf_opts *opts)
 struct pinbuf *pb_buffer_new_filled(const struct pinbuf_opts *opts, const struct pb_filler *filler,
 				    bool *filled)
 {
-	struct pb_request request = { heap_of(opts), opts->alignment, filler->size,
-				      .filler = filler };
+	struct pb_block_request request = { heap_of(opts), opts->alignment, filler->size,
+					    .filler = filler };
 	struct pinbuf *buf = opts->flags ?
 				     pinbuf_new(filler->size, opts) :
 				     buffer_of_block(pb_request_block(&request), filler->size);

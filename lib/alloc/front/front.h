@@ -26,7 +26,7 @@ static pb_inline size_t pb_plain_alignment(const struct pb_thread *self, size_t 
 int pb_check_block_size(size_t size, size_t alignment);
 
 /* The whole way to a block. The request's alignment and size are as the user gave them. */
-void *pb_request_block(struct pb_request *request);
+void *pb_request_block(struct pb_block_request *request);
 
 /* pb_span_create(), which takes over the order's region even on failure. */
 struct pb_span *pb_request_span(struct pinbuf_heap *heap, struct pb_span_order *order);

@@ -10,7 +10,7 @@
 /* With no @heap, from the default allocator. */
 static pb_noinline void *alloc_slowly(size_t alignment, size_t size, struct pinbuf_heap *heap)
 {
-	struct pb_request request = { .heap = heap, .alignment = alignment, .size = size };
+	struct pb_block_request request = { .heap = heap, .alignment = alignment, .size = size };
 	void *ptr;
 
 	if (!heap && pb_is_plugged(PINBUF_ROLE_DEFAULT) &&

@@ -169,8 +169,8 @@ static bool plan_growth(struct pb_scratch *scratch, struct pb_demand peak, uint6
 
 void pb_scratch_grow(struct pb_scratch *scratch, struct pb_demand peak)
 {
-	struct pb_request request = { pinbuf_default_heap(PINBUF_MEMORY_PRIVATE),
-				      .alignment = PB_PAGE };
+	struct pb_block_request request = { pinbuf_default_heap(PINBUF_MEMORY_PRIVATE),
+					    .alignment = PB_PAGE };
 	struct pinbuf_settings settings;
 	struct pb_pool_shape shape;
 	struct pb_pool *pool;

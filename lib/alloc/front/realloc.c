@@ -44,7 +44,7 @@ static bool would_strand_span(const void *ptr, const struct pb_found *found, siz
 
 static void *new_place(void *ptr, const struct pb_found *found, size_t size)
 {
-	struct pb_request request = {
+	struct pb_block_request request = {
 		.heap = found->kind == PINBUF_KIND_PLUGGED ? NULL : pb_span_at(ptr)->heap,
 		.alignment = pb_max(pb_word_alignment(found->word), pb_pick_alignment(0, size)),
 		.size = size,

@@ -102,7 +102,7 @@ static bool make_room(struct pinbuf_heap *heap, size_t size, enum sacrifice *don
 	return pb_released_bytes != before;
 }
 
-void *pb_request_block(struct pb_request *request)
+void *pb_request_block(struct pb_block_request *request)
 {
 	struct pinbuf_heap *heap = request->heap;
 	enum sacrifice done = NOTHING;
@@ -127,7 +127,7 @@ void *pb_request_block(struct pb_request *request)
 				"raise max_region");
 	}
 	if (unlikely(!ptr))
-		heap->tally.failures++;
+		heap->totals.failures++;
 	return ptr;
 }
 
@@ -145,6 +145,6 @@ struct pb_span *pb_request_span(struct pinbuf_heap *heap, struct pb_span_order *
 	if (order->region)
 		pb_region_destroy(order->region);
 	if (!span)
-		heap->tally.failures++;
+		heap->totals.failures++;
 	return span;
 }

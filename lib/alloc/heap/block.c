@@ -70,7 +70,7 @@ static struct pb_slot take_small(struct visit *visit, unsigned int class,
 }
 
 /* A block from @fresh, or else from what the heap holds. @class is 0 for an extent of its own. */
-static pb_inline void *take(const struct pb_request *request, unsigned int class,
+static pb_inline void *take(const struct pb_block_request *request, unsigned int class,
 			    const struct pb_want *want, struct pb_extent *fresh)
 {
 	struct pb_slot slot = { 0 };
@@ -99,7 +99,7 @@ static pb_inline void *take(const struct pb_request *request, unsigned int class
 	return slot.base;
 }
 
-void *pb_block_take(struct pb_request *request, enum pb_effort effort)
+void *pb_block_take(struct pb_block_request *request, enum pb_effort effort)
 {
 	bool frugal = effort == PB_FRUGAL;
 	const struct pb_filler *filler = frugal ? NULL : request->filler;

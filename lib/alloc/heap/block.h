@@ -12,7 +12,7 @@ enum pb_effort {
 	PB_FRUGAL, /* as struct pb_want says, and with no headroom or filler */
 };
 
-struct pb_request {
+struct pb_block_request {
 	struct pinbuf_heap *heap;
 	size_t alignment, size; /* both are checked */
 	size_t headroom; /* more bytes to keep behind a large block, if they can be had */
@@ -20,7 +20,7 @@ struct pb_request {
 	bool filled; /* set if the block is fresh, and has the filler's bytes */
 };
 
-void *pb_block_take(struct pb_request *request, enum pb_effort effort);
+void *pb_block_take(struct pb_block_request *request, enum pb_effort effort);
 
 /* Takes back the block at @ptr, whose @state was @word and is now 0: a pb_recycle_fn. */
 void pb_block_recycle(struct pb_state *state, void *ptr, uint64_t word);

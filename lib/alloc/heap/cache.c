@@ -10,23 +10,23 @@
 #define LEAST_BUDGET (PB_MIB / PB_PAGE)
 #define MOST_BUDGET (64 * PB_MIB / PB_PAGE)
 
-struct pb_tally pb_process_tally;
+struct pb_totals pb_process_totals;
 
-static void add_live(struct pb_tally *tally, const struct pb_counts *counts)
+static void add_live(struct pb_totals *totals, const struct pb_counts *counts)
 {
-	int64_t high = atomic_fetch_add(&tally->live, counts->high - counts->below) + counts->high;
-	int64_t peak = pb_load(&tally->peak_live);
+	int64_t high = atomic_fetch_add(&totals->live, counts->high - counts->below) + counts->high;
+	int64_t peak = pb_load(&totals->peak_live);
 
-	while (high > peak && !atomic_compare_exchange_weak(&tally->peak_live, &peak, high))
+	while (high > peak && !atomic_compare_exchange_weak(&totals->peak_live, &peak, high))
 		;
 }
 
 void pb_counts_fold(struct pb_counts *counts, struct pinbuf_heap *heap)
 {
-	add_live(&heap->tally, counts);
-	add_live(&pb_process_tally, counts);
-	heap->tally.allocations += counts->allocations;
-	heap->tally.frees += counts->frees;
+	add_live(&heap->totals, counts);
+	add_live(&pb_process_totals, counts);
+	heap->totals.allocations += counts->allocations;
+	heap->totals.frees += counts->frees;
 	*counts = (struct pb_counts){ 0 };
 }
 

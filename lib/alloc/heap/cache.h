@@ -30,7 +30,7 @@ struct pb_cache {
 };
 
 /* The live bytes of all heaps, and the other counts of those that are gone. */
-extern struct pb_tally pb_process_tally;
+extern struct pb_totals pb_process_totals;
 
 static inline void pb_count_resize(struct pb_counts *counts, int64_t change)
 {

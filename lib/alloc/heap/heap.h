@@ -31,7 +31,7 @@ struct pb_arena {
 };
 
 /* Sums that threads add their own counts to from time to time. */
-struct pb_tally {
+struct pb_totals {
 	_Alignas(PB_CACHE_LINE) _Atomic(int64_t) live;
 	_Atomic(int64_t) peak_live;
 	_Atomic(uint64_t) allocations, frees, failures;
@@ -79,7 +79,7 @@ struct pinbuf_heap {
 	struct pb_list idle, unused_reserves, dead; /* empty spans, oldest first */
 	struct pb_bins bins;
 
-	struct pb_tally tally;
+	struct pb_totals totals;
 	struct pb_arena arenas[PB_ARENAS]; /* pb_arena_count of them are used */
 };
 

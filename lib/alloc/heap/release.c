@@ -15,10 +15,10 @@ void pb_heap_put(struct pinbuf_heap *heap)
 	if (--heap->users)
 		return;
 	pb_hooks_free(heap);
-	pb_process_tally.allocations += atomic_exchange(&heap->tally.allocations, 0);
-	pb_process_tally.frees += atomic_exchange(&heap->tally.frees, 0);
-	pb_process_tally.failures += atomic_exchange(&heap->tally.failures, 0);
-	heap->tally.peak_live = 0;
+	pb_process_totals.allocations += atomic_exchange(&heap->totals.allocations, 0);
+	pb_process_totals.frees += atomic_exchange(&heap->totals.frees, 0);
+	pb_process_totals.failures += atomic_exchange(&heap->totals.failures, 0);
+	heap->totals.peak_live = 0;
 	heap->holdings.peak_held = 0;
 }
 

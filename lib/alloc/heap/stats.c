@@ -4,11 +4,11 @@
 #include "alloc/heap/span.h"
 #include "base/sized.h"
 
-static void add_counts(struct pinbuf_stats *stats, const struct pb_tally *tally)
+static void add_counts(struct pinbuf_stats *stats, const struct pb_totals *totals)
 {
-	stats->allocations += tally->allocations;
-	stats->frees += tally->frees;
-	stats->failures += tally->failures;
+	stats->allocations += totals->allocations;
+	stats->frees += totals->frees;
+	stats->failures += totals->failures;
 }
 
 static void add_heap(struct pinbuf_stats *stats, struct pinbuf_heap *heap)
@@ -19,7 +19,7 @@ static void add_heap(struct pinbuf_stats *stats, struct pinbuf_heap *heap)
 	pb_list_for_each(thread, &pb_threads, link)
 		if (thread->caches[heap->id])
 			pb_counts_fold(&thread->caches[heap->id]->counts, heap);
-	add_counts(stats, &heap->tally);
+	add_counts(stats, &heap->totals);
 
 	stats->metadata_bytes += sizeof(*heap) + heap->caches * sizeof(struct pb_cache);
 	pb_list_for_each(span, &heap->spans, link) {
@@ -34,7 +34,7 @@ static void add_heap(struct pinbuf_stats *stats, struct pinbuf_heap *heap)
 void pb_stats_read(struct pinbuf_heap *heap, struct pinbuf_stats *stats)
 {
 	const struct pb_holdings *holdings = heap ? &heap->holdings : &pb_holdings;
-	const struct pb_tally *tally = heap ? &heap->tally : &pb_process_tally;
+	const struct pb_totals *totals = heap ? &heap->totals : &pb_process_totals;
 
 	*stats = (struct pinbuf_stats){ .struct_size = sizeof(*stats) };
 	if (heap) {
@@ -42,14 +42,14 @@ void pb_stats_read(struct pinbuf_heap *heap, struct pinbuf_stats *stats)
 	} else {
 		pb_for_each_heap(heap)
 			add_heap(stats, heap);
-		add_counts(stats, tally);
+		add_counts(stats, totals);
 	}
 	stats->held_bytes = holdings->held;
 	stats->peak_held_bytes = holdings->peak_held;
-	stats->live_bytes = (uint64_t)tally->live;
+	stats->live_bytes = (uint64_t)totals->live;
 	stats->live_blocks = stats->allocations - stats->frees;
 	/* The threads' peaks need not have come at one time. */
-	stats->peak_live_bytes = (uint64_t)tally->peak_live;
+	stats->peak_live_bytes = (uint64_t)totals->peak_live;
 	if (stats->peak_live_bytes > stats->peak_held_bytes)
 		stats->peak_live_bytes = stats->peak_held_bytes;
 }

@@ -117,7 +117,7 @@ void pb_pause_threads(void)
 			others = true;
 	if (others)
 		fence_others();
-	/* The library's one timed wait: a wake-up would cost every quick path a test and a branch. */
+	/* It naps and looks again, as a wake-up would cost every quick path a test and a branch. */
 	pb_list_for_each(thread, &pb_threads, link)
 		while (pb_acquire(&thread->busy))
 			pb_futex_wait(&thread->busy, true, NAP_NS, PB_FUTEX_PRIVATE);
