@@ -171,7 +171,7 @@ enum pinbuf_kind pinbuf_kind_of(const struct pinbuf *buf);
  * pinbuf_is_read_only() - tell whether writing to a buffer's bytes would fault
  * @buf: the buffer, not NULL
  *
- * Return: true for read-only maps and received regions, and for their slices.
+ * Return: true for a read-only map, a buffer that was received read-only, and their slices.
  */
 bool pinbuf_is_read_only(const struct pinbuf *buf);
 

@@ -9,7 +9,7 @@
 
 PINBUF_BEGIN_DECLS
 
-/* The most segments on one side of a copy. */
+/* The most segments, each a start and a length, on one side of a copy. */
 #define PINBUF_MAX_COPY_REGIONS (1 << 24)
 /* The most dimensions of a strided copy. */
 #define PINBUF_MAX_DIMS 8
@@ -53,7 +53,7 @@ int pinbuf_copy(struct pinbuf *dst, struct pinbuf *src);
  * @item_size: the bytes in an item
  *
  * Dimensions that are contiguous on both sides are folded into one, and a transposition goes
- * block by block. The two sides may interleave, as two tiles of one matrix do.
+ * in small tiles. The two sides may interleave, as two tiles of one matrix do.
  *
  * Return: 0; -EINVAL for NULL, or if an item of @dst overlaps any other item; -E2BIG past
  * PINBUF_MAX_DIMS; -EOVERFLOW if a side does not fit in the address space; -ENOMEM.

@@ -25,8 +25,9 @@ struct pinbuf_extent {
  * @capacity: the length of @extents
  * @count: receives how many the range has
  *
- * The module must be pinning every byte, through any mix of regions and pinbuf_pin(). Neither
- * mlock() nor PINBUF_HOOK_PINS is enough. The extents hold until that memory is freed or unpinned.
+ * The module must be pinning every byte, through any mix of regions and pinbuf_pin(). mlock(),
+ * io_uring and PINBUF_HOOK_PINS are not enough. The extents hold until that memory is freed or
+ * unpinned.
  *
  * Return: 0; -ENOSPC if there are more than @capacity, with @extents full and @count set; -EFAULT
  * for memory that the module does not pin; -EPERM without CAP_SYS_ADMIN; -EINVAL; or an error of
@@ -55,9 +56,9 @@ int pinbuf_extents_of(struct pinbuf *buf, struct pinbuf_extent *extents, size_t 
  * The dma-buf reaches the pages of @buf and no others. It keeps the whole region pinned and
  * charged, even after the buffer and the process have gone.
  *
- * Return: a descriptor for the caller to close; -EOPNOTSUPP for a heap's buffer, private memory or
- * the fallback back end; -EACCES for a read-only buffer; -EINVAL if @buf is empty or misaligned;
- * -EMFILE; -ENOMEM; or an error of pinbuf_get_device_info().
+ * Return: a descriptor for the caller to close; -EOPNOTSUPP for a heap's buffer, private memory, a
+ * hugetlb page or a region that is not the module's; -EACCES for a read-only buffer; -EINVAL if
+ * @buf is empty or misaligned; -EMFILE; -ENOMEM; or an error of pinbuf_get_device_info().
  */
 int pinbuf_dmabuf_export(struct pinbuf *buf);
 

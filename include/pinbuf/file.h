@@ -178,8 +178,8 @@ struct pinbuf *pinbuf_load_fd(int fd, uint64_t offset, size_t size,
  * @opts: may be NULL
  *
  * The file is opened once, and neighbouring ranges share reads. Each range that is read gets
- * bytes of its own; in direct mode, those below 64 KiB are packed and not placed. Mapped ranges
- * are slices of one map, so they cost one entry of vm.max_map_count together.
+ * bytes of its own; in direct mode, those below 64 KiB are copied there, which saves the padding.
+ * Mapped ranges are slices of one map, so they cost one entry of vm.max_map_count together.
  *
  * Return: 0; -E2BIG for too many ranges; or an error as from pinbuf_load().
  */

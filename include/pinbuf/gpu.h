@@ -32,7 +32,9 @@ enum pinbuf_gpu {
  * of the first GPU in use, or else of GPU 0, and keeps it. As after any use of a GPU, a child
  * that is forked later cannot use one.
  *
- * Allocating and freeing may call the driver, so do neither in a stream's callback.
+ * Allocating and freeing may call the driver, so do neither in the callback of a GPU stream.
+ *
+ * This code has not run on a GPU, only against a stand-in for the drivers.
  *
  * Return: a hook for pinbuf_hook_remove(), or NULL with ENODEV if there is no driver or no GPU
  * that can register memory, EEXIST if the heap has this hook already, or as pinbuf_hook_add().

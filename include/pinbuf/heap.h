@@ -46,8 +46,8 @@ struct pinbuf_heap *pinbuf_heap_create(const struct pinbuf_heap_opts *opts);
  * @report: called for each block that is still live, before it is freed; may be NULL
  * @context: for @report
  *
- * Buffers and blocks in flight are reported too, but keep their regions until they go. The heap's
- * hooks hear of those regions then.
+ * Buffers, and blocks that a copy or a fence holds, are reported too, but keep their regions until
+ * they go. The heap's hooks hear of those regions then.
  *
  * Return: the number of blocks that were still live.
  */

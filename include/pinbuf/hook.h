@@ -11,7 +11,7 @@ struct pinbuf_hook;
 
 /**
  * enum pinbuf_hook_flags - what a hook declares
- * @PINBUF_HOOK_PINS: it pins each region itself, as a GPU driver does. New regions then skip
+ * @PINBUF_HOOK_PINS: it pins each region itself, as a GPU driver may. New regions then skip
  *                    mlock(), and all count as PINBUF_PINNED while the hook has them.
  * @PINBUF_HOOK_IN_PLACE: it also hears of each later pinbuf_pin() and its pinbuf_unpin(). Only for
  *                        the private default heap. The "region" is then the exact bytes of that
@@ -26,7 +26,8 @@ enum pinbuf_hook_flags {
 /**
  * struct pinbuf_hook_ops - a hook
  * @struct_size: sizeof(struct pinbuf_hook_ops)
- * @attach: called before a region's first use; may set the cookie; returns 0 or -errno
+ * @attach: called before a region's first use; returns 0 or -errno. It may set the cookie: any
+ *          number that the hook wants kept with the region.
  * @detach: called before the region goes, with that cookie; may be NULL
  * @context: for both
  * @flags: of enum pinbuf_hook_flags

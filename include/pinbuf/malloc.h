@@ -15,7 +15,7 @@ PINBUF_BEGIN_DECLS
  * A forked child gets a pageable copy.
  *
  * Return: the block, or NULL with ENOMEM at a limit, ENODEV or EACCES if the required guarantee
- * needs the module, EINVAL for a bad setting, or the error of a hook.
+ * cannot be had here, EINVAL for a bad setting, or the error of a hook.
  */
 void *pinbuf_malloc(size_t size);
 

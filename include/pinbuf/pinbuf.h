@@ -15,18 +15,22 @@
  *	pinbuf_save                             write buffers to a file
  *	pinbuf_last_error                       why a call failed
  *
+ * A block is one allocation. A heap cuts its blocks from regions, which are ranges of memory from
+ * the kernel. A buffer is a run of bytes, such as a block, with a count of its users.
+ *
  * A forked child shares the bytes of pinbuf_new() and pinbuf_load() with its parent. It gets a
  * copy of those of pinbuf_malloc().
  *
  * There is no init call, and every call is thread-safe. A call that returns a pointer fails with
- * NULL and errno; one that returns int gives 0 or -errno. pinbuf_last_error() then says why.
+ * NULL and errno; one that returns int fails with -errno. pinbuf_last_error() then says why.
  *
  * Option and result structs start with struct_size, so that they can grow. Set it to their sizeof,
  * and leave zero what you do not need. A struct_size of 0 stands for the size that the struct had
  * in its first release: fields that were added since are then neither read nor written.
  *
  * In an option struct, 0 always means the default, and so it does for a limit. As the argument of
- * a call or in the environment, a limit of 0 is no bytes. PINBUF_UNLIMITED lifts any limit.
+ * a call or in the environment, a limit of 0 is no bytes. In all three, PINBUF_UNLIMITED lifts a
+ * limit on bytes, though no region can exceed 512 GiB.
  */
 #ifndef PINBUF_PINBUF_H
 #define PINBUF_PINBUF_H

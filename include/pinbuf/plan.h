@@ -73,7 +73,7 @@ struct pinbuf_plan *pinbuf_plan_new(const struct iovec *dst, size_t ndst, const 
  * struct pinbuf_side - the segments on one side of a copy: set one of the three lists
  * @struct_size: sizeof(struct pinbuf_side)
  * @count: the length of the list
- * @regions: starts and lengths
+ * @regions: the segments, as starts and lengths
  * @buffers: buffers or slices
  * @pointers: the starts of segments of equal length, as in the page table of a KV cache
  * @region_size: that length

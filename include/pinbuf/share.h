@@ -9,7 +9,7 @@ PINBUF_BEGIN_DECLS
 
 /**
  * enum pinbuf_share_flags - what the other process gets
- * @PINBUF_SHARE_READ_ONLY: it cannot write. On the fallback this seals the region for good:
+ * @PINBUF_SHARE_READ_ONLY: it cannot write. Without the module this seals the region for good:
  *                          mappings that exist keep their rights, and all later ones only read.
  */
 enum pinbuf_share_flags {
@@ -44,7 +44,7 @@ enum pinbuf_receive_flags {
  * @flags: PINBUF_REGION_NO_INHERIT; PINBUF_REGION_SHAREABLE, to be able to send it on;
  *         PINBUF_REGION_RING, to map it twice as its sender did; and those of enum
  *         pinbuf_receive_flags
- * @max_size: refuse a region of more bytes than this; by default, take any
+ * @max_size: refuse a region of more bytes than this; the default is the largest, 512 GiB
  */
 struct pinbuf_receive_opts {
 	size_t struct_size;
@@ -101,12 +101,12 @@ int pinbuf_share_fd(struct pinbuf *buf, uint64_t flags, uint64_t *offset);
  * @size: the buffer's bytes
  * @opts: may be NULL
  *
- * This works whichever back end is chosen, and needs no access to /dev/pinbuf. A memfd is locked,
- * and so counts against this process's RLIMIT_MEMLOCK too.
+ * This works whichever back end is chosen, and needs no access to /dev/pinbuf. A memfd, which is
+ * what a sender without the module has, is locked, and counts against this process's "ulimit -l".
  *
  * Return: the buffer, or NULL with EBADF if @fd is no such descriptor; ERANGE if the part does not
- * lie within the region; EFBIG past max_size; ENOMEM at a limit; ENODEV if pinned memory is
- * required and @fd is a memfd; EINVAL; or the error of a hook.
+ * lie within the region; EFBIG past max_size; ENOMEM at a limit; ENODEV if a memfd cannot be
+ * pinned as required; EINVAL; or the error of a hook.
  */
 struct pinbuf *pinbuf_from_fd(int fd, uint64_t offset, size_t size,
 			      const struct pinbuf_receive_opts *opts);

@@ -9,7 +9,7 @@
 #define LINE ((size_t)PB_CACHE_LINE)
 #define BLOCK_BYTES (64 * PB_KIB)
 #define STAGE_BYTES (32 * PB_KIB)
-/* What a transposed block writes in one piece. Longer runs leave too little for each that it reads. */
+/* What a transposed block writes in one run. Longer runs leave too little for each that it reads. */
 #define WRITTEN_RUN ((size_t)256)
 /* The edge of a transposed block whose items fill lines by themselves. */
 #define LONG_ITEMS 64

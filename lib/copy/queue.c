@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 /*
- * Queues. A queue with transfers is one piece of work for the worker threads. It gives its thread up
+ * Queues. A queue with transfers is one job for the worker threads. It gives its thread up
  * whenever it has to wait for a fence, and the fence's signal brings it back.
  */
 #include <stdlib.h>

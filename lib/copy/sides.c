@@ -60,9 +60,10 @@ static int read_side(struct side *side, const struct pinbuf_side *theirs, enum p
 	if (err)
 		return err;
 	if (!!given->regions + !!given->buffers + !!given->pointers > 1)
-		return pb_fail(EINVAL,
-			       "the %s has several lists; set one of regions, buffers and pointers",
-			       pb_side_name(which));
+		return pb_fail(
+			EINVAL,
+			"the %s has several lists; set one of .regions, .buffers and .pointers",
+			pb_side_name(which));
 	if (!given->buffers && !given->pointers)
 		return 0;
 	err = pb_check_list(given, given->count, which);

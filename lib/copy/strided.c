@@ -10,8 +10,8 @@
 
 /* Shorter rows hold too few whole cache lines to gain from streaming. */
 #define LONG_ROW 256
-/* A fill repeats a piece of about this size, which stays in the cache. */
-#define FILL_PIECE (16 * PB_KIB)
+/* A fill repeats a unit of about this size, which stays in the cache. */
+#define FILL_UNIT (16 * PB_KIB)
 
 struct strided_plan {
 	struct pinbuf_plan plan;
@@ -135,8 +135,8 @@ int pinbuf_copy_strided(void *dst, const ptrdiff_t *dst_strides, const void *src
 
 int pinbuf_fill(void *dst, size_t size, const void *pattern, size_t pattern_size)
 {
-	static const ptrdiff_t same_piece;
-	size_t piece = pb_min(pattern_size, size), repeats;
+	static const ptrdiff_t same_unit;
+	size_t unit = pb_min(pattern_size, size), repeats;
 	char *bytes = dst;
 
 	if (!pattern || !pattern_size)
@@ -154,10 +154,10 @@ int pinbuf_fill(void *dst, size_t size, const void *pattern, size_t pattern_size
 		memset(dst, *(const unsigned char *)pattern, size);
 		return 0;
 	}
-	memmove(dst, pattern, piece);
-	for (; piece < FILL_PIECE && piece <= size / 2; piece *= 2)
-		memcpy(bytes + piece, bytes, piece);
-	memcpy(bytes + size - size % piece, bytes, size % piece);
-	repeats = size / piece - 1;
-	return pinbuf_copy_strided(bytes + piece, NULL, bytes, &same_piece, &repeats, 1, piece);
+	memmove(dst, pattern, unit);
+	for (; unit < FILL_UNIT && unit <= size / 2; unit *= 2)
+		memcpy(bytes + unit, bytes, unit);
+	memcpy(bytes + size - size % unit, bytes, size % unit);
+	repeats = size / unit - 1;
+	return pinbuf_copy_strided(bytes + unit, NULL, bytes, &same_unit, &repeats, 1, unit);
 }
