@@ -140,7 +140,8 @@ void pb_pools_collect(bool all)
 	if (!pb_list_empty(&empty))
 		pb_await_sections();
 	pb_list_for_each_safe(pool, &empty, link) {
-		pb_block_free(&pool->extent->state, pb_block_recycle, pool->base);
+		pb_block_recycle(&pool->extent->state, pool->base,
+				 pb_live_word(pb_pool_size(pool), PB_PAGE));
 		pb_pool_free(pool);
 	}
 }

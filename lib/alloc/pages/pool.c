@@ -40,6 +40,8 @@ void pb_pool_open(struct pb_pool *pool)
 
 void pb_pool_close(struct pb_pool *pool)
 {
+	/* First, or a second free of the pool's first block would find this one live. */
+	pb_store(&pool->extent->state.word, 0);
 	pb_set_entries(pool->base, pb_pool_size(pool) / PB_PAGE, 0);
 	pb_extent_mark(pool->extent, PB_NO_CACHE);
 	pb_debug_alloc(pool->base, pb_pool_size(pool));

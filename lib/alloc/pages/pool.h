@@ -114,7 +114,7 @@ struct pb_pool_shape {
 
 /* The metadata for a pool in the live block at @base, which is an extent; or NULL. */
 struct pb_pool *pb_pool_make(char *base, const struct pb_pool_shape *shape);
-/* Turns that block into the pool, and the empty pool back. Neither may race with pb_pages_bar(). */
+/* Turns it into the pool, and the empty pool into a freed block. Not beside pb_pages_bar(). */
 void pb_pool_open(struct pb_pool *pool);
 void pb_pool_close(struct pb_pool *pool);
 /* Frees the metadata. If the pool was ever open, sections have been outwaited since. */

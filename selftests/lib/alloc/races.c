@@ -142,6 +142,35 @@ TEST(nor_does_the_growth_of_a_pool)
 	EXPECT_EQ(-EINVAL, result + finish_free(late));
 }
 
+static void *grow_pool(void *unused)
+{
+	for (int i = 0; i < 2; i++)
+		pinbuf_free(pinbuf_scratch_alloc_keyed(&trap, 0, KiB(100)));
+	return NULL;
+}
+
+TEST(a_pool_that_is_being_let_go_is_no_block_to_free)
+{
+	struct pb_thread *self;
+	pthread_t grower;
+	void *first;
+
+	pinbuf_free(pinbuf_scratch_alloc_keyed(&trap, 0, 100));
+	first = pinbuf_scratch_alloc_keyed(&trap, 0, 100);
+	ASSERT_EQ(0, pinbuf_free(first));
+	ASSERT_EQ(PB_USE_POOL, pb_entry_use(pb_entry_at(first)));
+
+	/* The grower closes the old pool, and must then wait for this section. */
+	self = pb_enter();
+	grower = start_thread(grow_pool, NULL);
+	while (!self->paused)
+		usleep(1000);
+	EXPECT_NE(PB_USE_POOL, pb_entry_use(pb_entry_at(first)));
+	EXPECT_EQ(0, pinbuf_usable_size(first));
+	pb_leave(self);
+	join_thread(grower);
+}
+
 /* It may free the block that has its record by now, as it may one that has its address. */
 TEST(a_wrong_free_whose_record_has_moved_leaves_the_heap_whole)
 {
