@@ -195,22 +195,32 @@ TEST_F(keeper, survives_a_descriptor_that_blocks_whoever_closes_it)
 	EXPECT_TRUE(serves_others());
 }
 
-static void flood_as_another_user(int socket, void *context)
+/* Returns how many connections were admitted. */
+static int flood(void)
 {
 	struct pinbuf_keeper_message request = request_for(PINBUF_KEEPER_ATTACH, "name");
 
-	CHECK(!test_become_user(0));
 	/* Each leaves a descriptor unread, and tries to look as if it had gone. */
 	for (int count = 0;; count++) {
 		int connection = connect_to_keeper();
 
 		if (send(connection, &request, sizeof(request), MSG_NOSIGNAL) < 0 ||
-		    recv(connection, &(char){ 0 }, 1, 0) <= 0) {
-			send_number(socket, count);
-			break;
-		}
+		    recv(connection, &(char){ 0 }, 1, 0) <= 0)
+			return count;
 		CHECK(recv(connection, &(char){ 0 }, 1, MSG_PEEK) > 0);
 		shutdown(connection, SHUT_RDWR);
+	}
+}
+
+static void flood_as_another_user(int socket, void *context)
+{
+	int status;
+
+	CHECK(!test_become_user(0));
+	for (int process = 0; process < 3; process++) {
+		if (process && fork())
+			_exit(wait(&status) < 0 || status);
+		send_number(socket, flood());
 	}
 	receive_number(socket);
 	send_lingering_socket();
@@ -218,14 +228,16 @@ static void flood_as_another_user(int socket, void *context)
 	receive_number(socket);
 }
 
-TEST_F(keeper, limits_the_connections_of_one_user)
+TEST_F(keeper, limits_the_connections_of_one_process_and_of_one_user)
 {
 	struct peer flooder;
 
 	NEED_ROOT();
 	NEED_NO_SANITIZER();
 	flooder = peer_start(flood_as_another_user, NULL);
-	EXPECT_EQ(2048, receive_number(flooder.socket));
+	EXPECT_EQ(1024, receive_number(flooder.socket));
+	EXPECT_EQ(1024, receive_number(flooder.socket));
+	EXPECT_EQ(0, receive_number(flooder.socket));
 	stop_keeper(self->pid);
 	send_number(flooder.socket, 0);
 	EXPECT_EQ(0, receive_number(flooder.socket));

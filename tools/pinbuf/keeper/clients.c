@@ -22,6 +22,7 @@
 
 #define MAX_CLIENTS 8192
 #define MAX_USER_CLIENTS 2048
+#define MAX_PROCESS_CLIENTS 1024
 #define MAX_USER_SILENT 256
 #define STACK_SIZE (256 << 10)
 #define SHORTAGE_PAUSE_MS 10
@@ -92,21 +93,25 @@ static void *serve(void *argument)
 /* Makes room by shutting out the user's oldest silent client. The library would just call again. */
 static bool admit(struct client *client, size_t most_silent)
 {
-	size_t all = 0, own = 0, silent = 0;
+	const struct ucred *peer = &client->request.peer;
+	size_t all = 0, of_user = 0, of_process = 0, silent = 0;
 	bool admitted;
 
 	pthread_mutex_lock(&lock);
 	for (struct client *other = newest; other; other = other->older) {
 		all++;
-		if (other->request.peer.uid != client->request.peer.uid)
+		if (other->request.peer.uid != peer->uid)
 			continue;
-		own++;
+		of_user++;
+		/* Those outside the keeper's PID namespace all have the ID 0. */
+		of_process += peer->pid && other->request.peer.pid == peer->pid;
 		if (other->silent && ++silent >= most_silent) {
 			shutdown(other->request.socket, SHUT_RDWR);
 			other->silent = false;
 		}
 	}
-	admitted = all < MAX_CLIENTS && own < MAX_USER_CLIENTS;
+	admitted =
+		all < MAX_CLIENTS && of_user < MAX_USER_CLIENTS && of_process < MAX_PROCESS_CLIENTS;
 	if (admitted) {
 		client->silent = true;
 		client->older = newest;
