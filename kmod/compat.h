@@ -16,8 +16,8 @@
 #error "pinbuf needs a kernel built with CONFIG_TRANSPARENT_HUGEPAGE"
 #endif
 
-/* Older kernels declare these helpers in linux/kernel.h. */
-#if __has_include(<linux/hex.h>)
+/* Before, its helpers come with linux/kernel.h. */
+#if LINUX_VERSION_CODE >= KERNEL_VERSION(6, 12, 0)
 #include <linux/hex.h>
 #endif
 

@@ -44,7 +44,8 @@ void pb_grace_leave(unsigned int ticket)
 static bool is_drained(unsigned int side)
 {
 	/* Writes, not loads: a reader that comes after them must see the object unlinked. */
-	for (size_t i = 0, used = pb_min(threads_seen += 0, STRIPES); i < used; i++)
+	for (size_t i = 0, used = pb_min(atomic_fetch_add(&threads_seen, 0), STRIPES); i < used;
+	     i++)
 		if (atomic_fetch_add(&stripes[i].readers[side], 0))
 			return false;
 	return true;

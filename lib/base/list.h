@@ -21,10 +21,10 @@ struct pb_list {
 	     at_ != (head) && ((pos) = pb_list_entry(at_, pos, member), true); at_ = at_->next)
 
 /* The body may unlink and free @pos. */
-#define pb_list_for_each_safe(pos, head, member)                               \
-	for (struct pb_list *at_ = (head)->next, *next_ = at_->next;           \
-	     at_ != (head) && ((pos) = pb_list_entry(at_, pos, member), true); \
-	     at_ = next_, next_ = at_->next)
+#define pb_list_for_each_safe(pos, head, member)                                   \
+	for (struct pb_list *this_ = (head)->next, *next_ = this_->next;           \
+	     this_ != (head) && ((pos) = pb_list_entry(this_, pos, member), true); \
+	     this_ = next_, next_ = this_->next)
 
 static inline void pb_list_init(struct pb_list *head)
 {

@@ -133,14 +133,15 @@ int pb_region_populate(struct pb_region *region, const struct pb_filler *filler)
 		.filler = filler,
 	};
 	size_t steps = (region->size + job.step - 1) / job.step;
+	bool large = region->size >= PB_LARGE_REGION;
 
-	if (region->size < PB_LARGE_REGION) {
+	if (large && strict && region->size > pb_room_on_node(region->style.node))
+		return pb_node_full(region);
+	if (large) {
+		pb_parallel(steps, populate_step, &job);
+	} else {
 		for (size_t i = 0; i < steps; i++)
 			populate_step(&job, i);
-	} else if (strict && region->size > pb_room_on_node(region->style.node)) {
-		return pb_node_full(region);
-	} else {
-		pb_parallel(steps, populate_step, &job);
 	}
 
 	if (job.claims.refused)

@@ -266,8 +266,7 @@ void pb_hooks_drop_in_child(struct pinbuf_heap *heap)
 	pb_list_for_each(hook, &heap->hooks, link) {
 		set_active(hook, false);
 		hook->calls = 0;
-		while (!pb_list_empty(&hook->bindings)) {
-			binding = container_of(hook->bindings.next, struct pb_binding, link);
+		pb_list_for_each_safe(binding, &hook->bindings, link) {
 			unbind(binding);
 			free(binding);
 		}

@@ -103,7 +103,7 @@ TEST(threads_that_churn_seldom_find_a_lock_taken)
 			join_thread(threads[i]);
 		printf("# %zu to %zu bytes: %ju contended acquisitions in %d pairs of calls\n",
 		       crowd->low, crowd->high, (uintmax_t)crowd->waits, THREADS * STEPS);
-		EXPECT_LT(crowd->waits, THREADS * STEPS / 4);
+		EXPECT_LT(pb_load(&crowd->waits), THREADS * STEPS / 4);
 	}
 }
 

@@ -126,7 +126,7 @@ static void reallocate(struct model *model, struct entry *entry, uint64_t *rando
 
 static void count_live(struct model *model, size_t change)
 {
-	size_t now = model->live += change, peak = model->peak_live;
+	size_t now = atomic_fetch_add(&model->live, change) + change, peak = model->peak_live;
 
 	while (now > peak && !atomic_compare_exchange_weak(&model->peak_live, &peak, now))
 		;

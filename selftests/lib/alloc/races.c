@@ -53,7 +53,7 @@ static pthread_t begin_free(void *ptr, int protection, int patience)
 	patience_ms = patience;
 	sem_init(&stopped, 0, 0);
 	sem_init(&released, 0, 0);
-	signal(SIGSEGV, stop_here);
+	sigaction(SIGSEGV, &(struct sigaction){ .sa_handler = stop_here }, NULL);
 	CHECK(!mprotect(trap, PAGE, protection));
 	thread = start_thread(free_and_tell, ptr);
 	sem_wait(&stopped);

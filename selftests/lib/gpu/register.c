@@ -44,7 +44,7 @@ static void load(enum pinbuf_gpu gpu)
 /* Calls the driver as a program would. Each argument fits a register. */
 static int call(const char *name, ...)
 {
-	int (*function)(long a, long b, long c) = dlsym(library, name);
+	int (*function)(long a, long b, long c);
 	long arguments[3];
 	va_list list;
 
@@ -52,6 +52,7 @@ static int call(const char *name, ...)
 	for (size_t i = 0; i < ARRAY_SIZE(arguments); i++)
 		arguments[i] = va_arg(list, long);
 	va_end(list);
+	function = dlsym(library, name);
 	return function(arguments[0], arguments[1], arguments[2]);
 }
 

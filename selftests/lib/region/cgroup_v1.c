@@ -38,9 +38,8 @@ TEST(both_of_its_limits_refuse_and_nobody_is_killed)
 	ASSERT_EQ(0, swap_to_disk());
 	ASSERT_EQ(0, write_number("memory.memsw.limit_in_bytes", MiB(200)));
 	start_idler(MiB(80));
-	for (size_t i = 0; i < ARRAY_SIZE(memories); i++) {
-		EXPECT_TRUE(was_refused_by_cgroup(new_region(MiB(130), memories[i])));
-	}
+	for (size_t i = 0; i < ARRAY_SIZE(memories); i++)
+		CHECK(was_refused_by_cgroup(new_region(MiB(130), memories[i])));
 	ASSERT_EQ(0, write_number("memory.memsw.limit_in_bytes", MiB(400)));
 	EXPECT_TRUE(EVENTUALLY(new_region(MiB(130), PINBUF_MEMORY_PRIVATE)));
 	EXPECT_EQ(kills, oom_kills());

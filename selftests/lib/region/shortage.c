@@ -51,9 +51,8 @@ TEST_F(shortage, the_machines_swap_is_no_room_for_a_cgroup_that_may_not_swap)
 	ask_twice_for_120_mib();
 
 	start_idler(MiB(80));
-	for (size_t i = 0; i < ARRAY_SIZE(memories); i++) {
-		EXPECT_TRUE(was_refused_by_cgroup(new_region(MiB(130), memories[i])));
-	}
+	for (size_t i = 0; i < ARRAY_SIZE(memories); i++)
+		CHECK(was_refused_by_cgroup(new_region(MiB(130), memories[i])));
 }
 
 TEST_F(shortage, swap_is_room_in_a_cgroup_only_for_what_can_go_there)
@@ -206,9 +205,8 @@ TEST_F(shortage, a_successor_gets_the_cap_that_a_job_held_in_io_uring)
 {
 	NEED_DEVICE_BACKEND();
 	ASSERT_EQ(0, write_number(MAX_TOTAL, MiB(16)));
-	for (int i = 0; i < 15; i++) {
-		EXPECT_EQ(1, race(1, take_the_cap_and_register_it, memories[i % 3 == 2]));
-	}
+	for (int i = 0; i < 15; i++)
+		CHECK(race(1, take_the_cap_and_register_it, memories[i % 3 == 2]) == 1);
 }
 
 TEST_HARNESS_MAIN

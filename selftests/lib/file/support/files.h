@@ -30,10 +30,7 @@
 
 #define NEED_DIRECT() NEED(takes_direct_reads(), "needs a filesystem with O_DIRECT")
 
-#define NEED_PAGE_CACHE()                                               \
-	do {                                                            \
-		NEED(can_drop_pages(), "needs a filesystem on a disk"); \
-	} while (0)
+#define NEED_PAGE_CACHE() NEED(can_drop_pages(), "needs a filesystem on a disk")
 
 /* Whether @buf is @size bytes of the pattern from @start on. It says what is wrong if not. */
 bool holds_pattern(struct pinbuf *buf, uint64_t start, size_t size);
