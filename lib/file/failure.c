@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: MIT
 /* The words for what goes wrong with files. */
 #include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
 
 #include "file/failure.h"
 
@@ -22,6 +24,31 @@ char *pb_origin_name(struct pb_origin origin)
 		return NULL;
 	}
 	return name;
+}
+
+char *pb_absolute_path(const char *path)
+{
+	char *directory = NULL, *absolute;
+	int length;
+
+	if (!path) {
+		(void)pb_fail_no_path();
+		return NULL;
+	}
+	if (*path && *path != '/') {
+		directory = getcwd(NULL, 0);
+		if (!directory) {
+			pb_set_file_error(errno, "find", "the working directory");
+			return NULL;
+		}
+	}
+	length = asprintf(&absolute, "%s%s%s", directory ?: "", directory ? "/" : "", path);
+	free(directory);
+	if (length < 0) {
+		(void)pb_fail_metadata();
+		return NULL;
+	}
+	return absolute;
 }
 
 static const char *remedy_for(int code)

@@ -18,6 +18,9 @@ struct pb_origin {
 /* What messages call the file, for free(). It fails for a path that is NULL. */
 char *pb_origin_name(struct pb_origin origin);
 
+/* For free(): @path as it stays right after a chdir(). It fails for a path that is NULL. */
+char *pb_absolute_path(const char *path);
+
 /* "cannot ACTION NAME: " and the cause and remedy of @code. */
 void pb_set_file_error(int code, const char *action, const char *name);
 #define pb_fail_file(code, action, name) (pb_set_file_error(code, action, name), pb_errno())

@@ -170,6 +170,18 @@ static struct pb_file *open_input(const struct pb_manifest *manifest, const stru
 	return pb_file_open(input->origin, manifest->mode, manifest->flags, manifest->lasting);
 }
 
+/* The caller may change its directory before the file is opened again. */
+static int anchor_path(struct pb_input *input)
+{
+	char *path = pb_absolute_path(input->origin.path);
+
+	if (!path)
+		return pb_errno();
+	free((char *)input->origin.path);
+	input->origin.path = path;
+	return 0;
+}
+
 static int check_input(struct pb_manifest *manifest, struct pb_input *input, struct pb_tally *tally)
 {
 	/* The caller may close its descriptor once the call has returned. */
@@ -185,6 +197,8 @@ static int check_input(struct pb_manifest *manifest, struct pb_input *input, str
 		uint64_t end = input->to_end ? file->size : input->end;
 
 		input->direct = pb_file_reads_directly(file, input->start / 2 + end / 2);
+		if (!keep && manifest->lasting)
+			err = anchor_path(input);
 	} else {
 		err = pb_spool_fill(file, input->start, input->end, input->to_end,
 				    manifest->unsized_limit, tally);

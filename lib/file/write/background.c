@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: MIT
 /* Saves in the background. They run one at a time, so the last to be asked for has the last word. */
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "base/error.h"
@@ -89,27 +88,6 @@ static void enqueue(struct queued_save *save)
 		pb_work_submit(&queue.work);
 }
 
-/* The caller may change its directory before the save begins. */
-static int take_path(struct queued_save *save, const char *path)
-{
-	char *directory = NULL;
-	int length;
-
-	if (!path)
-		return pb_fail_no_path();
-	if (*path && *path != '/') {
-		directory = getcwd(NULL, 0);
-		if (!directory)
-			return pb_fail_file(errno, "find", "the working directory");
-	}
-	length = asprintf(&save->path, "%s%s%s", directory ?: "", directory ? "/" : "", path);
-	free(directory);
-	if (length >= 0)
-		return 0;
-	save->path = NULL;
-	return pb_fail_metadata();
-}
-
 struct pinbuf_fence *pinbuf_save_async(const char *path, struct pinbuf *const *bufs, size_t count,
 				       const struct pinbuf_save_opts *opts)
 {
@@ -120,7 +98,10 @@ struct pinbuf_fence *pinbuf_save_async(const char *path, struct pinbuf *const *b
 
 	if (!save)
 		return NULL;
-	if (pb_check_save(&save->opts, opts, bufs, count, &total) || take_path(save, path))
+	if (pb_check_save(&save->opts, opts, bufs, count, &total))
+		goto free_save;
+	save->path = pb_absolute_path(path);
+	if (!save->path)
 		goto free_save;
 	save->opts.struct_size = sizeof(save->opts);
 	memory = pb_memory_opts(pb_page_size(), save->opts.heap, save->opts.flags);

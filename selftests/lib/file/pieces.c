@@ -327,6 +327,36 @@ TEST(file_that_changes_while_it_is_closed_is_an_error)
 	EXPECT_EQ(0, live_blocks());
 }
 
+static int leave_directory(uint64_t done, uint64_t total, void *context)
+{
+	return chdir("/");
+}
+
+TEST(relative_paths_outlast_a_change_of_directory)
+{
+	struct pinbuf_chunk chunk = { .struct_size = sizeof(chunk) };
+	struct pinbuf_fence *fences[FILES];
+	struct pinbuf_piece pieces[FILES];
+	struct pinbuf_stream *stream;
+	struct pinbuf *bufs[FILES];
+
+	make_files();
+	for (size_t i = 0; i < FILES; i++)
+		pieces[i] = (struct pinbuf_piece){ .path = strrchr(paths[i], '/') + 1, .size = 10 };
+	ASSERT_EQ(0, chdir(test_path("")));
+	stream = pinbuf_stream_open_pieces(pieces, FILES, NULL);
+	ASSERT_EQ(0, pinbuf_load_pieces_async(pieces, FILES, bufs, fences,
+					      LOAD(.progress = leave_directory)));
+	for (size_t i = 0; i < FILES; i++) {
+		ASSERT_EQ(0, pinbuf_fence_wait(fences[i], PINBUF_FOREVER));
+		EXPECT_TRUE(consume_pattern(bufs[i], i, 10));
+		pinbuf_fence_unref(fences[i]);
+		ASSERT_EQ(0, pinbuf_stream_next(stream, &chunk, 0));
+		EXPECT_TRUE(consume_pattern(chunk.buf, i, 10));
+	}
+	pinbuf_stream_close(stream);
+}
+
 /* A load of layers on one worker, which pauses in the third until the test lets it go on. */
 #define LAYERS 6
 #define LAYER MiB(2)
