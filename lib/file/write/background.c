@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: MIT
-/* Saves in the background. They run one at a time, so the last to be asked for has the last word. */
+/* Saves in the background, and their order: the last save of a file has the last word. */
+#include <pthread.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/error.h"
 #include "base/fence.h"
@@ -24,7 +26,7 @@ static void work_off_queue(struct pb_work *work);
 
 static struct {
 	struct pb_lock lock; /* guards the rest */
-	struct pb_list saves;
+	struct pb_list saves; /* the first may be running */
 	bool working;
 	struct pb_work work;
 } queue = { .saves = PB_LIST_INIT(queue.saves), .work.run = work_off_queue };
@@ -50,8 +52,11 @@ static void free_save(struct queued_save *save)
 static void run(struct queued_save *save)
 {
 	struct pinbuf_fence *fence = save->fence;
-	int err = pinbuf_save(save->path, &save->snapshot, 1, &save->opts);
+	int err = pb_save(save->path, &save->snapshot, 1, &save->opts);
 
+	pb_lock(&queue.lock);
+	pb_list_del(&save->link);
+	pb_unlock(&queue.lock);
 	free_save(save);
 	if (err)
 		pb_fence_fail(fence);
@@ -62,17 +67,21 @@ static void run(struct queued_save *save)
 
 static void work_off_queue(struct pb_work *work)
 {
+	int cancel_state;
+
+	/* With no worker this is the caller's thread, whose end would strand every later save. */
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
 	pb_lock(&queue.lock);
 	while (!pb_list_empty(&queue.saves)) {
 		struct queued_save *save = container_of(queue.saves.next, struct queued_save, link);
 
-		pb_list_del(&save->link);
 		pb_unlock(&queue.lock);
 		run(save);
 		pb_lock(&queue.lock);
 	}
 	queue.working = false;
 	pb_unlock(&queue.lock);
+	pthread_setcancelstate(cancel_state, NULL);
 }
 
 static void enqueue(struct queued_save *save)
@@ -116,4 +125,37 @@ struct pinbuf_fence *pinbuf_save_async(const char *path, struct pinbuf *const *b
 free_save:
 	free_save(save);
 	return NULL;
+}
+
+static const char *last_name(const char *path)
+{
+	const char *slash = strrchr(path, '/');
+
+	return slash ? slash + 1 : path;
+}
+
+/* By the name alone, since a directory has many spellings. A false match costs only time. */
+static void wait_for_earlier_saves(const char *path)
+{
+	struct pinbuf_fence *fence = NULL;
+	struct queued_save *save;
+
+	pb_lock(&queue.lock);
+	pb_list_for_each(save, &queue.saves, link) {
+		if (!strcmp(last_name(save->path), last_name(path)))
+			fence = save->fence;
+	}
+	pinbuf_fence_ref(fence);
+	pb_unlock(&queue.lock);
+	if (fence)
+		pinbuf_fence_wait(fence, PINBUF_FOREVER);
+	pinbuf_fence_unref(fence);
+}
+
+int pinbuf_save(const char *path, struct pinbuf *const *bufs, size_t count,
+		const struct pinbuf_save_opts *opts)
+{
+	if (path)
+		wait_for_earlier_saves(path);
+	return pb_save(path, bufs, count, opts);
 }

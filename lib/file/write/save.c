@@ -150,8 +150,8 @@ static int write_file(struct save *save, struct pb_replacement *replacement)
 		save->name, replacement->refused ? "" : "free some space, or ");
 }
 
-int pinbuf_save(const char *path, struct pinbuf *const *bufs, size_t count,
-		const struct pinbuf_save_opts *opts)
+int pb_save(const char *path, struct pinbuf *const *bufs, size_t count,
+	    const struct pinbuf_save_opts *opts)
 {
 	struct save save = { .bufs = bufs, .count = count };
 	struct pb_replacement replacement;

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Saving: the bytes, and what becomes of the old file. */
+#include <pthread.h>
 #include <semaphore.h>
 #include <signal.h>
 #include <sys/mount.h>
@@ -293,6 +294,61 @@ TEST(background_saves_end_in_order_and_fail_through_their_fences)
 		pinbuf_fence_unref(fences[i]);
 		pinbuf_unref(i < 3 ? bufs[i] : NULL);
 	}
+}
+
+static int dawdle_at_start(uint64_t done, uint64_t total, void *context)
+{
+	return done ? 0 : usleep(200000);
+}
+
+TEST(earlier_background_save_does_not_replace_a_later_file)
+{
+	struct pinbuf *old = pattern(7, 100), *new = pattern(0, 200);
+	struct pinbuf_fence *fences[2];
+	sem_t go_on;
+
+	sem_init(&go_on, 0, 0);
+	ASSERT_EQ(0, pinbuf_set_threads(1));
+	ASSERT_EQ(0, chdir(test_path("")));
+	fences[0] = pinbuf_save_async("model", &old, 1,
+				      SAVE(.progress = pause_at_start, .context = &go_on));
+	fences[1] = pinbuf_save_async("model", &old, 1, SAVE(.progress = dawdle_at_start));
+	ASSERT_EQ(0, pinbuf_save("notes", &new, 1, NULL));
+	sem_post(&go_on);
+
+	ASSERT_EQ(0, pinbuf_save("./model", &new, 1, NULL));
+	for (size_t i = 0; i < 2; i++) {
+		EXPECT_EQ(0, pinbuf_fence_wait(fences[i], PINBUF_FOREVER));
+		pinbuf_fence_unref(fences[i]);
+	}
+	EXPECT_TRUE(file_holds_pattern("model", 0, 200));
+	pinbuf_unref(old);
+	pinbuf_unref(new);
+}
+
+static int cancel_own_thread(uint64_t done, uint64_t total, void *context)
+{
+	return pthread_cancel(pthread_self());
+}
+
+static void *save_and_be_cancelled(void *path)
+{
+	pinbuf_fence_unref(pinbuf_save_async(path, NULL, 0, SAVE(.progress = cancel_own_thread)));
+	return NULL;
+}
+
+TEST(cancelled_thread_strands_no_later_save)
+{
+	const char *path = test_path("model");
+	struct pinbuf_fence *fence;
+	pthread_t thread;
+
+	ASSERT_EQ(0, pinbuf_set_threads(0));
+	ASSERT_EQ(0, pthread_create(&thread, NULL, save_and_be_cancelled, (void *)path));
+	ASSERT_EQ(0, pthread_join(thread, NULL));
+	fence = pinbuf_save_async(path, NULL, 0, NULL);
+	EXPECT_EQ(0, pinbuf_fence_poll(fence));
+	pinbuf_fence_unref(fence);
 }
 
 TEST(background_save_that_cannot_take_its_snapshot_fails_at_once)
