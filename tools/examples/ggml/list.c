@@ -36,7 +36,7 @@ int main(int argc, char **argv)
 			weakest = pinbuf_guarantee_of(model.weights[i].bytes);
 	}
 	if (model.weight_count)
-		warnx("%zu tensors from %zu files are %s", model.weight_count, model.split_count,
+		warnx("files: %zu, tensors: %zu, memory: %s", model.split_count, model.weight_count,
 		      pinbuf_guarantee_name(weakest));
 	model_free(&model);
 	return 0;

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include <gguf.h>
 
@@ -28,9 +29,13 @@ static struct split open_split(char *path)
 {
 	struct split split = { .path = path };
 	struct gguf_init_params params = { .no_alloc = true, .ctx = &split.tensors };
+	struct stat file;
 
 	if (!path)
 		err(1, "no room for a path");
+	if (stat(path, &file))
+		err(1, "cannot find %s", path);
+	split.size = (size_t)file.st_size;
 	split.index = gguf_init_from_file(path, params);
 	if (!split.index)
 		errx(1, "ggml cannot read %s; name a whole GGUF file", path);
@@ -44,13 +49,19 @@ static void close_split(struct split *split)
 	free(split->path);
 }
 
-static size_t count_splits(const struct split *split)
+/* 0 if the file has no such number. */
+static size_t number_in(const struct split *split, const char *name)
 {
-	int64_t key = gguf_find_key(split->index, "split.count");
+	int64_t key = gguf_find_key(split->index, name);
 
 	if (key < 0 || gguf_get_kv_type(split->index, key) != GGUF_TYPE_UINT16)
-		return 1;
-	return gguf_get_val_u16(split->index, key) ?: 1;
+		return 0;
+	return gguf_get_val_u16(split->index, key);
+}
+
+static size_t count_splits(const struct split *split)
+{
+	return number_in(split, "split.count") ?: 1;
 }
 
 /* The splits of a model differ only in the number in their names. NULL without memory. */
@@ -66,6 +77,18 @@ static char *path_of_split(const char *path, size_t number, size_t count)
 											sibling;
 }
 
+/* A file under another's name would give some tensors twice, and others not at all. */
+static struct split open_sibling(const char *path, size_t number, size_t count)
+{
+	struct split split = open_split(path_of_split(path, number, count));
+	size_t own_number = number_in(&split, "split.no") + 1;
+
+	if (own_number != number || count_splits(&split) != count)
+		errx(1, "%s holds split %zu of %zu; download it again", split.path, own_number,
+		     count_splits(&split));
+	return split;
+}
+
 static void open_splits(struct model *model, const char *path)
 {
 	struct split named = open_split(strdup(path));
@@ -74,8 +97,7 @@ static void open_splits(struct model *model, const char *path)
 	model->split_count = count;
 	model->splits = new_array(count, sizeof(*model->splits));
 	for (size_t i = 0; i < count; i++) {
-		model->splits[i] =
-			count == 1 ? named : open_split(path_of_split(path, i + 1, count));
+		model->splits[i] = count == 1 ? named : open_sibling(path, i + 1, count);
 		model->weight_count += (size_t)gguf_get_n_tensors(model->splits[i].index);
 	}
 	if (count > 1)
@@ -99,6 +121,10 @@ static size_t list_tensors(const struct split *split, struct weight *weights,
 			.size = ggml_nbytes(tensor),
 			.alignment = ALIGNMENT,
 		};
+		/* pinbuf would refuse this too, but knows no tensor's name. */
+		if (pieces[i].offset + pieces[i].size > split->size)
+			errx(1, "%s is cut short, and lacks bytes of tensor %s; download it again",
+			     split->path, ggml_get_name(tensor));
 	}
 	return count;
 }

@@ -15,6 +15,7 @@ struct weight {
 /* One file of a model. */
 struct split {
 	char *path;
+	size_t size;
 	struct gguf_context *index;
 	struct ggml_context *tensors;
 };
