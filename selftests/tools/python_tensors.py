@@ -39,6 +39,13 @@ class Tensors(TestCase):
         with pinbuf.pin(tensor):
             self.assertEqual(pinbuf.lookup(tensor).kind, "pin")
 
+    def test_a_tensor_of_bytes_is_assigned_to_a_slice(self):
+        buffer = pinbuf.Buffer(4)
+        buffer[1:] = torch.arange(1, 7, dtype=torch.uint8)[::2]
+        self.assertEqual(buffer, bytes([0, 1, 3, 5]))
+        self.assertRaises(ValueError, buffer.__setitem__, slice(None), torch.ones(4))
+        self.assertRaises(TypeError, buffer.__setitem__, slice(None), [1, 2, 3, 4])
+
     def test_strides_offsets_and_odd_shapes(self):
         whole = torch.arange(120.0).reshape(4, 5, 6)
         for src in (whole.permute(2, 0, 1)[1:, ::2], whole[1, 2, 3], whole[:0],

@@ -146,7 +146,14 @@ static int assign(PyObject *self, PyObject *key, PyObject *value)
 
 	if (!view)
 		return -1;
-	result = value ? PyObject_SetItem(view, key, value) : PyObject_DelItem(view, key);
+	if (value && PySlice_Check(key)) {
+		PyObject *array = with_buffer_protocol(value);
+
+		result = array ? PyObject_SetItem(view, key, array) : -1;
+		Py_XDECREF(array);
+	} else {
+		result = value ? PyObject_SetItem(view, key, value) : PyObject_DelItem(view, key);
+	}
 	Py_DECREF(view);
 	return result;
 }

@@ -65,6 +65,7 @@ void file_clear(struct file *file);
 /* views.c: PyObject_GetBuffer() for DLPack's producers too. get_view() is for moving the bytes. */
 bool is_array(PyObject *object);
 bool is_plain_bytes(const Py_buffer *view);
+PyObject *with_buffer_protocol(PyObject *object);
 int get_any_view(PyObject *object, Py_buffer *view, int flags);
 int get_view(PyObject *object, Py_buffer *view, int flags);
 int to_address(PyObject *object, void *address);

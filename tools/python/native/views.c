@@ -146,9 +146,14 @@ static PyObject *view_of(PyObject *module, PyObject *object)
 					      import_tensor(object);
 }
 
+PyObject *with_buffer_protocol(PyObject *object)
+{
+	return PyObject_CheckBuffer(object) ? Py_NewRef(object) : import_tensor(object);
+}
+
 int get_any_view(PyObject *object, Py_buffer *view, int flags)
 {
-	PyObject *array = PyObject_CheckBuffer(object) ? Py_NewRef(object) : import_tensor(object);
+	PyObject *array = with_buffer_protocol(object);
 	int result = array ? PyObject_GetBuffer(array, view, flags) : -1;
 
 	Py_XDECREF(array);
