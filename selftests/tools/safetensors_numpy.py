@@ -66,8 +66,14 @@ class Format(Case):
         write(self.path, {"f4": tensor("F4", [2, 3], 0, 3), "f6": tensor("F6_E2M3", [4], 3, 6),
                           "u8": tensor("U8", [1], 6, 7)}, b"123456x")
         self.assertEqual(as_bytes(load_file(self.path, names=["u8"])), {"u8": b"x"})
-        self.assert_refused(self.path, "'f4'", "NumPy lacks")
+        self.assert_refused(self.path, "'f4'", "NumPy lacks", "ml_dtypes")
         self.assert_refused(self.path, "'f4'", "splits a byte", slices={"f4": 1})
+
+    def test_more_dimensions_than_numpy_has_are_named(self):
+        most = 32 if numpy.__version__ < "2" else 64
+        write(self.path, {"deep": tensor("U8", [1] * most, 0, 1)}, b"x")
+        self.assertEqual(load_file(self.path)["deep"].ndim, most)
+        self.assert_refused(self.path, "'deep'", f"allows {most}", slices={"deep": (None,)})
 
     def test_damage_is_named_before_any_allocation(self):
         allocations = pinbuf.stats()["allocations"]
@@ -83,7 +89,7 @@ class Format(Case):
                 (tensor("U8", [4], 8, 4), 8, "data_offsets"), (None, 4, "object")):
             write(self.path, {"good": tensor("U8", [4], 0, 4), "bad": bad}, bytes(size))
             self.assert_refused(self.path, "'bad'", cause)
-        for header, cause in ((b"{", "damaged"), (b"", "damaged"), (b"[]", "object"),
+        for header, cause in ((b"{", "damaged"), (b" ", "damaged"), (b"[]", "object"),
                               (b'{"\xff": 1}', "utf-8"), (b'{"a": 1, "a": 1}', "twice"),
                               (b'{"a": NaN}', "NaN"), (b'{"\\ud800": 1}', "surrogate"),
                               (b"[" * 100_000, "deep"), (b'{"__metadata__": {"a": 1}}', "texts")):
@@ -99,6 +105,7 @@ class Format(Case):
                 (b"\n<!DOCTYPE html><html>", "HTML"), (archive.getvalue(), "torch.save"),
                 *((pickle.dumps({"a": 1}, protocol), "pickle") for protocol in (2, 3, 4, 5)),
                 (pickle.dumps(1, 4), "pickle"), (b"GGUF\3\0\0\0\0", "GGUF"), (b"", "after 0 bytes"),
+                (b"Entry not found\n", "plain text"), (bytes(4096), "zeroes"),
                 (b"\x80\2\0\0\0\0\0\0{", "inside its header"),
                 ((100_000_001).to_bytes(8, "little"), "limit is 100000000")):
             self.path.write_bytes(contents)
@@ -156,6 +163,7 @@ class Shards(Case):
             self.index.write_text(json.dumps({"weight_map": {"a": place}}))
             self.assert_refused(self.index, "'a'")
         for text, cause in (('{"weight_map": {\n"a": "b",}}', "line 2"), ("{}", "weight_map"),
+                            ("// notes\n{}", "at '// notes"), ("", "at its end"),
                             ("version https://git-lfs.github.com/spec/v1", "LFS")):
             self.index.write_text(text)
             self.assert_refused(self.index, cause)
@@ -289,7 +297,7 @@ class Saving(Case):
         self.path.write_text("old")
         for name, array in (("a", [1]), ("a", numpy.array(["x"])), ("a", numpy.ones(1, complex)),
                             ("__metadata__", numpy.ones(1)), (1, numpy.ones(1))):
-            self.assertRaisesRegex(SafetensorError, f"{name!r}.*{self.path.name}",
+            self.assertRaisesRegex(SafetensorError, f"{name!r} in '/.*{self.path.name}'",
                                    save_file, {name: array}, self.path)
         self.assertRaises(TypeError, save_file, {}, self.path, {"step": 1})
         self.assertEqual(self.path.read_text(), "old")
@@ -302,6 +310,12 @@ for _ in range(5):
     array += 1
 os.chdir('..')""")
         self.assertEqual((done.stderr, set(load_file(self.path)["a"].tobytes())), ("", {4}))
+
+    def test_a_last_save_wins_over_one_in_the_background(self):
+        earlier = save_file({"old": numpy.zeros(4 * MIB, "uint8")}, self.path, background=True)
+        save_file({"new": numpy.ones(1)}, self.path)
+        earlier.wait()
+        self.assertEqual(list(load_file(self.path)), ["new"])
 
     def test_a_failure_in_the_background_is_raised_or_else_printed(self):
         self.path.write_text("old")

@@ -10,6 +10,8 @@ Made = TypeVar("Made")
 
 class Framework(Protocol):
     name: str
+    max_dimensions: int
+    more_types: str  # the remedy for a type that it lacks
 
     def dtype(self, name: str) -> Any:
         """The type of this name, or None."""

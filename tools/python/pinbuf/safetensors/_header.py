@@ -49,6 +49,8 @@ _IMPOSTORS = {
                     "torch.load() and save_file()",
     rb"GGUF": "a GGUF file; read it with ggml",
     rb"(\xef\xbb\xbf)?\s*\{\s*\"": "JSON; an index needs a name that ends in .json",
+    rb"\0{8}": "all zeroes at its start, as an unfinished download is; download it again",
+    rb"[ -z|~\t\r\n]{8,}\Z": "plain text, such as a server's error message; download it again",
 }
 
 
@@ -104,6 +106,10 @@ def parse_object(text: str | bytes, **options: Any) -> dict[str, Any]:
     try:
         fields = json.loads(text, object_pairs_hook=_unique, **options)
         json.dumps(fields, ensure_ascii=False).encode()  # refuses half of a surrogate pair
+    except json.JSONDecodeError as error:
+        # json says only what it expected, which tells little of a comment or an early end.
+        found = error.doc[error.pos:error.pos + 20]
+        raise ValueError(f"{error}, at {repr(found) if found else 'its end'}") from None
     except RecursionError:
         raise ValueError("it is nested too deeply") from None
     if not isinstance(fields, dict):
@@ -119,7 +125,7 @@ def _read(path: str) -> tuple[File, bytes]:
             raise OSError(errno.ESPIPE, "a checkpoint must be a regular file", path)
         start = data.read(8)
         length = int.from_bytes(start, "little")
-        if length > MAX_HEADER:
+        if length > MAX_HEADER or start == bytes(8):
             cause = impostor(start + data.read(256)) or (
                 f"its header would have {length} bytes, and the limit is {MAX_HEADER}")
             raise SafetensorError(f"{path!r} is not a safetensors file: {cause}")

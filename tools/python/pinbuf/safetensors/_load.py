@@ -48,8 +48,12 @@ def _layout(framework: Framework, part: Part) -> Layout:
     bits, name = TYPES[part.entry.dtype]
     dtype = framework.dtype(name) if name else None
     if dtype is None:
-        raise part.entry.error(f"is of {part.entry.dtype}, which {framework.name} lacks; use "
-                               "another framework, or leave the tensor out with names=")
+        remedy = f"{framework.more_types}, or " if name else ""
+        raise part.entry.error(f"is of {part.entry.dtype}, which {framework.name} lacks; "
+                               f"{remedy}leave the tensor out with names=")
+    if len(part.shape) > framework.max_dimensions:
+        raise part.entry.error(f"has {len(part.shape)} dimensions, and {framework.name} allows "
+                               f"{framework.max_dimensions}")
     if bits >= 8:
         return dtype, part.shape
     if not part.shape or part.shape[-1] % 2:

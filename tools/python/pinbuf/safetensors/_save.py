@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 """Writing a file, byte for byte as safetensors does."""
 import json
+import os
 from collections.abc import Mapping
 from typing import Any
 
@@ -30,7 +31,7 @@ def _describe(framework: Framework, name: str, tensor: Any) -> tuple[str, tuple[
     return dtype, shape
 
 
-def _contents(framework: Framework, tensors: Mapping[str, Any], path: Path,
+def _contents(framework: Framework, tensors: Mapping[str, Any], path: str,
               metadata: dict[str, str] | None) -> list[Any]:
     if not isinstance(tensors, Mapping) or not is_metadata(metadata):
         raise TypeError("give a dict of tensors, and metadata that maps texts to texts")
@@ -61,7 +62,7 @@ def save_file(framework: Framework, tensors: Mapping[str, Any], path: Path,
               progress: Progress) -> Fence | None:
     if background and progress:
         raise ValueError("a save in the background shows no progress; ask its fence")
-    contents = _contents(framework, tensors, path, metadata)
+    contents = _contents(framework, tensors, os.fsdecode(path), metadata)
     if background:
         return framework.obtain(lambda: save_async(path, *contents), False)
     with reporting(progress, "saving") as report:

@@ -21,6 +21,8 @@ __all__ = ["load_file", "safe_open", "save_file"]
 
 class _NumPy:
     name = "NumPy"
+    max_dimensions = 32 if numpy.__version__.startswith("1.") else 64
+    more_types = "use torch, import ml_dtypes first for BF16 and F8"
 
     def dtype(self, name: str) -> Any:
         """NumPy learns bfloat16 and the 8-bit floats when the program imports ml_dtypes."""

@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: MIT
 """Stands in for safetensors.torch."""
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -25,6 +26,8 @@ def _flat_bytes(tensor: torch.Tensor) -> torch.Tensor:
 
 class _Torch:
     name = "torch"
+    max_dimensions = sys.maxsize
+    more_types = "upgrade torch"
 
     def dtype(self, name: str) -> Any:
         return getattr(torch, name, None)
