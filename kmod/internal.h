@@ -150,9 +150,22 @@ extern const struct pinbuf_kind pinbuf_pinned;
 struct file *pinbuf_pin(struct pinbuf_ioc_pin *pin);
 
 /* reaper.c */
+
+/**
+ * struct pinbuf_lingering - the pages that outlive their regions
+ * @nr_pages: of all users
+ * @nr_own: of the user who asked
+ * @deadline: in jiffies; until then some may be about to go
+ */
+struct pinbuf_lingering {
+	unsigned long nr_pages;
+	unsigned long nr_own;
+	u64 deadline;
+};
+
 void pinbuf_sweep(struct pinbuf_region *region);
 void pinbuf_reaper_take(struct pinbuf_region *region);
-u64 pinbuf_reaper_flush(void);
+struct pinbuf_lingering pinbuf_reaper_flush(kuid_t uid);
 void pinbuf_reaper_exit(void);
 
 /* map.c */

@@ -9,6 +9,8 @@
 
 #include "internal.h"
 
+#define NAP_MS 10
+
 /* Guards all of the following. */
 static DEFINE_MUTEX(quota_lock);
 static unsigned long long max_total_bytes = ULLONG_MAX;
@@ -96,29 +98,37 @@ static enum pinbuf_ioc_limit cap_exceeded(kuid_t uid, unsigned long nr_pages)
 	return PINBUF_REFUSED_NONE;
 }
 
-static bool lingering_is_in_the_way(kuid_t uid, unsigned long nr_pages)
+static bool fits_without(unsigned long nr_pages, unsigned long nr_lingering, u64 cap)
 {
-	unsigned long nr_lingering = atomic_long_read(&pinbuf_stats.lingering_pages);
+	return pinbuf_bytes(nr_pages - min(nr_pages, nr_lingering)) <= cap;
+}
+
+static bool only_lingering_is_in_the_way(const struct pinbuf_lingering *lingering, kuid_t uid,
+					 unsigned long nr_pages)
+{
 	bool in_the_way;
 
 	mutex_lock(&quota_lock);
 	in_the_way = cap_exceeded(uid, nr_pages) &&
-		     !cap_exceeded(uid, nr_pages - min(nr_pages, nr_lingering));
+		     fits_without(total_pages + nr_pages, lingering->nr_pages, max_total_bytes) &&
+		     fits_without(pages_of(uid) + nr_pages, lingering->nr_own, max_user_bytes);
 	mutex_unlock(&quota_lock);
 	return in_the_way;
 }
 
-/* Some of what is charged may only be waiting for the reaper, or for an io_uring to be torn down. */
+/* Some of what is charged may only be waiting for the reaper, or for an io_uring's teardown. */
 static void await_lingering(kuid_t uid, unsigned long nr_pages)
 {
-	u64 deadline = pinbuf_reaper_flush();
+	struct pinbuf_lingering lingering = pinbuf_reaper_flush(uid);
+	/* Taken once, or regions that begin to linger meanwhile could keep us here for ever. */
+	u64 deadline = lingering.deadline;
 
 	while (time_before64(get_jiffies_64(), deadline) &&
-	       lingering_is_in_the_way(uid, nr_pages)) {
-		schedule_timeout_killable(HZ / 100);
+	       only_lingering_is_in_the_way(&lingering, uid, nr_pages)) {
+		schedule_timeout_killable(msecs_to_jiffies(NAP_MS));
 		if (fatal_signal_pending(current))
 			return;
-		pinbuf_reaper_flush();
+		lingering = pinbuf_reaper_flush(uid);
 	}
 }
 

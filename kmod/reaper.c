@@ -85,20 +85,24 @@ void pinbuf_reaper_take(struct pinbuf_region *region)
 	mutex_unlock(&lingering_lock);
 }
 
-/*
- * Look now rather than at the next interval, and on the caller's time. Returns the time, in
- * jiffies, until which it is worth looking again.
- */
-u64 pinbuf_reaper_flush(void)
+/* Look now rather than at the next interval, and on the caller's time. Returns what is left. */
+struct pinbuf_lingering pinbuf_reaper_flush(kuid_t uid)
 {
-	u64 deadline;
+	struct pinbuf_lingering left = {};
+	struct pinbuf_region *region;
 
 	if (mutex_lock_killable(&lingering_lock))
-		return 0;
+		return left;
 	sweep_lingering();
-	deadline = teardown_deadline;
+	list_for_each_entry(region, &lingering, lingering) {
+		left.nr_pages += region->nr_charged;
+		if (uid_eq(region->uid, uid))
+			left.nr_own += region->nr_charged;
+		cond_resched();
+	}
+	left.deadline = teardown_deadline;
 	mutex_unlock(&lingering_lock);
-	return deadline;
+	return left;
 }
 
 /* The list is empty, as its inodes hold the module; but the worker may still be on its way out. */

@@ -1,7 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The caps, and who is charged. */
 #include <sched.h>
+#include <sys/resource.h>
 #include <sys/uio.h>
+#include <time.h>
 
 #include "fixture.h"
 
@@ -129,6 +131,49 @@ TEST_F(pinbuf, pages_in_a_pipe_count_against_the_cap_until_read)
 	/* At once, with no wait for the reaper. */
 	ASSERT_EQ(1, read(pipes[0], &byte, 1));
 	EXPECT_GE(create(self->device, HUGE_PAGE), 0);
+}
+
+/* Leaves a page of the current user's lingering in a pipe. */
+static bool linger(int device)
+{
+	struct iovec held = { map(device, PAGE), 1 };
+	int pipes[2];
+
+	return !pipe(pipes) && vmsplice(pipes[1], &held, 1, 0) == 1 && !munmap(held.iov_base, PAGE);
+}
+
+/* Counted rather than timed, since a busy host can stall a guest for any time. */
+static long naps(void)
+{
+	struct rusage usage = {};
+
+	getrusage(RUSAGE_THREAD, &usage);
+	return usage.ru_nvcsw;
+}
+
+TEST_F(pinbuf, a_user_at_their_cap_waits_only_for_their_own_lingering_pages)
+{
+	struct timespec start, end;
+	long before;
+
+	NEED_SYSTEM();
+	ASSERT_EQ(0, write_number(MAX_USER, PAGE));
+	ASSERT_EQ(0, charge_to(BOB));
+	ASSERT_GE(create(self->device, PAGE), 0);
+	ASSERT_EQ(0, charge_to(ALICE));
+	clock_gettime(CLOCK_MONOTONIC, &start);
+	ASSERT_TRUE(linger(self->device));
+
+	ASSERT_EQ(0, charge_to(BOB));
+	before = naps();
+	EXPECT_EQ(-EDQUOT, create(self->device, PAGE));
+	EXPECT_LT(naps() - before, 5);
+
+	ASSERT_EQ(0, charge_to(ALICE));
+	EXPECT_EQ(-EDQUOT, create(self->device, PAGE));
+	clock_gettime(CLOCK_MONOTONIC, &end);
+	EXPECT_GT((end.tv_sec - start.tv_sec) * 1000 + (end.tv_nsec - start.tv_nsec) / 1000000,
+		  500);
 }
 
 TEST_F(pinbuf, a_pin_is_refused_if_its_whole_huge_page_does_not_fit)
