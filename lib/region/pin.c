@@ -57,13 +57,14 @@ static int finish(struct pb_pin *pin, int err)
 	return err;
 }
 
-/* The module does not pin its own pages, and they need no pin. */
+/* The module's own pages need no pin. Nor does a hugetlb page, except in a forked child. */
 static bool is_in_module_region(const void *ptr, size_t size)
 {
 	unsigned int ticket = pb_grace_enter();
 	const struct pb_region *region = pb_region_find(ptr);
 	bool inside = region && region->backend == PINBUF_BACKEND_DEVICE &&
 		      region->style.memory == PINBUF_MEMORY_SHARED &&
+		      pb_region_guarantee(region) == PINBUF_PINNED &&
 		      size <= region->backing.range.end - (uintptr_t)ptr;
 
 	pb_grace_leave(ticket);

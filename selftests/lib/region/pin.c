@@ -2,7 +2,7 @@
 /* Pinning the caller's memory in place. */
 #include <fcntl.h>
 
-#include "common/library.h"
+#include "system.h"
 
 #define PAGES 24
 #define PINS 8
@@ -167,6 +167,29 @@ TEST(a_child_has_no_pins_and_can_make_its_own)
 	EXPECT_EQ(0, test_wait(child));
 	EXPECT_EQ(test_guarantee(), block_at(page).guarantee);
 	EXPECT_EQ(0, pinbuf_unpin(page, PAGE));
+}
+
+TEST(a_child_can_pin_a_hugetlb_region_for_itself)
+{
+	const char *pool = "/proc/sys/vm/nr_hugepages";
+	size_t size = PAGE * (PAGE / 8);
+	uint64_t before = read_number(pool);
+	struct pinbuf *buf;
+	pid_t child;
+
+	NEED_SYSTEM();
+	NEED_DEVICE_BACKEND();
+	ASSERT_EQ(0, write_number(pool, before + 1));
+	buf = pinbuf_new_region(size, OPTS(pinbuf_region_opts, .flags = PINBUF_REGION_HUGETLB));
+	EXPECT_EQ(0, write_number(pool, before));
+	ASSERT_NE(NULL, buf);
+	child = fork();
+	if (!child) {
+		CHECK(!pinbuf_pin(pinbuf_data(buf), size));
+		_exit(pinbuf_guarantee_of(buf) != PINBUF_PINNED);
+	}
+	EXPECT_EQ(0, test_wait(child));
+	pinbuf_unref(buf);
 }
 
 TEST_HARNESS_MAIN
