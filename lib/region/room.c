@@ -148,13 +148,24 @@ static uint64_t read_limit(struct search *search, int group, const char *file)
 	return limit >> 62 ? NO_LIMIT : limit;
 }
 
+/* In a container our cgroup may be the top of the mount, with no folder at its own path. */
+static uint64_t swappiness_in_version_1(struct search *search)
+{
+	uint64_t swappiness = NO_LIMIT;
+
+	for (int group = search->own; group >= 0 && swappiness == NO_LIMIT;
+	     group = parent_of(search, group))
+		swappiness = read_limit(search, group, "memory.swappiness");
+	return swappiness;
+}
+
 /* Reclaim within a cgroup does not swap at all if the swappiness is 0. */
 static uint64_t swap_allowed(struct search *search)
 {
 	uint64_t allowed = NO_LIMIT;
 
 	if (search->layout == &version_1)
-		return read_limit(search, search->own, "memory.swappiness") ? NO_LIMIT : 0;
+		return swappiness_in_version_1(search) ? NO_LIMIT : 0;
 	if (!pb_figure(pb_read_figures(search->text, "/proc/sys/vm/swappiness"), "", 1))
 		return 0;
 	for (int group = search->own; group >= 0 && allowed; group = parent_of(search, group))

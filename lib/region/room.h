@@ -7,8 +7,7 @@
 
 /* The room under the tightest limit. */
 struct pb_room {
-	uint64_t
-		spare; /* free or to be freed by reclaim, less a margin; UINT64_MAX with no limit */
+	uint64_t spare; /* free or reclaimable, less a margin; UINT64_MAX with no limit */
 	uint64_t limit, used;
 	bool in_cgroup; /* or else the limit is the machine's memory */
 	uint64_t group; /* tells apart the outermost cgroup that has a limit; 0 if none has */
