@@ -61,8 +61,8 @@ static long movable_pages(enum zone_stat_item item)
 	long nr_pages = 0;
 	int node;
 
-	for_each_node_state(node, N_MEMORY) nr_pages +=
-		zone_page_state(&NODE_DATA(node)->node_zones[ZONE_MOVABLE], item);
+	for_each_node_state(node, N_MEMORY)
+		nr_pages += zone_page_state(&NODE_DATA(node)->node_zones[ZONE_MOVABLE], item);
 	return nr_pages;
 }
 

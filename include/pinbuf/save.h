@@ -52,6 +52,9 @@ struct pinbuf_save_opts {
  * in place with PINBUF_FILE_OVERWRITE, and a failure may then damage them. Without that flag the
  * save fails, with a message that names it.
  *
+ * It first waits for pending pinbuf_save_async() calls with the same file name. So do not call it
+ * for that name from their progress callbacks.
+ *
  * Return: 0; -ECANCELED; -EOPNOTSUPP if the save must be direct and cannot; -EISDIR; -EINVAL; or
  * an error of open(), write(), fsync() or rename(), such as -ENOSPC.
  */

@@ -54,7 +54,7 @@ static int explain_refusal(const struct pinbuf_ioc_refusal *refusal, size_t size
 		[PINBUF_REFUSED_USER] = { "the module's cap for each user",
 					  "raise " PARAMETERS "max_user_bytes" },
 		[PINBUF_REFUSED_MEMORY] = { "the machine's memory", "free some, or ask for less" },
-		[PINBUF_REFUSED_CGROUP] = { "the cgroup's limit" },
+		[PINBUF_REFUSED_CGROUP] = { "the cgroup's limit", NULL },
 		[PINBUF_REFUSED_PLACEMENT] = { "the free memory that meets the placement flags",
 					       "drop a flag, or write 1 to /proc/sys/vm/compact_memory" },
 		[PINBUF_REFUSED_SIZE] = { "the largest such region", "split the request" },

@@ -46,7 +46,9 @@ static int prepare(struct call *call, enum pinbuf_keeper_type type, const char *
 {
 	struct pinbuf_keeper_message *request = &call->request;
 
-	*call = (struct call){ .request = { PINBUF_KEEPER_MAGIC, PINBUF_KEEPER_VERSION, type } };
+	*call = (struct call){ .request.magic = PINBUF_KEEPER_MAGIC };
+	request->version = PINBUF_KEEPER_VERSION;
+	request->type = type;
 	if (pb_sized_in(&call->opts, opts, "pinbuf_keep_opts"))
 		return pb_errno();
 	if (call->opts.flags & ~CALLER_FLAGS)
