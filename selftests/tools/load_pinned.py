@@ -25,7 +25,8 @@ class LoadPinned(tap.TestCase):
         self.assertEqual(done.stderr, "")
         self.assertEqual((report["size"], report["guarantee"], report["crc32"], report["direct"]),
                          (len(data), "pinned", f"{zlib.crc32(data):08x}", mode == "direct"))
-        self.assertGreater(report["huge_share"], 0.95)
+        # A large huge page is not spent on the file's tail.
+        self.assertGreater(report["huge_share"], 0.99 - len(data) % HUGE_PAGE / len(data))
 
     @tap.need_device
     def test_kernel_source_archive(self) -> None:

@@ -135,8 +135,9 @@ TEST(nor_does_the_growth_of_a_pool)
 	block = new_block(POOLED);
 	late = begin_free(block, PROT_READ, 200);
 	result = pinbuf_free(block);
+	/* The late free may get one of these, if it has the same address. Its own then fails. */
 	for (int i = 0; i < 2; i++)
-		pinbuf_free(pinbuf_scratch_alloc(0, KiB(100)));
+		result += pinbuf_free(pinbuf_scratch_alloc(0, KiB(100)));
 	for (int i = 0; i < 3; i++)
 		pinbuf_unref(pinbuf_new_region(1, NULL));
 	EXPECT_EQ(-EINVAL, result + finish_free(late));

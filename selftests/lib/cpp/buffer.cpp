@@ -136,7 +136,8 @@ TEST(keeper_holds_names_and_passes_a_filler_s_exception_on)
 
 	ASSERT(test_start_keeper(nullptr) > 0);
 	thrown_by<std::length_error>([&] { pinbufxx::attach("filled", 100, fill); });
-	ASSERT(pinbufxx::kept().empty());
+	ASSERT(thrown_by<pinbufxx::error>([] { pinbufxx::attach("filled"); }).code().value() ==
+	       ENOENT);
 	for (int i = 0; i < 2; i++)
 		ASSERT(test_matching(pinbufxx::attach("filled", 100, fill).data(), 100, 3) == 100);
 	ASSERT(fills == 2);

@@ -8,6 +8,8 @@
 
 #include "support/caps.h"
 
+#define HUGE_PAGE (PAGE * PAGE / 8)
+
 #define LARGEST (SIZE_MAX > UINT32_MAX ? GiB(512) : GiB(1))
 #define LARGEST_TEXT (SIZE_MAX > UINT32_MAX ? "549755813888" : "1073741824")
 
@@ -59,12 +61,11 @@ static int errno_of_request(unsigned long request, void *arguments)
 
 TEST(the_device_has_a_largest_region_and_pin)
 {
-	const uint64_t largest = (1ULL << 40) - MiB(2);
+	const uint64_t largest = (PAGE << 28) - HUGE_PAGE;
 	struct pinbuf_ioc_create *create = OPTS(pinbuf_ioc_create, .size = largest + 1);
 	struct pinbuf_ioc_pin *pin = OPTS(pinbuf_ioc_pin, .address = PAGE, .size = largest + PAGE);
 
 	NEED_DEVICE();
-	NEED(PAGE == KiB(4), "needs pages of 4 KiB");
 	cap(0);
 	EXPECT_EQ(EFBIG, errno_of_request(PINBUF_IOC_CREATE, create));
 	EXPECT_TRUE(create->refusal.limit == PINBUF_REFUSED_SIZE &&
@@ -80,13 +81,16 @@ TEST(the_device_has_a_largest_region_and_pin)
 	EXPECT_NE(PINBUF_REFUSED_SIZE, create->refusal.limit);
 }
 
-TEST(a_contiguous_region_has_2_mib_at_most)
+TEST(a_contiguous_region_has_one_huge_page_at_most)
 {
-	cap(MiB(2));
-	EXPECT_REFUSAL(EINVAL, "largest contiguous region, of 2097152",
-		       error_of(new_region(MiB(2) + 1, 0, PINBUF_REGION_CONTIGUOUS)));
+	char message[64];
+
+	snprintf(message, sizeof(message), "largest contiguous region, of %zu", HUGE_PAGE);
+	cap(HUGE_PAGE);
+	EXPECT_REFUSAL(EINVAL, message,
+		       error_of(new_region(HUGE_PAGE + 1, 0, PINBUF_REGION_CONTIGUOUS)));
 	EXPECT_EQ(test_uses_device() ? 0 : EOPNOTSUPP,
-		  error_of(new_region(MiB(2), 0, PINBUF_REGION_CONTIGUOUS)));
+		  error_of(new_region(HUGE_PAGE, 0, PINBUF_REGION_CONTIGUOUS)));
 }
 
 TEST(the_limit_of_a_process_is_exact)

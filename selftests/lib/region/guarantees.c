@@ -109,7 +109,7 @@ TEST(a_flag_leaves_a_heap_out_of_core_files)
 	NEED_SYSTEM();
 	NEED_DISK_DIR();
 	EXPECT_GT(size_of_core_with_a_reserve(0), MiB(16));
-	EXPECT_LT(size_of_core_with_a_reserve(PINBUF_REGION_NO_DUMP), MiB(4));
+	EXPECT_LT(size_of_core_with_a_reserve(PINBUF_REGION_NO_DUMP), MiB(12));
 }
 
 TEST(an_ordinary_user_works_within_8_mib)

@@ -95,7 +95,9 @@ TEST(a_fence_keeps_every_block_around_an_address)
 	ASSERT_EQ(0, pinbuf_free(block));
 	EXPECT_NE(block, pinbuf_malloc(KiB(64)));
 	pinbuf_fence_signal(fence, 0);
-	EXPECT_EQ(block, pinbuf_malloc(KiB(64)));
+	/* Other free blocks of that size may come first. */
+	for (int tries = 0; pinbuf_malloc(KiB(64)) != block; tries++)
+		CHECK(tries < 64);
 	EXPECT_EQ(PINBUF_KIND_HEAP, block_at(block + 4096).kind);
 	pinbuf_fence_unref(fence);
 }
