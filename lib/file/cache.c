@@ -7,6 +7,7 @@
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
 #include <sys/vfs.h>
@@ -42,14 +43,28 @@ void pb_cache_probe_close(struct pb_cache_probe *probe)
 	probe->view = NULL;
 }
 
-/* A miss may bring its page in, and fool the next load. So each trial takes another one nearby. */
+static long blocks_read(void)
+{
+	struct rusage usage = { 0 };
+
+	getrusage(RUSAGE_THREAD, &usage);
+	return usage.ru_inblock;
+}
+
+/*
+ * A miss starts to read its page. That could fool the next load, so each trial takes another page
+ * nearby. A fast disk may even answer within the trial, which then shows in the thread's counts.
+ */
 static bool reads_without_waiting(int fd, uint64_t offset)
 {
 	char byte;
 	struct iovec iov = { &byte, 1 };
+	long before = blocks_read();
 
 	offset -= pb_hash((uint64_t)pb_now_ns(), 32) % pb_min(offset + 1, TRIAL_SPREAD);
-	return syscall(SYS_preadv2, fd, &iov, 1L, offset, 0L, RWF_NOWAIT) >= 0 || errno != EAGAIN;
+	if (syscall(SYS_preadv2, fd, &iov, 1L, offset, 0L, RWF_NOWAIT) < 0)
+		return errno != EAGAIN;
+	return blocks_read() == before;
 }
 
 bool pb_is_cached(const struct pb_cache_probe *probe, uint64_t offset)

@@ -86,6 +86,12 @@ static uint64_t sum(const char *text, const char *const *keys, size_t count)
 	return total;
 }
 
+/* A page on its way out has taken its place in swap already, and still has its memory. */
+static uint64_t free_swap(const char *meminfo)
+{
+	return (pb_figure(meminfo, "SwapFree:", 0) + pb_figure(meminfo, "SwapCached:", 0)) * PB_KIB;
+}
+
 /*
  * How much of @anonymous swap could take. Pinned pages count as anonymous but never leave, and
  * our own may be about to be pinned.
@@ -93,7 +99,7 @@ static uint64_t sum(const char *text, const char *const *keys, size_t count)
 static uint64_t swappable(struct search *search, uint64_t anonymous)
 {
 	char *text = search->text;
-	uint64_t swap = pb_figure(pb_read_figures(text, "/proc/meminfo"), "SwapFree:", 0) * PB_KIB;
+	uint64_t swap = free_swap(pb_read_figures(text, "/proc/meminfo"));
 	uint64_t pinned, own;
 
 	if (!swap)
@@ -117,7 +123,7 @@ static void look_at_machine(struct search *search)
 
 	if (!total)
 		return;
-	if (!is_enough(search, total, used) && pb_figure(text, "SwapFree:", 0))
+	if (!is_enough(search, total, used) && free_swap(text))
 		used = less(used, swappable(search, anonymous * PB_KIB));
 	note(search, total, used, false);
 }

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <ftw.h>
 #include <inttypes.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -119,15 +120,20 @@ __attribute__((destructor)) static void remove_directory(void)
 		nftw(directory, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
 }
 
+/* Tests never free a path. They are chained, so that LeakSanitizer does not count them. */
 static char *path_of(const char *name)
 {
-	char *path;
+	static _Atomic(void *) newest;
+	struct {
+		void *older;
+		char text[];
+	} *path = malloc(sizeof(*path) + strlen(directory) + strlen(name) + sizeof("/"));
 
-	if (!directory_owner)
-		errx(1, "cannot make %s", directory);
-	if (asprintf(&path, "%s/%s", directory, name) < 0)
-		err(1, "asprintf");
-	return path;
+	if (!directory_owner || !path)
+		errx(1, "cannot make a path in %s", directory);
+	sprintf(path->text, "%s/%s", directory, name);
+	path->older = atomic_exchange(&newest, path);
+	return path->text;
 }
 
 const char *test_path(const char *name)

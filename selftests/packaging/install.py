@@ -140,7 +140,8 @@ class Dkms(FromClone):
     def check(self, kernel):
         output = run(TOP / "tools/vm/run", "--kernel", kernel, "--hardware", "none", "--",
                      TOP / "selftests/packaging/guest/use-module", self.build_module(kernel),
-                     UNPACKED, GROUP_ID, cwd=self.dir, env={"PINBUF_REQUIRE": "pinned"}).stdout
+                     UNPACKED, GROUP_ID, cwd=self.dir,
+                     env={"PINBUF_BACKEND": "device"}).stdout
         self.assertIn(f"node: 660 {GROUP_ID}\n", output)
         self.assertRegex(output, 'member: .*"guarantee": "pinned"')
         self.assertRegex(output, "stranger: .*usermod -aG pinbuf")
