@@ -52,6 +52,15 @@ TEST(impossible_requests_fail_at_once)
 	EXPECT_EQ(0, stats_of(NULL).peak_held_bytes);
 }
 
+TEST(a_bad_alignment_is_refused_even_if_a_cached_block_would_fit)
+{
+	for (size_t size = 128; size <= KiB(128); size *= 32) {
+		pinbuf_free(pinbuf_malloc(size));
+		EXPECT_EQ(EINVAL, error_of(pinbuf_aligned_alloc(3, size)));
+		EXPECT_EQ(EINVAL, error_of(pinbuf_aligned_alloc(96, size)));
+	}
+}
+
 TEST(empty_blocks_are_distinct_and_can_be_freed)
 {
 	void *first = pinbuf_malloc(0), *second = pinbuf_calloc(0, 5);

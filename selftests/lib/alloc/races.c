@@ -2,6 +2,7 @@
 /*
  * Races that last a few instructions. A page of metadata is protected, so that a thread faults at
  * the very access, and its signal handler keeps it there while the test does the other half.
+ * Where a race spans a heap's growth, a hook keeps the thread.
  */
 #include <semaphore.h>
 #include <signal.h>
@@ -21,13 +22,46 @@ static sem_t stopped, released;
 static char *trap;
 /* A thread that the library rightly waits for must go on by itself. */
 static int patience_ms;
+static bool frees_slowly;
+
+static void await_release(void)
+{
+	sem_post(&stopped);
+	for (int ms = 0; sem_trywait(&released) && ms < patience_ms; ms++)
+		usleep(1000);
+}
 
 static void stop_here(int number)
 {
 	CHECK(!mprotect(trap, PAGE, PROT_READ | PROT_WRITE));
-	sem_post(&stopped);
-	for (int ms = 0; sem_trywait(&released) && ms < patience_ms; ms++)
-		usleep(1000);
+	await_release();
+}
+
+/* Returns once the new thread is being kept. */
+static pthread_t begin(void *(*body)(void *argument), void *argument, int patience)
+{
+	pthread_t thread;
+
+	patience_ms = patience;
+	sem_init(&stopped, 0, 0);
+	sem_init(&released, 0, 0);
+	sigaction(SIGSEGV, &(struct sigaction){ .sa_handler = stop_here }, NULL);
+	thread = start_thread(body, argument);
+	sem_wait(&stopped);
+	signal(SIGSEGV, SIG_DFL);
+	return thread;
+}
+
+static void *finish(pthread_t thread)
+{
+	void *result;
+
+	sem_post(&released);
+	result = join_thread(thread);
+	pb_pause_threads();
+	CHECK(!pb_broken_invariant());
+	pb_resume_threads();
+	return result;
 }
 
 static void *free_and_tell(void *ptr)
@@ -36,9 +70,11 @@ static void *free_and_tell(void *ptr)
 	struct pb_thread *self;
 
 	/* With state of its own, the thread takes the quick path. */
-	self = pb_enter();
-	pb_cache_get(self, heap);
-	pb_leave(self);
+	if (!frees_slowly) {
+		self = pb_enter();
+		pb_cache_get(self, heap);
+		pb_leave(self);
+	}
 	return (void *)(intptr_t)pinbuf_free(ptr);
 }
 
@@ -46,31 +82,16 @@ static void *free_and_tell(void *ptr)
 static pthread_t begin_free(void *ptr, int protection, int patience)
 {
 	struct pb_found found;
-	pthread_t thread;
 
 	CHECK(pb_find_block(ptr, &found));
 	trap = (char *)pb_align_down((uintptr_t)found.state, PAGE);
-	patience_ms = patience;
-	sem_init(&stopped, 0, 0);
-	sem_init(&released, 0, 0);
-	sigaction(SIGSEGV, &(struct sigaction){ .sa_handler = stop_here }, NULL);
 	CHECK(!mprotect(trap, PAGE, protection));
-	thread = start_thread(free_and_tell, ptr);
-	sem_wait(&stopped);
-	signal(SIGSEGV, SIG_DFL);
-	return thread;
+	return begin(free_and_tell, ptr, patience);
 }
 
 static int finish_free(pthread_t thread)
 {
-	int result;
-
-	sem_post(&released);
-	result = (int)(intptr_t)join_thread(thread);
-	pb_pause_threads();
-	CHECK(!pb_broken_invariant());
-	pb_resume_threads();
-	return result;
+	return (int)(intptr_t)finish(thread);
 }
 
 static void *new_block(enum kind kind)
@@ -96,11 +117,14 @@ TEST(a_free_that_is_overtaken_at_its_atomic_step_fails)
 TEST(a_trim_does_not_unmap_the_metadata_under_a_wrong_free)
 {
 	NEED_NO_SANITIZER();
-	for (enum kind kind = 0; kind < KINDS; kind++) {
-		void *block = new_block(kind);
-		pthread_t late = begin_free(block, PROT_READ, 200);
-		int result = pinbuf_free(block);
+	for (int round = 0; round < 2 * KINDS; round++) {
+		void *block = new_block(round % KINDS);
+		pthread_t late;
+		int result;
 
+		frees_slowly = round >= KINDS;
+		late = begin_free(block, PROT_READ, 200);
+		result = pinbuf_free(block);
 		pinbuf_trim();
 		/* Metadata that no reader holds is gone within a few more of these. */
 		for (int i = 0; i < 3; i++)
@@ -193,9 +217,131 @@ TEST(a_wrong_free_whose_record_has_moved_leaves_the_heap_whole)
 	EXPECT_EQ(MiB(6), pinbuf_heap_trim(pinbuf_default_heap(PINBUF_MEMORY_PRIVATE)));
 }
 
+TEST(so_does_one_whose_slab_has_moved)
+{
+	char *block, *large, *heir;
+	struct pb_thread *self;
+	pthread_t late;
+
+	NEED_NO_SANITIZER();
+	block = pinbuf_malloc(100);
+	late = begin_free(block, PROT_NONE, 60000);
+	ASSERT_EQ(0, pinbuf_free(block));
+	self = pb_enter();
+	pb_cache_flush(self->caches[PB_PRIVATE_HEAP]);
+	pb_leave(self);
+	large = pinbuf_malloc(KiB(64));
+	ASSERT_EQ(block, large);
+	heir = pinbuf_malloc(1000);
+
+	ASSERT_EQ(0, finish_free(late));
+	EXPECT_EQ(-ENOENT, pinbuf_lookup(heir, NULL));
+	EXPECT_EQ(0, pinbuf_free(large));
+	pinbuf_trim();
+	EXPECT_EQ(0, held_bytes());
+}
+
 static int attach(void *context, const struct pinbuf_region_info *region, uint64_t *cookie)
 {
 	return 0;
+}
+
+/* It counts down, and keeps the thread that reaches 0. */
+static int attach_and_stop(void *left, const struct pinbuf_region_info *region, uint64_t *cookie)
+{
+	if (!--*(int *)left)
+		await_release();
+	return 0;
+}
+
+static struct pinbuf_heap *stop_at_region(int number)
+{
+	struct pinbuf_heap *heap = pinbuf_default_heap(PINBUF_MEMORY_PRIVATE);
+	static int left;
+
+	left = number;
+	CHECK(pinbuf_hook_add(heap,
+			      OPTS(pinbuf_hook_ops, .attach = attach_and_stop, .context = &left)));
+	return heap;
+}
+
+static void *allocate(void *size)
+{
+	return pinbuf_malloc((size_t)size);
+}
+
+TEST(a_region_counts_against_the_limit_while_it_is_being_made)
+{
+	pthread_t grower;
+
+	pinbuf_set_limit(MiB(3));
+	stop_at_region(1);
+	grower = begin(allocate, (void *)MiB(2), 60000);
+	EXPECT_EQ(ENOMEM, error_of(pinbuf_malloc(MiB(2))));
+	EXPECT_NE(NULL, finish(grower));
+}
+
+TEST(a_region_whose_pinning_hook_goes_meanwhile_is_not_left_pageable)
+{
+	struct pinbuf_heap *heap = stop_at_region(1);
+	struct pinbuf_hook *hook = pinbuf_hook_add(heap, OPTS(pinbuf_hook_ops, .attach = attach,
+							      .flags = PINBUF_HOOK_PINS));
+	pthread_t grower = begin(allocate, (void *)100, 60000);
+
+	ASSERT_EQ(0, pinbuf_hook_remove(hook));
+	EXPECT_EQ(test_guarantee(), block_at(finish(grower)).guarantee);
+}
+
+static void *outgrow_pool(void *unused)
+{
+	for (int i = 0; i < 2; i++)
+		CHECK(!pinbuf_free(pinbuf_scratch_alloc(0, MiB(2))));
+	return NULL;
+}
+
+TEST(a_pool_that_is_released_while_it_grows_is_not_lost)
+{
+	pthread_t grower;
+
+	/* The first region is for the block that teaches the pool its size. */
+	stop_at_region(2);
+	grower = begin(outgrow_pool, NULL, 60000);
+	pinbuf_scratch_release();
+	finish(grower);
+	pinbuf_trim();
+	EXPECT_EQ(0, held_bytes());
+}
+
+static int attach_and_trap(void *context, const struct pinbuf_region_info *region, uint64_t *cookie)
+{
+	return mprotect(trap, PAGE, PROT_NONE);
+}
+
+static void *take_block(void *request)
+{
+	return pb_block_take(request, PB_MAY_GROW);
+}
+
+TEST(a_region_that_is_retired_as_it_arrives_serves_no_later_block)
+{
+	struct pinbuf_heap *heap = pinbuf_heap_create(NULL);
+	struct pinbuf_hook *hook;
+	pthread_t grower;
+	void *first;
+
+	NEED_NO_SANITIZER();
+	/* The heap next reads the request when it has the region, and is about to cut the block. */
+	trap = map_pages(1);
+	*(struct pb_block_request *)trap = (struct pb_block_request){ heap, 64, .size = 100 };
+	hook = pinbuf_hook_add(heap, OPTS(pinbuf_hook_ops, .attach = attach_and_trap));
+	grower = begin(take_block, trap, 60000);
+	pb_pause_threads();
+	EXPECT_TRUE(pb_heap_retire(heap, PB_RETIRE_ALL));
+	pb_resume_threads();
+	first = finish(grower);
+
+	pinbuf_hook_remove(hook);
+	EXPECT_NE(region_at(first).base, region_at(pinbuf_heap_alloc(heap, 0, 100)).base);
 }
 
 static void *remove_hook(void *hook)

@@ -162,6 +162,24 @@ TEST(dropping_a_model_leaves_no_more_than_the_idle_limit)
 	EXPECT_LE(held_bytes(), scaled(MiB(256)));
 }
 
+TEST(nor_does_dropping_one_that_was_loaded_as_ranges)
+{
+	struct pinbuf_file_range ranges[84];
+	struct pinbuf *tensors[ARRAY_SIZE(ranges)];
+	uint64_t random = test_seed(), end = 0;
+	int fd = memfd_create("model", MFD_CLOEXEC);
+
+	if (test_is_slow())
+		pinbuf_set_idle_limit(scaled(MiB(256)));
+	for (size_t i = 0; i < ARRAY_SIZE(ranges); end += ranges[i++].size)
+		ranges[i] = (struct pinbuf_file_range){ end, tensor_size(i, &random) };
+	ASSERT_EQ(0, ftruncate(fd, (off_t)end));
+	ASSERT_EQ(0, pinbuf_load_ranges_fd(fd, ranges, ARRAY_SIZE(ranges), tensors, NULL));
+	for (size_t i = 0; i < ARRAY_SIZE(tensors); i++)
+		pinbuf_unref(tensors[i]);
+	EXPECT_LE(held_bytes(), scaled(MiB(256)));
+}
+
 TEST(cached_blocks_do_not_keep_the_regions_of_a_heap_that_empties)
 {
 	static void *blocks[2000];
