@@ -188,8 +188,8 @@ TEST(a_pool_that_is_being_let_go_is_no_block_to_free)
 	/* The grower closes the old pool, and must then wait for this section. */
 	self = pb_enter();
 	grower = start_thread(grow_pool, NULL);
-	while (!self->paused)
-		usleep(1000);
+	for (int ms = 0; !self->paused; ms++)
+		CHECK(ms < 60000 && !usleep(1000));
 	EXPECT_NE(PB_USE_POOL, pb_entry_use(pb_entry_at(first)));
 	EXPECT_EQ(0, pinbuf_usable_size(first));
 	pb_leave(self);
