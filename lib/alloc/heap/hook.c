@@ -40,9 +40,11 @@ static void set_active(struct pinbuf_hook *hook, bool active)
 }
 
 /* Outside the allocator lock, since a region that loses its last pin tries mlock(). */
-static void count_pin(const struct pinbuf_hook *hook, struct pb_span *span, int change)
+static void count_pin(const struct pb_binding *binding, int change)
 {
-	if (span->in_place || !(hook->ops.flags & PINBUF_HOOK_PINS))
+	struct pb_span *span = binding->span;
+
+	if (span->in_place || !pb_hook_has_pinned(&binding->hook->ops, binding->cookie))
 		return;
 	pb_lock(&span->pin_lock);
 	span->pinning_hooks += change;
@@ -84,7 +86,7 @@ static int attach(struct pinbuf_hook *hook, struct pb_span *span)
 	pb_region_describe(span->region, &region);
 	err = hook->ops.attach(hook->ops.context, &region, &binding->cookie);
 	if (!err)
-		count_pin(hook, span, 1);
+		count_pin(binding, 1);
 	end_call(&call, binding);
 	if (err) {
 		free(binding);
@@ -132,7 +134,7 @@ static void detach(struct pb_binding *binding, bool stays)
 	unbind(binding);
 	begin_call(&call, &copy);
 	if (stays)
-		count_pin(hook, copy.span, -1);
+		count_pin(&copy, -1);
 	pb_region_describe(copy.span->region, &region);
 	if (hook->ops.detach)
 		hook->ops.detach(hook->ops.context, &region, copy.cookie);

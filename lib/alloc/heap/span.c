@@ -50,7 +50,7 @@ void pb_span_destroy(struct pb_span *span)
 	pb_grace_defer(&span->deferred, reclaim);
 }
 
-/* Lists a span whose bytes were promised. Returns 1 if the hook that was to pin it has gone. */
+/* Lists a span whose bytes were promised. Returns 1 if a hook was to pin it, and none has. */
 static int join(struct pb_span *span, struct pb_span_order *order)
 {
 	struct pinbuf_heap *heap = span->heap;
@@ -90,13 +90,13 @@ static struct pb_span *make(struct pinbuf_heap *heap, struct pb_span_order *orde
 {
 	struct pb_error error = { 0 };
 	struct pb_span *span;
-	int err;
+	int err = 0;
 
 	do {
 		span = pb_zalloc(sizeof(*span));
 		if (!span)
 			return NULL;
-		order->request.hook_pins = !order->region && heap->pinning_hooks;
+		order->request.hook_pins = !err && !order->region && heap->pinning_hooks;
 		span->region = order->region ? order->region : pb_region_create(&order->request);
 		order->region = NULL;
 		if (!span->region) {

@@ -166,6 +166,11 @@ bool pb_is_gpu_hook(const struct pinbuf_hook_ops *ops)
 	return ops->attach == attach;
 }
 
+bool pb_hook_has_pinned(const struct pinbuf_hook_ops *ops, uint64_t cookie)
+{
+	return (ops->flags & PINBUF_HOOK_PINS) && (cookie || !pb_is_gpu_hook(ops));
+}
+
 static void in_child(void)
 {
 	forked_after_search = searched;

@@ -16,4 +16,10 @@ int pb_gpu_asked_ops(bool in_place, struct pinbuf_hook_ops *ops);
 
 bool pb_is_gpu_hook(const struct pinbuf_hook_ops *ops);
 
+/*
+ * For any hook, whether the attach that gave @cookie pinned its region. The program's own
+ * registration with a GPU does not count: it may cover one page, or pages that are long gone.
+ */
+bool pb_hook_has_pinned(const struct pinbuf_hook_ops *ops, uint64_t cookie);
+
 #endif

@@ -143,6 +143,23 @@ TEST_F(each, memory_that_the_program_registered_stays_its_own)
 	EXPECT_TRUE(is_registered(region.base, region.size));
 }
 
+TEST_F(each, a_registration_of_the_programs_is_not_taken_for_a_pin)
+{
+	char *block = pinbuf_malloc(MiB(2)), *next;
+	int relaxed = 2;
+
+	ASSERT_EQ(0, call("hipThreadExchangeStreamCaptureMode", &relaxed));
+	ASSERT_EQ(0, call("hipHostRegister", block, PAGE, (long)PORTABLE));
+	ASSERT_NE(NULL, pinbuf_hook_add_gpu(self->heap, variant->gpu));
+	EXPECT_EQ(test_guarantee(), block_at(block).guarantee);
+
+	/* The program forgets to undo it, and the kernel usually gives these addresses again. */
+	pinbuf_free(block);
+	pinbuf_trim();
+	next = GOT(pinbuf_malloc(MiB(2)));
+	EXPECT_TRUE(is_registered(next, MiB(2)) || block_at(next).guarantee == test_guarantee());
+}
+
 TEST_F(each, a_driver_that_has_shut_down_is_no_obstacle)
 {
 	ASSERT_NE(NULL, pinbuf_hook_add_gpu(self->heap, variant->gpu));
