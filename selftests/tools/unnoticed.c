@@ -250,6 +250,22 @@ static bool is_hole(char *address)
 	return mmap(address, PAGE, PROT_READ, PRIVATE, -1, 0) == address;
 }
 
+static int find_hole(char *block)
+{
+	return is_hole(block + PAGE) || is_hole(block + SIZE - 2 * PAGE) ||
+	       !is_intact(block, PAGE, 0) || !is_intact(block + SIZE - PAGE, PAGE, SIZE - PAGE);
+}
+
+/* libc would put its own blocks there, and free() would take them for the heap's. */
+TEST(pages_that_a_child_does_not_get_leave_no_hole_in_its_heap)
+{
+	char *block = new_block();
+
+	ASSERT_EQ(0, madvise(block + PAGE, SIZE - 2 * PAGE, MADV_DONTFORK));
+	EXPECT_EQ(0, in_child(find_hole, block));
+	EXPECT_EQ(128 + SIGSEGV, in_child(write_to, block + PAGE));
+}
+
 TEST(a_block_can_be_moved_by_mremap)
 {
 	char *block = new_block();

@@ -10,6 +10,7 @@
 
 #include "bypass.h"
 #include "driver.h"
+#include "marks.h"
 #include "report.h"
 
 #define MAX_HANDLERS 64
@@ -51,6 +52,7 @@ static void in_child(void)
 	for (size_t i = 0; i < handler_count; i++)
 		if (handlers[i].child)
 			handlers[i].child();
+	plug_holes_in_child();
 	report_reset();
 	forget_driver_in_child();
 	bypass_depth--;

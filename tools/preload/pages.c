@@ -23,8 +23,6 @@ enum {
 	ADVICE_GUARD_INSTALL = 102,
 };
 
-#define PLUG_FLAGS (MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE)
-
 static size_t whole_pages(size_t size)
 {
 	return size + -size % getpagesize();
@@ -176,10 +174,7 @@ EXPORT __typeof__(mmap64) plain_mmap __asm__("mmap")
 	__attribute__((alias("mmap64"), nothrow, leaf));
 #endif
 
-/*
- * The next two leave no hole in a region. The kernel would put other memory there, which free()
- * would take for the heap's, and which the heap would unmap with the region.
- */
+/* The next two leave no hole in a region. */
 EXPORT int munmap(void *addr, size_t len)
 {
 	if (!give_up_if_ours(addr, len))
@@ -205,7 +200,6 @@ EXPORT void *mremap(void *addr, size_t old_len, size_t new_len, int flags, ...)
 	result = the_system()->mremap(addr, old_len, new_len, flags, target);
 	kept = result == addr ? whole_pages(new_len) : 0;
 	if (ours && result != MAP_FAILED && kept < old_len)
-		the_system()->mmap64((char *)addr + kept, old_len - kept, PROT_NONE,
-				     PLUG_FLAGS | MAP_FIXED_NOREPLACE, -1, 0);
+		plug_hole((char *)addr + kept, old_len - kept);
 	return result;
 }
