@@ -8,7 +8,7 @@
 #define MOST 20000
 #define FACTOR 8
 /* The larger count outgrows the CPU's caches. */
-#define SLACK 3
+#define SLACK 2
 #define TRIES 5
 
 static void *things[MOST];
