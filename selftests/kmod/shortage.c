@@ -9,6 +9,9 @@
 
 /* These tests fill the machine, which would take too long on a large one. */
 #define NEED_SMALL_MACHINE() NEED(machine_bytes() <= 16 * GIB, "needs a machine of at most 16 GiB")
+/* With fewer, what the kernel holds spoils most of them. */
+#define NEED_MANY_HUGE_PAGES() \
+	NEED(machine_bytes() >= 64 * HUGE_PAGE, "needs a machine of at least 64 huge pages")
 
 static uint64_t machine_bytes(void)
 {
@@ -36,6 +39,7 @@ TEST_F(pinbuf, huge_pages_are_won_back_from_the_page_cache)
 
 	NEED_SYSTEM();
 	NEED_SMALL_MACHINE();
+	NEED_MANY_HUGE_PAGES();
 	NEED_DISK_DIR();
 	/* Reading a hole fills the cache with no I/O. */
 	file = open(folder, O_TMPFILE | O_RDWR, 0600);
@@ -179,6 +183,7 @@ TEST_F(pinbuf, without_a_free_huge_page_a_large_region_takes_single_ones)
 
 	NEED_SYSTEM();
 	NEED_SMALL_MACHINE();
+	NEED_MANY_HUGE_PAGES();
 	ASSERT_EQ(0, write_number(MAX_TOTAL, 2 * machine_bytes()));
 	for (size_t i = 0; i < count; i++) {
 		halves[i] = create_placed(self->device, HUGE_PAGE / 2, PINBUF_CREATE_CONTIGUOUS, 0);

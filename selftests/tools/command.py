@@ -74,7 +74,7 @@ class Command(tap.TestCase):
 
     def test_shell_completes_commands_options_and_modes(self):
         self.assertEqual(self.complete("do"), ["doctor"])
-        self.assertEqual(self.complete("run", "--s"), ["--stats"])
+        self.assertEqual(self.complete("run", "--s"), ["--stats", "--strict"])
         self.assertEqual(self.complete("load", "--mode", "d"), ["direct"])
         self.assertIn("true", self.complete("run", "--range", "1", "--", "tru"))
 

@@ -145,7 +145,7 @@ class Run(tap.TestCase):
     def test_jemalloc_s_own_calls_take_our_blocks_and_its_own(self):
         for preload in "libjemalloc.so.2", "":
             done = run(PINBUF, "run", "/usr/bin/python3", "-c", JEMALLOC,
-                       env={"LD_PRELOAD": preload})
+                       env={"LD_PRELOAD": preload, "PINBUF_REQUIRE": "none"})
             self.assertEqual((done.stdout, done.stderr), (f"{bool(preload)}\n", ""))
 
     def test_threads_start_only_if_they_are_asked_for(self):

@@ -23,7 +23,7 @@ static size_t start_of(const struct pb_packing *packing, const struct pb_piece *
 	return start;
 }
 
-void pb_pack(const struct pb_packing *packing, struct pb_cursor *cursor, char *buffer,
+void pb_pack(const struct pb_packing *packing, struct pb_packing_cursor *cursor, char *buffer,
 	     struct pb_pack *pack)
 {
 	const struct pb_piece *pieces = packing->manifest.pieces;
@@ -47,7 +47,7 @@ void pb_pack(const struct pb_packing *packing, struct pb_cursor *cursor, char *b
 			cursor->offset += size;
 			return;
 		}
-		*cursor = (struct pb_cursor){ .piece = cursor->piece + 1 };
+		*cursor = (struct pb_packing_cursor){ .piece = cursor->piece + 1 };
 		used = start + size;
 	}
 }

@@ -14,7 +14,7 @@ struct pb_packing {
 };
 
 /* The next byte to pack. */
-struct pb_cursor {
+struct pb_packing_cursor {
 	size_t piece;
 	size_t offset;
 };
@@ -27,7 +27,7 @@ struct pb_pack {
 };
 
 /* Fills @pack for the memory at @buffer, and moves @cursor on, which is not at the end. */
-void pb_pack(const struct pb_packing *packing, struct pb_cursor *cursor, char *buffer,
+void pb_pack(const struct pb_packing *packing, struct pb_packing_cursor *cursor, char *buffer,
 	     struct pb_pack *pack);
 
 /* A buffer size that takes all the pieces at once, or @limit if that is less. */

@@ -35,7 +35,7 @@ static int read_pack(struct pinbuf_stream *stream, const struct pb_pack *pack)
 static void fill(struct pinbuf_stream *stream)
 {
 	struct pb_stream_slot *slot = container_of(stream->free.next, struct pb_stream_slot, link);
-	struct pb_cursor cursor = stream->cursor;
+	struct pb_packing_cursor cursor = stream->cursor;
 	int err;
 
 	pb_list_del(&slot->link);

@@ -32,7 +32,7 @@ struct pinbuf_stream {
 	struct pb_lock lock; /* guards the rest, and the slots but for one that is being filled */
 	struct pb_cond changed;
 	struct pb_list free, ready;
-	struct pb_cursor cursor;
+	struct pb_packing_cursor cursor;
 	struct pb_error error; /* of the last fill, until the caller hears of it */
 	bool paused; /* from then to the next call, so that no stale error awaits the retry */
 	bool filling, work_queued, closed;

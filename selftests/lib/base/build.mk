@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0
 
-WORKERS_WRAPS := pthread_create pb_cond_wake_one sched_getaffinity open64
+WORKERS_WRAPS := pthread_create pb_cond_wake_one sched_getaffinity open open64
 
 $(O)/selftests/lib/base/workers: private LOCAL_LDLIBS += $(WORKERS_WRAPS:%=-Wl,--wrap=%)
 

@@ -22,7 +22,6 @@ static const char *quota;
 __typeof__(pthread_create) __real_pthread_create;
 __typeof__(pb_cond_wake_one) __real_pb_cond_wake_one;
 __typeof__(sched_getaffinity) __real_sched_getaffinity;
-int __real_open64(const char *path, int flags, mode_t mode);
 
 int __wrap_pthread_create(pthread_t *thread, const pthread_attr_t *attr, void *(*start)(void *),
 			  void *argument)
@@ -47,15 +46,18 @@ int __wrap_sched_getaffinity(pid_t pid, size_t size, cpu_set_t *cpus)
 	return 0;
 }
 
-int __wrap_open64(const char *path, int flags, mode_t mode)
+int __wrap_open(const char *path, int flags, mode_t mode)
 {
 	int ends[2];
 
 	if (!quota || strcmp(path, "/sys/fs/cgroup/cpu.max") != 0)
-		return __real_open64(path, flags, mode);
+		return openat(AT_FDCWD, path, flags, mode);
 	CHECK(!pipe(ends) && write(ends[1], quota, strlen(quota)) > 0 && !close(ends[1]));
 	return ends[0];
 }
+
+/* glibc's name for it. */
+__typeof__(__wrap_open) __wrap_open64 __attribute__((alias("__wrap_open")));
 
 /* Finds out about the thread that runs it. */
 struct probe {
@@ -205,6 +207,8 @@ TEST(a_process_ends_when_its_own_threads_have)
 
 	/* ThreadSanitizer has a thread of its own, which never ends. */
 	NEED_NO_SANITIZER();
+	/* After a fork, musl before 1.2.5 hangs every other thread once the first has ended. */
+	NEED(confstr(_CS_GNU_LIBC_VERSION, NULL, 0), "needs glibc");
 	ASSERT_EQ(0, pinbuf_set_threads(1));
 	child = fork();
 	if (!child) {

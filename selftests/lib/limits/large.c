@@ -5,6 +5,8 @@
 
 #define PAST_4_GIB (GiB(4) + MiB(2) + 1)
 #define SPARE_MAPPINGS 90
+/* For each region: a label, and an io_uring. */
+#define URING_MAPPINGS (test_uses_uring() ? 2 : 0)
 
 static struct pinbuf *new_region(size_t size, bool shared)
 {
@@ -17,7 +19,7 @@ TEST(ten_thousand_regions_live_under_1024_descriptors)
 {
 	static struct pinbuf *bufs[10000];
 
-	cap(ARRAY_SIZE(bufs) * 2 * PAGE);
+	cap(ARRAY_SIZE(bufs) * (2 + URING_MAPPINGS) * PAGE);
 	set_soft_limit(RLIMIT_NOFILE, 1024);
 	for (size_t i = 0; i < ARRAY_SIZE(bufs); i++) {
 		bufs[i] = new_region(8, i % 2);
@@ -133,12 +135,13 @@ TEST(regions_and_maps_go_on_until_max_map_count)
 	use_up_mappings();
 	cap(MiB(64));
 	for (enum taker taker = 0; taker < TAKERS; taker++) {
+		size_t each = mappings_each[taker] + (taker == FILE_MAP ? 0 : URING_MAPPINGS);
 		size_t count = 0;
 
 		while (count < ARRAY_SIZE(bufs) && (bufs[count] = take(taker, heaps, path)))
 			count++;
 		/* The registry's metadata and libc take a few. */
-		EXPECT_GE(count, (SPARE_MAPPINGS - 12) / mappings_each[taker]);
+		EXPECT_GE(count, (SPARE_MAPPINGS - 12) / each);
 		EXPECT_REFUSAL(ENOMEM, "vm.max_map_count", error_of(take(taker, heaps, path)));
 		while (count)
 			pinbuf_unref(bufs[--count]);

@@ -19,7 +19,7 @@ TEST(the_most_ranges_are_read)
 	char data[10];
 
 	reads[count - 1] = (struct pinbuf_file_read){ 30, sizeof(data), data };
-	cap(count * sizeof(*reads));
+	cap(count * 96);
 	ASSERT_EQ(0, pinbuf_read_into(path, reads, count, NULL));
 	EXPECT_TRUE(is_intact(data, sizeof(data), 30));
 }

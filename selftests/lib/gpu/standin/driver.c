@@ -237,15 +237,15 @@ static bool is_mapped(const char *byte)
 	return !syscall(SYS_msync, byte - (uintptr_t)byte % getpagesize(), 1L, (long)MS_ASYNC);
 }
 
-/* The kernel stores the last byte over itself, or fails. */
+/* The kernel stores the last byte over itself, or fails. Like a driver, it is hidden from ASan. */
 static bool is_writable(char *base, size_t size)
 {
 	bool writable;
 	int ends[2];
 
 	rule(!pipe(ends), "leave two descriptors free");
-	writable =
-		write(ends[1], base + size - 1, 1) == 1 && read(ends[0], base + size - 1, 1) == 1;
+	writable = syscall(SYS_write, ends[1], base + size - 1, 1) == 1 &&
+		   syscall(SYS_read, ends[0], base + size - 1, 1) == 1;
 	close(ends[0]);
 	close(ends[1]);
 	return writable;
