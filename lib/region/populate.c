@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Faulting in anonymous and memfd regions, a huge page at a time and on several threads. */
+#include <pthread.h>
 #include <sys/mman.h>
 
 #include "base/clock.h"
@@ -27,6 +28,7 @@ struct job {
 	struct pb_claims claims;
 	_Atomic(const struct pb_filler *) filler; /* NULL once it has given up */
 	atomic_bool failed, small_pages;
+	atomic_bool memfd_collapses; /* its faults give small pages, and collapses work */
 };
 
 int pb_fault_in(char *start, size_t size)
@@ -63,17 +65,40 @@ static bool page_is(char *page, bool resident)
 	return !mincore(page, 1, &state) && (state & 1) == resident;
 }
 
+/* A page that was never mapped leaves the collapse no page table to take from every other CPU. */
+static int collapse_unmapped(const struct pb_region *region, char *start)
+{
+	int cancel_state;
+	ssize_t written;
+
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+	written = pwrite(region->fd, "", 1, start - region->base);
+	pthread_setcancelstate(cancel_state, NULL);
+	return written == 1 ? collapse(start) : -EIO;
+}
+
 /*
- * A fault that brings in the last page too was a huge one. That spares a collapse, which waits for
- * every other CPU, and which Linux lacks before 6.1.
+ * A fault that brings in the last page too was a huge one. That spares a collapse, which is slower,
+ * and which Linux lacks before 6.1.
  */
-static int get_huge_page(char *start)
+static int get_huge_page(struct job *job, char *start)
 {
 	char *last = start + pb_huge_size() - pb_page_size();
-	bool was_absent = page_is(last, false);
-	int err = pb_fault_in(start, pb_page_size());
+	bool was_absent;
+	int err;
 
-	return err || (was_absent && page_is(last, true)) ? err : collapse(start);
+	if (pb_load(&job->memfd_collapses)) {
+		err = collapse_unmapped(job->region, start);
+		if (!err || err == -EBUSY)
+			return err;
+	}
+	was_absent = page_is(last, false);
+	err = pb_fault_in(start, pb_page_size());
+	if (err || (was_absent && page_is(last, true)))
+		return err;
+	err = collapse(start);
+	pb_store(&job->memfd_collapses, !err && job->region->fd >= 0);
+	return err;
 }
 
 static bool populate_slice(struct job *job, char *start, size_t size)
@@ -82,7 +107,7 @@ static bool populate_slice(struct job *job, char *start, size_t size)
 
 	if (pb_load(&job->failed) || !pb_claim(&job->claims, size))
 		return false;
-	err = size < pb_huge_size() ? -EINVAL : get_huge_page(start);
+	err = size < pb_huge_size() ? -EINVAL : get_huge_page(job, start);
 	if (err)
 		pb_store(&job->small_pages, true);
 	if (err != -EBUSY)
