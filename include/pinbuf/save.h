@@ -20,7 +20,8 @@ PINBUF_BEGIN_DECLS
  * @progress: may be NULL
  * @context: for @progress
  * @report: filled in on success; may be NULL
- * @heap: where the snapshot of pinbuf_save_async() comes from; the default is that of pinbuf_new()
+ * @heap: where the snapshot of pinbuf_save_async() comes from; by default a private heap for
+ *        snapshots alone, which a forked child does not inherit
  */
 struct pinbuf_save_opts {
 	size_t struct_size;

@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include <pinbuf/heap.h>
+
 #include "base/error.h"
 #include "base/fence.h"
 #include "base/fork.h"
@@ -97,6 +99,26 @@ static void enqueue(struct queued_save *save)
 		pb_work_submit(&queue.work);
 }
 
+/* Private memory is the quickest to get. No child or GPU needs a snapshot, so it is kept from both. */
+static struct pinbuf_heap *snapshot_heap(void)
+{
+	static const struct pinbuf_heap_opts opts = {
+		.struct_size = sizeof(opts),
+		.name = "snapshots",
+		.flags = PINBUF_REGION_NO_INHERIT,
+	};
+	static _Atomic(struct pinbuf_heap *) the_heap;
+	struct pinbuf_heap *heap = pb_acquire(&the_heap), *first = NULL;
+
+	if (heap)
+		return heap;
+	heap = pinbuf_heap_create(&opts);
+	if (!heap || atomic_compare_exchange_strong(&the_heap, &first, heap))
+		return heap;
+	pinbuf_heap_destroy(heap, NULL, NULL);
+	return first;
+}
+
 struct pinbuf_fence *pinbuf_save_async(const char *path, struct pinbuf *const *bufs, size_t count,
 				       const struct pinbuf_save_opts *opts)
 {
@@ -113,7 +135,10 @@ struct pinbuf_fence *pinbuf_save_async(const char *path, struct pinbuf *const *b
 	if (!save->path)
 		goto free_save;
 	save->opts.struct_size = sizeof(save->opts);
-	memory = pb_memory_opts(pb_page_size(), save->opts.heap, save->opts.flags);
+	memory = pb_memory_opts(pb_page_size(), save->opts.heap ?: snapshot_heap(),
+				save->opts.flags);
+	if (!memory.heap)
+		goto free_save;
 	save->snapshot = pb_snapshot(bufs, count, &memory);
 	fence = save->snapshot ? pb_fence_new() : NULL;
 	if (!fence)

@@ -5,7 +5,7 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from .. import _native
+from .. import _memory, _native
 from .._fence import Fence
 from .._save import save_async
 from ._checkpoint import Path
@@ -64,7 +64,7 @@ def save_file(framework: Framework, tensors: Mapping[str, Any], path: Path,
         raise ValueError("a save in the background shows no progress; ask its fence")
     contents = _contents(framework, tensors, os.fsdecode(path), metadata)
     if background:
-        return framework.obtain(lambda: save_async(path, *contents), False)
+        return _memory.best(lambda: save_async(path, *contents))
     with reporting(progress, "saving") as report:
         _native.save(path, *contents, progress=report)
     return None
