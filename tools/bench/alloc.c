@@ -333,7 +333,7 @@ static void run_row(const struct work *work, unsigned int threads)
 	struct child children[COUNT(allocators)] = { 0 };
 	char name[64], title[128];
 	struct bench_row row = {
-		.name = name, .title = title, .unit = "ns", .rounds = 11, .speedup = work->speedup
+		.name = name, .title = title, .unit = "ns", .rounds = 31, .speedup = work->speedup
 	};
 
 	snprintf(name, sizeof(name), "alloc/%s-%u", work->name, threads);

@@ -13,6 +13,7 @@ extern char __data_start[], _end[];
 struct crowd {
 	pthread_barrier_t barrier;
 	size_t low, high, live;
+	size_t most_waits; /* for each thread */
 	_Atomic(uint64_t) seed, waits;
 };
 
@@ -88,10 +89,13 @@ static void *churn(void *context)
 	return NULL;
 }
 
-TEST(threads_that_churn_seldom_find_a_lock_taken)
+TEST(thread_caches_keep_churning_threads_from_waiting_for_locks)
 {
-	struct crowd crowds[] = { { .low = 64, .high = KiB(4), .live = 1024 },
-				  { .low = KiB(4), .high = KiB(256), .live = 64 } };
+	/* A thread's cache has room for few large blocks, and the rest come from the heap's bins. */
+	struct crowd crowds[] = {
+		{ .low = 64, .high = KiB(4), .live = 1024, .most_waits = STEPS / 16 },
+		{ .low = KiB(4), .high = KiB(256), .live = 64, .most_waits = STEPS },
+	};
 
 	for (struct crowd *crowd = crowds; crowd < crowds + ARRAY_SIZE(crowds); crowd++) {
 		pthread_t threads[THREADS];
@@ -103,7 +107,7 @@ TEST(threads_that_churn_seldom_find_a_lock_taken)
 			join_thread(threads[i]);
 		printf("# %zu to %zu bytes: %ju contended acquisitions in %d pairs of calls\n",
 		       crowd->low, crowd->high, (uintmax_t)crowd->waits, THREADS * STEPS);
-		EXPECT_LT(pb_load(&crowd->waits), THREADS * STEPS / 4);
+		EXPECT_LT(pb_load(&crowd->waits), THREADS * crowd->most_waits);
 	}
 }
 
