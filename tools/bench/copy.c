@@ -174,6 +174,7 @@ static void large_row(struct sides *sides, const char *name, const char *title, 
 		.name = name,
 		.title = title,
 		.unit = "GB/s",
+		.rounds = 21,
 		.speedup = speedup,
 		.entries = {
 			{ "pinbuf_copyv", copyv_rate, sides, false },

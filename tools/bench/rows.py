@@ -18,7 +18,7 @@ def rows(label: str, size: int) -> None:
                 lambda: pinbuf.copy_rows(dst, src, src_index=index), dst, wanted),
             "torch.index_select": lambda: arrays.rate(
                 lambda: torch.index_select(src, 0, index, out=dst), dst, wanted),
-        }, speedup=1.2)
+        }, rounds=21, speedup=1.2)
     if sample.wanted(f"rows/scatter-{label}"):
         wanted = src[index.argsort()]
         sample.run(f"rows/scatter-{label}", f"a scatter of shuffled rows of {size} bytes", "GB/s", {
@@ -26,7 +26,7 @@ def rows(label: str, size: int) -> None:
                 lambda: pinbuf.copy_rows(dst, src, dst_index=index), dst, wanted),
             "torch's index_copy_": lambda: arrays.rate(
                 lambda: dst.index_copy_(0, index, src), dst, wanted),
-        }, speedup=1.2)
+        }, rounds=21, speedup=1.2)
 
 
 source, target = arrays.pinned(), arrays.pinned()

@@ -38,7 +38,7 @@ check-deep: debug-kernel ## fuzz, run the whole matrix, and test and stress on t
 	@$(MAKE) -j$$(nproc) fuzz
 	@selftests/run --env matrix
 	@PINBUF_TEST_DEEP=1 selftests/tools/guest.py DebugKernel
-	@selftests/run --env debug
+	@selftests/run --env debug --backend device
 	@PINBUF_TEST_SEED=$${PINBUF_TEST_SEED:-random} PINBUF_TEST_SECONDS=$(STRESS_SECONDS) \
 		selftests/run --env debug kmod/stress
 

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The worker threads. */
+#include <fcntl.h>
 #include <dirent.h>
 #include <pthread.h>
 #include <sched.h>
