@@ -22,3 +22,6 @@ $(PRELOAD_SO).$(VERSION): LOCAL_LDLIBS += $(PRELOAD_WRAPS:%=-Wl,--wrap=%) \
 	$(PRELOAD_PREEMPTIBLE:%=-Wl,--export-dynamic-symbol=%) -Wl,-z,now -ldl
 $(PRELOAD_SO).$(VERSION): $(PRELOAD_OBJS) $(LIB_OBJS)
 	$(link_shared)
+
+# glibc declares that munlock() reads nothing, so gcc takes the bytes that it names for undefined.
+$(O)/obj/tools/preload/pages.o: LOCAL_CFLAGS += -Wno-maybe-uninitialized -Wno-unknown-warning-option
