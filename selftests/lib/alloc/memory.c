@@ -186,4 +186,14 @@ TEST(idle_memory_is_bounded_by_the_setting_or_the_heap)
 	EXPECT_EQ(MiB(4), held_after_freeing_three(heap));
 }
 
+TEST(a_limit_of_0_is_the_default_in_options_and_no_bytes_in_a_call)
+{
+	struct pinbuf_heap *heap = pinbuf_heap_create(OPTS(pinbuf_heap_opts, .limit = 0));
+
+	pinbuf_set_limit(0);
+	EXPECT_TRUE(!pinbuf_heap_alloc(heap, 0, 1) && errno == ENOMEM);
+	pinbuf_set_limit(PINBUF_UNLIMITED);
+	EXPECT_NE(NULL, pinbuf_heap_alloc(heap, 0, 1));
+}
+
 TEST_HARNESS_MAIN
