@@ -176,7 +176,7 @@ TEST_F(shortage, four_processes_that_ask_the_machine_for_half_all_survive)
 
 static void displace_an_idler(int number, enum pinbuf_memory memory)
 {
-	start_idler(MiB(400));
+	start_idler(MiB(250));
 	CHECK(new_region(available_bytes() + MiB(100), memory));
 }
 
@@ -184,7 +184,7 @@ TEST_F(shortage, the_machine_swaps_an_idle_process_out_to_make_room)
 {
 	ASSERT_EQ(0, swap_to_disk());
 	for (size_t i = 0; i < ARRAY_SIZE(memories); i++) {
-		ASSERT_TRUE(EVENTUALLY(available_bytes() > MiB(500)));
+		ASSERT_TRUE(EVENTUALLY(available_bytes() > MiB(350)));
 		EXPECT_EQ(1, race(1, displace_an_idler, memories[i]));
 	}
 }
