@@ -162,7 +162,9 @@ ssize_t preadv(int fd, const struct iovec *iovec, int count, off_t offset)
 
 ssize_t pwrite(int fd, const void *buf, size_t nbytes, off_t offset)
 {
-	if (fails(fd, offset))
+	bool is_region = fcntl(fd, F_GET_SEALS, 0L) == (F_SEAL_SHRINK | F_SEAL_GROW);
+
+	if (!is_region && fails(fd, offset))
 		return -1;
 	return syscall(SYS_pwrite64, fd, buf, shortened(fd, nbytes), offset);
 }
