@@ -34,6 +34,8 @@ TEST_F(pinbuf, huge_pages_are_won_back_from_the_page_cache)
 {
 	const char *folder = getenv("PINBUF_TEST_DIR");
 	uint64_t size = some_huge_pages();
+	/* Linux 7.3 wins far fewer back than 6.12 does, with the same effort. */
+	uint64_t share = test_kernel_at_least(6, 13) ? 32 : 4;
 	unsigned char *cached;
 	int file;
 
@@ -47,14 +49,14 @@ TEST_F(pinbuf, huge_pages_are_won_back_from_the_page_cache)
 	cached = map_as(file, 0, machine_bytes(), PROT_READ, MAP_SHARED);
 
 	/* Compaction can miss, so this asks for a good share, in one of a few rounds. */
-	for (int round = 0; round < 3 && RISE(huge_bytes) <= RISE(total_bytes) / 4; round++) {
+	for (int round = 0; round < 3 && RISE(huge_bytes) <= RISE(total_bytes) / share; round++) {
 		closefrom(file + 1);
 		ASSERT_EQ(0, madvise(cached, machine_bytes(), MADV_POPULATE_READ));
 		for (int i = 0; i < 8; i++)
 			ASSERT_GE(create(self->device, size), 0);
 		TH_LOG("%llu%% on huge pages", 100ULL * RISE(huge_bytes) / RISE(total_bytes));
 	}
-	EXPECT_GT(RISE(huge_bytes), RISE(total_bytes) / 4);
+	EXPECT_GT(RISE(huge_bytes), RISE(total_bytes) / share);
 }
 
 TEST_F(pinbuf, a_cgroups_use_rises_and_falls_with_its_regions)
