@@ -19,8 +19,9 @@ layer_objects = $(filter $(O)/obj/lib/$(1)/%,$(LIB_OBJS))
 
 $(O)/obj/lib/registry.o: $(call layer_objects,registry)
 $(O)/obj/lib/alloc.o: $(call layer_objects,alloc)
+# Given a sanitizer's flag, clang would put a copy of its runtime into each.
 $(JOINED_LAYERS:%=$(O)/obj/lib/%.o):
-	$(call say,LD,$@)$(CC) $(CFLAGS) -nostdlib -r -o $@ $^
+	$(call say,LD,$@)$(CC) $(filter-out -fsanitize%,$(CFLAGS)) -nostdlib -r -o $@ $^
 
 $(LIB_A): $(JOINED_LAYERS:%=$(O)/obj/lib/%.o) \
 		$(filter-out $(foreach layer,$(JOINED_LAYERS),$(call layer_objects,$(layer))),$(LIB_OBJS))
