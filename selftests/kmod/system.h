@@ -130,6 +130,17 @@ static inline const char *swap_path(void)
 	return path;
 }
 
+/* Cached files would compete for the holes, which are of no use while on the per-CPU lists. */
+static inline int compact_memory(void)
+{
+	int err = write_number("/proc/sys/vm/drop_caches", 1);
+
+	for (int pass = 0; pass < 5 && !err; pass++)
+		err = write_number("/proc/sys/vm/stat_refresh", 1) ?:
+			      write_number("/proc/sys/vm/compact_memory", 1);
+	return err;
+}
+
 static inline int start_swap(void)
 {
 	const off_t size = 64 * MIB;

@@ -80,13 +80,12 @@ TEST_F(unloaded, compaction_moves_locked_pages_but_not_ours)
 
 	unsetenv("PINBUF_BACKEND");
 	setenv("PINBUF_REQUIRE", "pinned", 1);
-	/* Or other pages would take the holes. */
-	ASSERT_EQ(0, write_number("/proc/sys/vm/compact_memory", 1));
-	lay_out();
-	/* The holes are of no use to compaction until they have drained from the per-CPU lists. */
-	for (int i = 0; i < 50 && count_moved(CONTROL) < pages / 8; i++) {
-		ASSERT_EQ(0, write_number("/proc/sys/vm/stat_refresh", 1));
-		ASSERT_EQ(0, write_number("/proc/sys/vm/compact_memory", 1));
+	/* Compaction only moves pages up. If these came from the top, the next lie lower. */
+	for (int round = 0; round < 8 && (!round || count_moved(CONTROL) < pages / 8); round++) {
+		/* Or other pages would take the holes. */
+		ASSERT_EQ(0, compact_memory());
+		lay_out();
+		ASSERT_EQ(0, compact_memory());
 	}
 	TH_LOG("%zu of the control's %zu pages moved", count_moved(CONTROL), pages);
 	EXPECT_GT(count_moved(CONTROL), 0);
