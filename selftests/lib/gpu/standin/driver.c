@@ -73,6 +73,16 @@ static int flags_of(const void *base, size_t size)
 	return range && (const char *)base + size <= range->base + range->size ? range->flags : -1;
 }
 
+static int locked_flags_of(const void *base, size_t size)
+{
+	int flags;
+
+	rule(!pthread_mutex_lock(&lock), "no test asks from inside the driver");
+	flags = flags_of(base, size);
+	pthread_mutex_unlock(&lock);
+	return flags;
+}
+
 static bool thread_is_clean(void)
 {
 	return !self.depth && self.capture_mode == CU_STREAM_CAPTURE_MODE_GLOBAL && !self.hip_error;
@@ -80,7 +90,7 @@ static bool thread_is_clean(void)
 
 struct standin standin = {
 	.largest = ((size_t)512 << 30) - 1,
-	.flags_of = flags_of,
+	.flags_of = locked_flags_of,
 	.thread_is_clean = thread_is_clean,
 };
 
