@@ -47,10 +47,10 @@ class Environment:
         return bool(places & program.places)
 
     def backends(self, program: Program) -> list[str]:
-        """The library's suite runs on every back end that there is."""
+        """The library's suite runs on every back end, but the debug kernel is for the module."""
         there = ["device"] * ("device" in self.facts) + ["fallback"]
         there += ["uring"] * ("io_uring" in self.facts)
-        return there if program.name.startswith("lib/") else there[:1]
+        return there if program.name.startswith("lib/") and self.name != "debug" else there[:1]
 
 
 def has_capability(number: int) -> bool:

@@ -18,8 +18,8 @@ from .verdict import ExpectedSkips, Outcome, Result, judge
 # A run of a group also demands that each program really tests something, somewhere.
 # "matrix" makes every run; the other two spread theirs.
 CHECK = {"host", "limited", "asan", "tsan", "6.1", "6.12", "newest"}
-MATRIX = CHECK | {"arm64", "gcc", "clang", "musl"}
-GROUPS = {"check": CHECK, "all": MATRIX | {"packaging"}, "matrix": MATRIX}
+PORTS = {"arm64", "gcc", "clang", "musl"}
+GROUPS = {"check": CHECK, "all": CHECK | PORTS | {"packaging"}, "matrix": CHECK | PORTS | {"debug"}}
 
 
 def parse_arguments(names: list[str]) -> argparse.Namespace:

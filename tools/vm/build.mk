@@ -33,12 +33,11 @@ debug-kernel: packages
 	@tools/dev/install-packages bc bison flex libelf-dev
 	@tools/vm/fetch image debug >/dev/null
 
-check-deep: debug-kernel ## fuzz, run the whole matrix, and test and stress on the debug kernel
+check-deep: debug-kernel ## fuzz, run the whole matrix, and stress the debug kernel
 	@tools/dev/install-packages --all
 	@$(MAKE) -j$$(nproc) fuzz
-	@selftests/run --env matrix
 	@PINBUF_TEST_DEEP=1 selftests/tools/guest.py DebugKernel
-	@selftests/run --env debug --backend device
+	@selftests/run --env matrix
 	@PINBUF_TEST_SEED=$${PINBUF_TEST_SEED:-random} PINBUF_TEST_SECONDS=$(STRESS_SECONDS) \
 		selftests/run --env debug kmod/stress
 
