@@ -7,7 +7,7 @@
 
 #define LINE ((size_t)PB_CACHE_LINE)
 /* How far the fetching runs ahead of the copying. */
-#define AHEAD_BYTES ((size_t)1024)
+#define AHEAD_BYTES ((size_t)4096)
 
 /* The hardware cannot foresee the jump to a step. */
 static pb_inline void fetch_edges(const struct pb_step *step)
