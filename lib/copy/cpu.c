@@ -5,7 +5,7 @@
 #include "base/workers.h"
 #include "copy/cpu.h"
 
-#define STEPS_A_BATCH 256
+#define STEPS_A_BATCH 512
 
 struct pb_copy_tuning pb_copy_tuning = {
 	.large = 4 * PB_MIB, /* below this, waking a worker can cost more than it saves */
