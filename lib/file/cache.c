@@ -54,6 +54,7 @@ static long blocks_read(void)
 /*
  * A miss starts to read its page. That could fool the next load, so each trial takes another page
  * nearby. A fast disk may even answer within the trial, which then shows in the thread's counts.
+ * Without CONFIG_TASK_IO_ACCOUNTING it does not, and those cold bytes are read through the cache.
  */
 static bool reads_without_waiting(int fd, uint64_t offset)
 {

@@ -125,6 +125,7 @@ TEST(auto_mode_tells_cold_from_cached_in_the_file_of_another_user)
 	NEED_ROOT();
 	NEED_DIRECT();
 	NEED_PAGE_CACHE();
+	NEED(!access("/proc/self/io", F_OK), "needs a kernel that counts each thread's reads");
 	ASSERT_EQ(0, fchmod(fd, 0644) || fsync(fd));
 	ASSERT_EQ(0, seteuid(TEST_NOBODY));
 	EXPECT_TRUE(consume_pattern(pinbuf_load_fd(fd, 0, MiB(16), opts), 0, MiB(16)));

@@ -108,6 +108,7 @@ TEST(a_flag_leaves_a_heap_out_of_core_files)
 {
 	NEED_SYSTEM();
 	NEED_DISK_DIR();
+	NEED(!access("/proc/sys/kernel/core_pattern", F_OK), "needs a kernel with core files");
 	EXPECT_GT(size_of_core_with_a_reserve(0), MiB(16));
 	EXPECT_LT(size_of_core_with_a_reserve(PINBUF_REGION_NO_DUMP), MiB(12));
 }
