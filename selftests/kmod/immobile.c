@@ -87,17 +87,15 @@ TEST_F(pinbuf, compaction_moves_locked_pages_but_not_ours)
 	struct area areas[NR_AREAS];
 
 	NEED_SYSTEM();
-	/* Compaction only moves pages up. If these came from the top, the next lie lower. */
-	for (int round = 1;; round++) {
-		/* Or other pages would take the holes. */
-		ASSERT_EQ(0, compact_memory());
-		ASSERT_GE(lay_out(self->device, areas), 0);
-		ASSERT_EQ(0, mlock(areas[CONTROL].start, SIZE));
-		ASSERT_EQ(0, compact_memory());
-		if (count_moved(&areas[CONTROL]) >= SIZE / PAGE / 8 || round == 8)
-			break;
-		munmap(areas[HUGE_REGION].start, HUGE_SIZE);
+	ASSERT_EQ(0, shrink_cpu_lists(true));
+	/* Or other pages would take the holes. */
+	ASSERT_EQ(0, write_number("/proc/sys/vm/compact_memory", 1));
+	ASSERT_GE(lay_out(self->device, areas), 0);
+	ASSERT_EQ(0, mlock(areas[CONTROL].start, SIZE));
+	for (int i = 0; i < 50 && count_moved(&areas[CONTROL]) < SIZE / PAGE / 8; i++) {
+		ASSERT_EQ(0, write_number("/proc/sys/vm/compact_memory", 1));
 	}
+	EXPECT_EQ(0, shrink_cpu_lists(false));
 	expect_only_the_control_moved(_metadata, areas);
 }
 

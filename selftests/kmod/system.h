@@ -130,15 +130,10 @@ static inline const char *swap_path(void)
 	return path;
 }
 
-/* Cached files would compete for the holes, which are of no use while on the per-CPU lists. */
-static inline int compact_memory(void)
+/* Each CPU keeps up to tens of MiB of the pages that it frees, where compaction cannot use them. */
+static inline int shrink_cpu_lists(bool shrunk)
 {
-	int err = write_number("/proc/sys/vm/drop_caches", 1);
-
-	for (int pass = 0; pass < 5 && !err; pass++)
-		err = write_number("/proc/sys/vm/stat_refresh", 1) ?:
-			      write_number("/proc/sys/vm/compact_memory", 1);
-	return err;
+	return write_number("/proc/sys/vm/percpu_pagelist_high_fraction", shrunk ? 1000000 : 0);
 }
 
 static inline int start_swap(void)

@@ -80,13 +80,14 @@ TEST_F(unloaded, compaction_moves_locked_pages_but_not_ours)
 
 	unsetenv("PINBUF_BACKEND");
 	setenv("PINBUF_REQUIRE", "pinned", 1);
-	/* Compaction only moves pages up. If these came from the top, the next lie lower. */
-	for (int round = 0; round < 8 && (!round || count_moved(CONTROL) < pages / 8); round++) {
-		/* Or other pages would take the holes. */
-		ASSERT_EQ(0, compact_memory());
-		lay_out();
-		ASSERT_EQ(0, compact_memory());
+	ASSERT_EQ(0, shrink_cpu_lists(true));
+	/* Or other pages would take the holes. */
+	ASSERT_EQ(0, write_number("/proc/sys/vm/compact_memory", 1));
+	lay_out();
+	for (int i = 0; i < 50 && count_moved(CONTROL) < pages / 8; i++) {
+		ASSERT_EQ(0, write_number("/proc/sys/vm/compact_memory", 1));
 	}
+	EXPECT_EQ(0, shrink_cpu_lists(false));
 	TH_LOG("%zu of the control's %zu pages moved", count_moved(CONTROL), pages);
 	EXPECT_GT(count_moved(CONTROL), 0);
 	for (int kind = 0; kind < CONTROL; kind++) {
