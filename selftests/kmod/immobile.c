@@ -92,8 +92,10 @@ TEST_F(pinbuf, compaction_moves_locked_pages_but_not_ours)
 	ASSERT_EQ(0, write_number("/proc/sys/vm/compact_memory", 1));
 	ASSERT_GE(lay_out(self->device, areas), 0);
 	ASSERT_EQ(0, mlock(areas[CONTROL].start, SIZE));
-	for (int i = 0; i < 50 && count_moved(&areas[CONTROL]) < SIZE / PAGE / 8; i++) {
+	for (int pass = 0; pass < 50; pass++) {
 		ASSERT_EQ(0, write_number("/proc/sys/vm/compact_memory", 1));
+		if (count_moved(&areas[CONTROL]) >= SIZE / PAGE / 8)
+			break;
 	}
 	EXPECT_EQ(0, shrink_cpu_lists(false));
 	expect_only_the_control_moved(_metadata, areas);

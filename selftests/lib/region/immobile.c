@@ -84,8 +84,10 @@ TEST_F(unloaded, compaction_moves_locked_pages_but_not_ours)
 	/* Or other pages would take the holes. */
 	ASSERT_EQ(0, write_number("/proc/sys/vm/compact_memory", 1));
 	lay_out();
-	for (int i = 0; i < 50 && count_moved(CONTROL) < pages / 8; i++) {
+	for (int pass = 0; pass < 50; pass++) {
 		ASSERT_EQ(0, write_number("/proc/sys/vm/compact_memory", 1));
+		if (count_moved(CONTROL) >= pages / 8)
+			break;
 	}
 	EXPECT_EQ(0, shrink_cpu_lists(false));
 	TH_LOG("%zu of the control's %zu pages moved", count_moved(CONTROL), pages);
