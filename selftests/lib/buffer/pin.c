@@ -99,22 +99,25 @@ TEST(a_forked_child_tells_no_hook)
 	EXPECT_EQ(0, test_wait(child));
 }
 
+static char *common_page;
+
 static void *pin_or_hook(void *number)
 {
-	static char own[4][64];
+	char *own = common_page + 64 * (size_t)number;
 
 	for (int round = 0; round < (test_is_slow() ? 4 : 50); round++) {
 		struct pinbuf_hook *hook = add(PINBUF_MEMORY_PRIVATE, PINBUF_HOOK_IN_PLACE, NULL);
 
-		CHECK(hook && !pinbuf_pin(own[(size_t)number], 64));
-		CHECK(!pinbuf_hook_cookie(hook, own[(size_t)number], NULL, NULL));
-		CHECK(!pinbuf_hook_remove(hook) && !pinbuf_unpin(own[(size_t)number], 64));
+		CHECK(hook && !pinbuf_pin(own, 64));
+		CHECK(!pinbuf_hook_cookie(hook, own, NULL, NULL));
+		CHECK(!pinbuf_hook_remove(hook) && !pinbuf_unpin(own, 64));
 	}
 	return NULL;
 }
 
 TEST(pins_and_hooks_come_and_go_on_several_threads)
 {
+	common_page = map_pages(1);
 	on_threads(4, pin_or_hook);
 	EXPECT_EQ(0, live + 0);
 }
