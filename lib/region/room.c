@@ -17,7 +17,7 @@ struct layout {
 	const char *line; /* in /proc/self/cgroup, up to the path */
 	const char *mount;
 	const char *limit, *usage;
-	const char *caches[3], *anonymous[2]; /* keys in memory.stat */
+	const char *caches[3], *anonymous[2], *unevictable; /* keys in memory.stat */
 };
 
 static const struct layout version_1 = {
@@ -27,6 +27,7 @@ static const struct layout version_1 = {
 	"memory.usage_in_bytes",
 	{ "\ntotal_active_file ", "\ntotal_inactive_file " },
 	{ "\ntotal_active_anon ", "\ntotal_inactive_anon " },
+	"\ntotal_unevictable ",
 };
 
 static const struct layout version_2 = {
@@ -36,6 +37,7 @@ static const struct layout version_2 = {
 	"memory.current",
 	{ "\nactive_file ", "\ninactive_file ", "\nslab_reclaimable " },
 	{ "\nactive_anon ", "\ninactive_anon " },
+	"\nunevictable ",
 };
 
 /* A cgroup is a leading part of our own cgroup's path, so it goes by its length. */
@@ -94,9 +96,10 @@ static uint64_t free_swap(const char *meminfo)
 
 /*
  * How much of @anonymous swap could take. Pinned pages count as anonymous but never leave, and
- * our own may be about to be pinned.
+ * our own may be about to be pinned. Locked ones, too, count until the kernel has moved them to
+ * @unevictable, which it may put off until it reclaims.
  */
-static uint64_t swappable(struct search *search, uint64_t anonymous)
+static uint64_t swappable(struct search *search, uint64_t anonymous, uint64_t unevictable)
 {
 	char *text = search->text;
 	uint64_t swap = free_swap(pb_read_figures(text, "/proc/meminfo"));
@@ -109,7 +112,7 @@ static uint64_t swappable(struct search *search, uint64_t anonymous)
 		      pb_figure(text, "nr_foll_pin_released", 0));
 	pb_read_figures(text, "/proc/thread-self/status");
 	own = less(pb_figure(text, "RssAnon:", 0) + pb_figure(text, "RssShmem:", 0),
-		   pb_figure(text, "VmLck:", 0));
+		   least(pb_figure(text, "VmLck:", 0), unevictable / PB_KIB));
 	return least(swap, less(anonymous, pinned * pb_page_size() + own * PB_KIB));
 }
 
@@ -120,11 +123,12 @@ static void look_at_machine(struct search *search)
 	uint64_t used = less(total, pb_figure(text, "MemAvailable:", total / PB_KIB) * PB_KIB);
 	uint64_t anonymous =
 		pb_figure(text, "Active(anon):", 0) + pb_figure(text, "Inactive(anon):", 0);
+	uint64_t unevictable = pb_figure(text, "Unevictable:", 0);
 
 	if (!total)
 		return;
 	if (!is_enough(search, total, used) && free_swap(text))
-		used = less(used, swappable(search, anonymous * PB_KIB));
+		used = less(used, swappable(search, anonymous * PB_KIB, unevictable * PB_KIB));
 	note(search, total, used, false);
 }
 
@@ -191,8 +195,9 @@ static void look_at_limit(struct search *search, int group, uint64_t limit, cons
 
 		used = less(used, sum(text, layout->caches, ARRAY_SIZE(layout->caches)));
 		if (swap_helps && !is_enough(search, limit, used))
-			swap = swappable(search, sum(text, layout->anonymous,
-						     ARRAY_SIZE(layout->anonymous)));
+			swap = swappable(
+				search, sum(text, layout->anonymous, ARRAY_SIZE(layout->anonymous)),
+				pb_figure(text, layout->unevictable, 0));
 	}
 	note(search, limit, less(used, swap ? least(swap, swap_allowed(search)) : 0), true);
 }

@@ -71,6 +71,16 @@ TEST_F(shortage, swap_is_room_in_a_cgroup_only_for_what_can_go_there)
 	}
 }
 
+/* The kernel lists collapsed pages as fit for swap, locked or not, until it reclaims. */
+TEST_F(shortage, locked_shared_pages_are_not_taken_for_room)
+{
+	ASSERT_EQ(0, swap_to_disk());
+	limit_to(MiB(200));
+	ASSERT_NE(NULL, new_region(MiB(120), PINBUF_MEMORY_SHARED));
+	EXPECT_TRUE(was_refused_by_cgroup(new_region(MiB(120), PINBUF_MEMORY_SHARED)));
+	EXPECT_LT(read_number(CGROUP "/memory.peak"), MiB(130));
+}
+
 TEST_F(shortage, the_page_cache_makes_room)
 {
 	static char chunk[KiB(64)];
