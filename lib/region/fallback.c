@@ -51,6 +51,19 @@ static int lock_region(const struct pb_source *source, struct pb_region *region)
 	return 0;
 }
 
+/*
+ * Linux lists collapsed pages as fit for swap until they are locked anew, and other processes would
+ * take them for room.
+ */
+static void unlock_if_collapsed(struct pb_region *region)
+{
+	if (!region->backing.mlocked || region->fd < 0 || region->size < pb_huge_size())
+		return;
+	pb_munlock(region->base, region->size);
+	region->backing.mlocked = false;
+	region->own_guarantee = PINBUF_PAGEABLE;
+}
+
 /* Locking comes first, so that a refusal is quick, and no page is swapped out meanwhile. */
 static int lock_and_populate(const struct pb_source *source, struct pb_region *region,
 			     const struct pb_filler *filler)
@@ -62,8 +75,11 @@ static int lock_and_populate(const struct pb_source *source, struct pb_region *r
 	else if (source->least > PINBUF_PAGEABLE && (errno == ENOMEM || errno == EPERM))
 		return pb_mlock_fail(region->size);
 	err = pb_region_populate(region, filler);
+	if (err)
+		return err;
+	unlock_if_collapsed(region);
 	/* Emulators lack mlock2(). */
-	return err || region->backing.mlocked ? err : lock_region(source, region);
+	return region->backing.mlocked ? 0 : lock_region(source, region);
 }
 
 static int fallback_create(const struct pb_source *source, const struct pb_region_request *request,

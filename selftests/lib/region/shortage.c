@@ -74,10 +74,16 @@ TEST_F(shortage, swap_is_room_in_a_cgroup_only_for_what_can_go_there)
 /* The kernel lists collapsed pages as fit for swap, locked or not, until it reclaims. */
 TEST_F(shortage, locked_shared_pages_are_not_taken_for_room)
 {
+	pid_t child;
+
 	ASSERT_EQ(0, swap_to_disk());
 	limit_to(MiB(200));
 	ASSERT_NE(NULL, new_region(MiB(120), PINBUF_MEMORY_SHARED));
 	EXPECT_TRUE(was_refused_by_cgroup(new_region(MiB(120), PINBUF_MEMORY_SHARED)));
+	child = fork();
+	if (!child)
+		_exit(!was_refused_by_cgroup(new_region(MiB(120), PINBUF_MEMORY_SHARED)));
+	EXPECT_EQ(0, test_wait(child));
 	EXPECT_LT(read_number(CGROUP "/memory.peak"), MiB(130));
 }
 
