@@ -66,6 +66,11 @@ static size_t count_moved(const struct area *area)
 	return moved;
 }
 
+static bool an_eighth_has_moved(const void *area)
+{
+	return count_moved(area) >= SIZE / PAGE / 8;
+}
+
 static void expect_only_the_control_moved(struct __test_metadata *_metadata,
 					  struct area areas[NR_AREAS])
 {
@@ -87,17 +92,10 @@ TEST_F(pinbuf, compaction_moves_locked_pages_but_not_ours)
 	struct area areas[NR_AREAS];
 
 	NEED_SYSTEM();
-	ASSERT_EQ(0, shrink_cpu_lists(true));
-	/* Or other pages would take the holes. */
-	ASSERT_EQ(0, write_number("/proc/sys/vm/compact_memory", 1));
+	ASSERT_EQ(0, prepare_compaction());
 	ASSERT_GE(lay_out(self->device, areas), 0);
 	ASSERT_EQ(0, mlock(areas[CONTROL].start, SIZE));
-	for (int pass = 0; pass < 50; pass++) {
-		ASSERT_EQ(0, write_number("/proc/sys/vm/compact_memory", 1));
-		if (count_moved(&areas[CONTROL]) >= SIZE / PAGE / 8)
-			break;
-	}
-	EXPECT_EQ(0, shrink_cpu_lists(false));
+	ASSERT_EQ(0, compact_until(an_eighth_has_moved, &areas[CONTROL]));
 	expect_only_the_control_moved(_metadata, areas);
 }
 

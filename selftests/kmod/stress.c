@@ -364,7 +364,7 @@ static void disturb(uint64_t *state)
 	long long squeezed;
 
 	if (RANDOM(8) == 0)
-		COUNT(events[COMPACTED], !write_number("/proc/sys/vm/compact_memory", 1));
+		COUNT(events[COMPACTED], !compact_memory());
 	write_number(CGROUP "/memory.reclaim", MIB);
 	/* Above this, each allocation reclaims and then waits. memory.max would kill instead. */
 	write_number(CGROUP "/memory.high",

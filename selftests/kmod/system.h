@@ -136,6 +136,28 @@ static inline int shrink_cpu_lists(bool shrunk)
 	return write_number("/proc/sys/vm/percpu_pagelist_high_fraction", shrunk ? 1000000 : 0);
 }
 
+static inline int compact_memory(void)
+{
+	return write_number("/proc/sys/vm/compact_memory", 1);
+}
+
+/* Call it before making the holes that compaction is to fill, or other pages would take them. */
+static inline int prepare_compaction(void)
+{
+	return shrink_cpu_lists(true) ?: compact_memory();
+}
+
+/* Ends what prepare_compaction() began. It gives up after 50 passes, which is no error. */
+static inline int compact_until(bool (*is_enough)(const void *context), const void *context)
+{
+	int passes = 50, err;
+
+	do
+		err = compact_memory();
+	while (!err && !is_enough(context) && --passes);
+	return shrink_cpu_lists(false) ?: err;
+}
+
 static inline int start_swap(void)
 {
 	const off_t size = 64 * MIB;

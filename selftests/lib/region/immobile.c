@@ -7,6 +7,7 @@
 
 #define ROUNDS 32
 #define SIZE KiB(128)
+#define PAGES (ROUNDS * SIZE / PAGE)
 #define HOLE (6 * SIZE)
 
 enum {
@@ -60,6 +61,11 @@ static size_t count_moved(int kind)
 	return moved;
 }
 
+static bool an_eighth_of_the_control_has_moved(const void *unused)
+{
+	return count_moved(CONTROL) >= PAGES / 8;
+}
+
 FIXTURE(unloaded){};
 
 FIXTURE_SETUP(unloaded)
@@ -76,21 +82,12 @@ FIXTURE_TEARDOWN_PARENT(unloaded)
 
 TEST_F(unloaded, compaction_moves_locked_pages_but_not_ours)
 {
-	const size_t pages = ROUNDS * SIZE / PAGE;
-
 	unsetenv("PINBUF_BACKEND");
 	setenv("PINBUF_REQUIRE", "pinned", 1);
-	ASSERT_EQ(0, shrink_cpu_lists(true));
-	/* Or other pages would take the holes. */
-	ASSERT_EQ(0, write_number("/proc/sys/vm/compact_memory", 1));
+	ASSERT_EQ(0, prepare_compaction());
 	lay_out();
-	for (int pass = 0; pass < 50; pass++) {
-		ASSERT_EQ(0, write_number("/proc/sys/vm/compact_memory", 1));
-		if (count_moved(CONTROL) >= pages / 8)
-			break;
-	}
-	EXPECT_EQ(0, shrink_cpu_lists(false));
-	TH_LOG("%zu of the control's %zu pages moved", count_moved(CONTROL), pages);
+	ASSERT_EQ(0, compact_until(an_eighth_of_the_control_has_moved, NULL));
+	TH_LOG("%zu of the control's %zu pages moved", count_moved(CONTROL), PAGES);
 	EXPECT_GT(count_moved(CONTROL), 0);
 	for (int kind = 0; kind < CONTROL; kind++) {
 		EXPECT_EQ(PINBUF_PINNED, block_at(samples[kind][0].start).guarantee);
