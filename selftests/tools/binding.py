@@ -51,6 +51,12 @@ class TestCase(tap.TestCase):
             yield
         self.assertEqual(caught.exception.errno, number)
 
+    def assert_eventually(self, condition: Callable[[], object]) -> None:
+        deadline = time.monotonic() + 60
+        while not condition():
+            self.assertLess(time.monotonic(), deadline, "it did not come true in a minute")
+            time.sleep(0.001)
+
     def interrupt_on_alarm(self) -> None:
         previous = signal.signal(signal.SIGALRM, signal.default_int_handler)
         self.addCleanup(signal.signal, signal.SIGALRM, previous)

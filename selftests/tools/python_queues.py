@@ -7,7 +7,6 @@ import os
 import select
 import signal
 import threading
-import time
 import weakref
 
 import numpy
@@ -114,10 +113,7 @@ class Fences(TestCase):
         before = os.listdir("/proc/self/fd")
         asyncio.run(main())
         # The thread that ended a fence may not have let go of it yet.
-        deadline = time.monotonic() + 10
-        while len(os.listdir("/proc/self/fd")) > len(before) and time.monotonic() < deadline:
-            time.sleep(0.01)
-        self.assertEqual(len(os.listdir("/proc/self/fd")), len(before))
+        self.assert_eventually(lambda: len(os.listdir("/proc/self/fd")) == len(before))
 
     def test_a_fence_keeps_a_buffer_and_wakes_select(self):
         fence, buffer = pinbuf.Fence(), pinbuf.Buffer(100)

@@ -10,7 +10,6 @@ import gc
 import os
 import sys
 import threading
-import time
 import warnings
 from unittest import mock
 
@@ -191,10 +190,7 @@ class WithGpu(TestCase):
         self.assertTrue(self.gpu.is_registered(empty(5, private=True)))
 
     def assert_goes(self, address):
-        deadline = time.monotonic() + PATIENCE
-        while pinbuf.lookup(address) and time.monotonic() < deadline:
-            time.sleep(0.001)
-        self.assertIsNone(pinbuf.lookup(address))
+        self.assert_eventually(lambda: pinbuf.lookup(address) is None)
 
     def test_the_thread_frees_only_what_died_before_it_began_to_wait(self):
         first, second = blocks(2)
