@@ -193,6 +193,7 @@ void pinbuf_quota_read(struct pinbuf_ioc_device_info *info);
 /* refusal.c */
 int pinbuf_refuse(struct pinbuf_ioc_refusal *refusal, enum pinbuf_ioc_limit limit, u64 value,
 		  u64 used);
+int pinbuf_refuse_machine(struct pinbuf_ioc_refusal *refusal, unsigned long nr_taken);
 int pinbuf_refuse_impossible(struct pinbuf_ioc_refusal *refusal, unsigned long nr_pages);
 int pinbuf_refuse_shortage(struct pinbuf_ioc_refusal *refusal, unsigned long nr_taken,
 			   unsigned long nr_failed, bool placed);

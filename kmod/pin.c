@@ -3,6 +3,7 @@
 #include <linux/file.h>
 #include <linux/magic.h>
 #include <linux/sched/signal.h>
+#include <linux/swap.h>
 
 #include "internal.h"
 
@@ -25,14 +26,22 @@ static bool may_pin(const struct vm_area_struct *vma)
 	return S_ISREG(inode->i_mode) && inode->i_sb->s_magic == TMPFS_MAGIC;
 }
 
+/* Others may have counted on such pages going to swap, or have sent them there already. */
+static bool takes_from_swap(const struct vm_area_struct *vma)
+{
+	return get_nr_swap_pages() > 0 && !(vma->vm_flags & (VM_HUGETLB | VM_LOCKED));
+}
+
 /*
  * Pins a batch from one mapping, which the lock keeps from being replaced after the check.
  *
  * A wait for a file, swap or userfaultfd must be killable and must let go of the lock. So it is
  * done apart from the pinning, and ends with 0 pages, for the caller to try again.
  */
-static long pin_batch(unsigned long address, unsigned long nr_pages, struct page **pages)
+static long pin_batch(struct pinbuf_ioc_pin *pin, unsigned long done, struct page **pages)
 {
+	unsigned long nr_pages = min_t(unsigned long, PFN_DOWN(pin->size) - done, BATCH);
+	unsigned long address = pin->address + done * PAGE_SIZE;
 	struct mm_struct *mm = current->mm;
 	struct vm_area_struct *vma;
 	bool relocked;
@@ -46,8 +55,10 @@ static long pin_batch(unsigned long address, unsigned long nr_pages, struct page
 		ret = -EFAULT;
 	} else if (!may_pin(vma)) {
 		ret = -EOPNOTSUPP;
+	} else if (takes_from_swap(vma) && !pinbuf_machine_has(nr_pages)) {
+		ret = pinbuf_refuse_machine(&pin->refusal, done);
 	} else {
-		nr_pages = min3(nr_pages, BATCH, PFN_DOWN(vma->vm_end - address));
+		nr_pages = min(nr_pages, PFN_DOWN(vma->vm_end - address));
 		ret = pin_user_pages(address, nr_pages, FOLL_WRITE | FOLL_LONGTERM | FOLL_NOWAIT,
 				     pages);
 		if (!ret)
@@ -83,8 +94,7 @@ static int pin_range(struct pinbuf_region *region, struct pinbuf_ioc_pin *pin)
 
 		if (fatal_signal_pending(current))
 			return -EINTR;
-		nr = pin_batch(pin->address + done * PAGE_SIZE, nr_pages - done,
-			       region->pages + done);
+		nr = pin_batch(pin, done, region->pages + done);
 		if (nr < 0)
 			return nr;
 		region->nr_pages += nr;

@@ -76,7 +76,10 @@ static long available_pages(void)
 	return max(si_mem_available() - nr_useless, 0L);
 }
 
-/* What swapping could add to that. Pinned pages stay on the lists, but never leave. */
+/*
+ * What swapping could add to that. Pinned pages stay on the lists, but never leave. Nor does the
+ * swap cache count: once swap is full, reclaim no longer looks at it.
+ */
 static long swappable_pages(void)
 {
 	long nr_pages = global_node_page_state(NR_ACTIVE_ANON) +
@@ -87,7 +90,7 @@ static long swappable_pages(void)
 	return min(max(nr_pages, 0L), get_nr_swap_pages());
 }
 
-static int refuse_machine(struct pinbuf_ioc_refusal *refusal, unsigned long nr_taken)
+int pinbuf_refuse_machine(struct pinbuf_ioc_refusal *refusal, unsigned long nr_taken)
 {
 	return pinbuf_refuse(refusal, PINBUF_REFUSED_MEMORY, pinbuf_bytes(totalram_pages()),
 			     bytes_without(totalram_pages(), available_pages() + nr_taken));
@@ -112,7 +115,7 @@ int pinbuf_refuse_impossible(struct pinbuf_ioc_refusal *refusal, unsigned long n
 
 	if (cgroup_lacks(nr_pages, false, &room))
 		return refuse_cgroup(refusal, &room, 0);
-	return nr_pages > totalram_pages() ? refuse_machine(refusal, 0) : 0;
+	return nr_pages > totalram_pages() ? pinbuf_refuse_machine(refusal, 0) : 0;
 }
 
 /*
@@ -125,10 +128,10 @@ int pinbuf_refuse_shortage(struct pinbuf_ioc_refusal *refusal, unsigned long nr_
 	struct cgroup_room room;
 
 	if (!pinbuf_machine_has(nr_failed))
-		return refuse_machine(refusal, nr_taken);
+		return pinbuf_refuse_machine(refusal, nr_taken);
 	if (cgroup_lacks(roundup_pow_of_two(nr_failed), true, &room))
 		return refuse_cgroup(refusal, &room, nr_taken);
 	if (placed)
 		return pinbuf_refuse(refusal, PINBUF_REFUSED_PLACEMENT, pinbuf_bytes(nr_taken), 0);
-	return refuse_machine(refusal, nr_taken);
+	return pinbuf_refuse_machine(refusal, nr_taken);
 }

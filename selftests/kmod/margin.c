@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * A create leaves the machine a margin, and counts towards it only what the kernel could really use.
+ * The module leaves the machine a margin, and counts towards it only what the kernel could use.
  * The guest is fresh, so that some of its memory can be taken offline.
  *
  * selftest: where=6.1,6.12,newest vm="--memory 768M --hardware none"
@@ -47,6 +47,38 @@ TEST_F(pinbuf, pinned_pages_are_not_counted_on_to_go_to_swap)
 	left = meminfo("MemAvailable:") + meminfo("Active(anon):") + meminfo("Inactive(anon):") -
 	       size;
 	EXPECT_GE(left, ENOUGH);
+	closefrom(self->device + 1);
+	EXPECT_EQ(0, stop_swap());
+}
+
+TEST_F(pinbuf, a_pin_leaves_a_margin_where_there_is_swap)
+{
+	uint64_t size = get_phys_pages() * PAGE - 8 * MIB;
+	struct pinbuf_ioc_pin args =
+		ARGS(pin, .address = (uintptr_t)map_anonymous(size, MADV_HUGEPAGE), .size = size);
+
+	NEED_SYSTEM();
+	NEED_DISK_DIR();
+	ASSERT_EQ(0, write_number(MAX_TOTAL, 2 * size));
+	ASSERT_EQ(0, start_swap());
+
+	EXPECT_EQ(-ENOMEM, request(self->device, PINBUF_IOC_PIN, &args));
+	EXPECT_EQ(PINBUF_REFUSED_MEMORY, args.refusal.limit);
+	munmap((void *)(uintptr_t)args.address, size);
+	EXPECT_EQ(0, stop_swap());
+}
+
+TEST_F(pinbuf, locked_pages_are_pinned_within_the_margin)
+{
+	const uint64_t size = 16 * MIB;
+	unsigned char *bytes = map_anonymous(size, MADV_NOHUGEPAGE);
+
+	NEED_SYSTEM();
+	NEED_DISK_DIR();
+	ASSERT_EQ(0, start_swap());
+	EXPECT_EQ(PINBUF_REFUSED_MEMORY, fill_machine(self->device));
+	EXPECT_EQ(0, mlock(bytes, size));
+	EXPECT_GE(pin(self->device, bytes, size), 0);
 	closefrom(self->device + 1);
 	EXPECT_EQ(0, stop_swap());
 }
