@@ -35,10 +35,10 @@ static void forget(void)
 
 PB_ON_FORK(PB_FORK_REGION, NULL, NULL, forget);
 
-static void look(uint64_t needed)
+static void look(uint64_t needed, bool no_swap)
 {
 	ledger.looked_ns = pb_now_ns();
-	ledger.room = pb_room(needed + PLENTY);
+	ledger.room = pb_room(needed + PLENTY, no_swap ? PB_ROOM_NO_SWAP : 0);
 	ledger.credit = ledger.room.spare / RACERS;
 }
 
@@ -93,9 +93,9 @@ static bool await_turn(struct pb_claims *claims, size_t slice)
 		uint64_t needed = ledger.unsettled + still_needed(claims);
 
 		if (!is_crowded(slice)) {
-			if (has_credit(claims, slice))
+			if (!claims->no_swap && has_credit(claims, slice))
 				return true;
-			look(needed);
+			look(needed, claims->no_swap);
 			if (ledger.room.spare >= needed)
 				return true;
 			ledger.credit = 0;
@@ -138,7 +138,7 @@ uint64_t pb_limited_group(size_t size)
 
 	pb_lock(&ledger.lock);
 	if (!is_up_to_date(size))
-		look(0);
+		look(0, false);
 	group = ledger.room.group;
 	pb_unlock(&ledger.lock);
 	return group;

@@ -12,6 +12,7 @@
 struct pb_claims {
 	size_t size;
 	size_t granted;
+	bool no_swap; /* see PB_ROOM_NO_SWAP */
 	bool refused;
 	struct pb_room room; /* at the refusal */
 };

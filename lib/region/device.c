@@ -130,7 +130,7 @@ static int create_private(int device, const struct pb_region_request *request,
 		err = pb_region_bind(region);
 	/* Pinned pages cannot be collapsed later. */
 	if (!err)
-		err = pb_region_populate(region, request->filler);
+		err = pb_region_populate(region, request->filler, false);
 	if (err)
 		return err;
 	return pin_pages(device, (uintptr_t)region->base, region->size, region->style.name,
@@ -189,7 +189,7 @@ static int device_create(const struct pb_source *source, const struct pb_region_
 	region->own_guarantee = PINBUF_PINNED;
 	if (region->style.flags & PINBUF_REGION_HUGETLB)
 		return create_hugetlb(source->device, request->alignment, region);
-	err = pb_promise(source->device, region->size);
+	err = pb_promise(source->device, region->size, &region->overtook);
 	if (!err && region->style.memory == PINBUF_MEMORY_SHARED)
 		err = create_shared(source->device, request->alignment, region);
 	else if (!err)

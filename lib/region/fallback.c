@@ -4,7 +4,6 @@
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
-#include <sys/syscall.h>
 
 #include "base/error.h"
 #include "region/anchor.h"
@@ -52,34 +51,24 @@ static int lock_region(const struct pb_source *source, struct pb_region *region)
 }
 
 /*
- * Linux lists collapsed pages as fit for swap until they are locked anew, and other processes would
- * take them for room.
+ * Locking comes first, so that a refusal is quick, and no page is swapped out meanwhile. But each
+ * shared huge page is locked once it is there, for the reason given at pb_prepare_mlock().
  */
-static void unlock_if_collapsed(struct pb_region *region)
-{
-	if (!region->backing.mlocked || region->fd < 0 || region->size < pb_huge_size())
-		return;
-	pb_munlock(region->base, region->size);
-	region->backing.mlocked = false;
-	region->own_guarantee = PINBUF_PAGEABLE;
-}
-
-/* Locking comes first, so that a refusal is quick, and no page is swapped out meanwhile. */
 static int lock_and_populate(const struct pb_source *source, struct pb_region *region,
 			     const struct pb_filler *filler)
 {
-	int err;
+	int err = pb_mlock_on_fault(region->base, region->size);
+	bool lock_slices = !err && region->fd >= 0 && region->size >= pb_huge_size();
 
-	if (!syscall(SYS_mlock2, region->base, region->size, MLOCK_ONFAULT))
-		note_locked(region);
-	else if (source->least > PINBUF_PAGEABLE && (errno == ENOMEM || errno == EPERM))
+	if (source->least > PINBUF_PAGEABLE && (err == -ENOMEM || err == -EPERM))
 		return pb_mlock_fail(region->size);
-	err = pb_region_populate(region, filler);
-	if (err)
-		return err;
-	unlock_if_collapsed(region);
-	/* Emulators lack mlock2(). */
-	return region->backing.mlocked ? 0 : lock_region(source, region);
+	if (lock_slices)
+		pb_munlock(region->base, region->size);
+	else if (!err)
+		note_locked(region);
+	err = pb_region_populate(region, filler, lock_slices);
+	/* This also serves emulators, which lack mlock2(). */
+	return err || region->backing.mlocked ? err : lock_region(source, region);
 }
 
 static int fallback_create(const struct pb_source *source, const struct pb_region_request *request,
@@ -100,7 +89,7 @@ static int fallback_create(const struct pb_source *source, const struct pb_regio
 	if (!err)
 		err = pb_region_bind(region);
 	if (!err)
-		err = request->hook_pins ? pb_region_populate(region, request->filler) :
+		err = request->hook_pins ? pb_region_populate(region, request->filler, false) :
 					   lock_and_populate(source, region, request->filler);
 	if (!err && region->style.memory == PINBUF_MEMORY_PRIVATE)
 		region->anchor = pb_label("private", (uintptr_t)region->base, region->size,
@@ -114,6 +103,7 @@ static int fallback_adopt(const struct pb_source *source, struct pb_region *regi
 		return pb_fail(
 			ENODEV,
 			"this back end cannot pin a memfd for PINBUF_REQUIRE=pinned; let the sender use the module, or leave PINBUF_BACKEND unset");
+	pb_prepare_mlock(region->base, region->size);
 	return lock_region(source, region);
 }
 
@@ -169,6 +159,7 @@ static int uring_adopt(const struct pb_source *source, struct pb_region *region)
 		return pb_fail(
 			ENODEV,
 			"io_uring pins only writable memory, so a read-only memfd cannot meet PINBUF_REQUIRE=pinned; let the sender use the module, or require only locked memory");
+	pb_prepare_mlock(region->base, region->size);
 	err = lock_region(source, region);
 	return err || read_only ? err : pin_region(source, region);
 }

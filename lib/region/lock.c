@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "region/lock.h"
+#include "region/mapping.h"
 #include "region/remedy.h"
 
 int pb_mlock(const void *start, size_t size)
@@ -13,9 +14,23 @@ int pb_mlock(const void *start, size_t size)
 	return syscall(SYS_mlock, start, size) ? pb_errno() : 0;
 }
 
+int pb_mlock_on_fault(const void *start, size_t size)
+{
+	return syscall(SYS_mlock2, start, size, MLOCK_ONFAULT) ? pb_errno() : 0;
+}
+
 void pb_munlock(const void *start, size_t size)
 {
 	syscall(SYS_munlock, start, size);
+}
+
+void pb_prepare_mlock(void *start, size_t size)
+{
+	/* Nothing is read in for a lock that RLIMIT_MEMLOCK will refuse. */
+	void *probe = mmap(NULL, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_LOCKED, -1, 0);
+
+	if (probe != MAP_FAILED && !munmap(probe, size))
+		madvise(start, size, MADV_POPULATE_READ);
 }
 
 int pb_mlock_fail(size_t size)
@@ -88,8 +103,7 @@ int pb_pin_lock(struct pb_pin *pin)
 	}
 
 	/* It also gives ENOMEM for a page that it cannot read, which this form does not try. */
-	unreadable =
-		errno == ENOMEM && !syscall(SYS_mlock2, pb_pin_start(pin), size, MLOCK_ONFAULT);
+	unreadable = errno == ENOMEM && !pb_mlock_on_fault(pb_pin_start(pin), size);
 	pb_backing_lock();
 	pb_pin_unlock(pin);
 	pb_backing_unlock();

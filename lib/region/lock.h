@@ -7,7 +7,15 @@
 
 /* mlock() and munlock() as system calls, since sanitizers turn the functions into no-ops. */
 int pb_mlock(const void *start, size_t size);
+int pb_mlock_on_fault(const void *start, size_t size);
 void pb_munlock(const void *start, size_t size);
+
+/*
+ * Some kernels, such as 6.12, leave a large page of a file or memfd on their lists for reclaim if
+ * its range was locked before the page was mapped. Every process would then take it for room.
+ * So this maps the pages of a range that is about to be locked.
+ */
+void pb_prepare_mlock(void *start, size_t size);
 
 /* Sets the error for a refused mlock(), and returns it. */
 int pb_mlock_fail(size_t size);

@@ -94,7 +94,10 @@ int pb_lock_pages(void *ptr, size_t size)
 {
 	struct pb_pin *pin = begin(ptr, size, PB_BACKING_LOCK);
 
-	return pin ? finish(pin, pb_pin_lock(pin)) : pb_errno();
+	if (!pin)
+		return pb_errno();
+	pb_prepare_mlock(pb_pin_start(pin), pin->backing.range.end - pin->backing.range.start);
+	return finish(pin, pb_pin_lock(pin));
 }
 
 struct wanted {

@@ -8,6 +8,7 @@
 #include "base/workers.h"
 #include "region/claim.h"
 #include "region/linger.h"
+#include "region/lock.h"
 #include "region/mapping.h"
 #include "region/remedy.h"
 
@@ -25,6 +26,7 @@
 struct job {
 	const struct pb_region *region;
 	size_t step; /* what one task faults in and fills: whole huge pages */
+	bool lock_slices;
 	struct pb_claims claims;
 	_Atomic(const struct pb_filler *) filler; /* NULL once it has given up */
 	atomic_bool failed, small_pages;
@@ -110,6 +112,8 @@ static bool populate_slice(struct job *job, char *start, size_t size)
 	err = size < pb_huge_size() ? -EINVAL : get_huge_page(job, start);
 	if (err)
 		pb_store(&job->small_pages, true);
+	if (job->lock_slices)
+		pb_mlock_on_fault(start, size);
 	if (err != -EBUSY)
 		err = pb_fault_in(start, size);
 	pb_claim_settle(size);
@@ -148,13 +152,14 @@ static int enforce_node(struct job *job)
 	return 0;
 }
 
-int pb_region_populate(struct pb_region *region, const struct pb_filler *filler)
+int pb_region_populate(struct pb_region *region, const struct pb_filler *filler, bool lock_slices)
 {
 	bool strict = region->style.flags & PINBUF_REGION_NODE_STRICT;
 	struct job job = {
 		.region = region,
 		.step = pb_align_up(filler && filler->step ? filler->step : 1, pb_huge_size()),
-		.claims.size = region->size,
+		.lock_slices = lock_slices,
+		.claims = { .size = region->size, .no_swap = region->overtook },
 		.filler = filler,
 	};
 	size_t steps = (region->size + job.step - 1) / job.step;

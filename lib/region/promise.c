@@ -55,7 +55,7 @@ static off_t join_queue(int device, off_t lane, off_t size)
 	}
 }
 
-int pb_promise(int device, size_t size)
+int pb_promise(int device, size_t size, bool *overtook)
 {
 	uint64_t group = pb_limited_group(size);
 	off_t lane = (off_t)(group % LANES) * LANE, place;
@@ -69,14 +69,18 @@ int pb_promise(int device, size_t size)
 	/* What is ahead may be in the figures already, in part. That is a reason only to wait. */
 	do {
 		ahead = (uint64_t)(end_of_queue(device, lane, place) - lane);
-		room = pb_room_in_cgroups(ahead + size);
+		room = pb_room(ahead + size, PB_ROOM_CGROUPS_ONLY);
 		if (room.spare < size)
 			return pb_room_fail(&room, size, 0);
 	} while (room.spare < ahead + size &&
 		 pb_nap_before(start + NS_PER_SECOND +
 			       (int64_t)(ahead < room.limit ? ahead : room.limit) *
 				       PATIENCE_NS_PER_BYTE));
-	return 0;
+
+	*overtook = room.spare < ahead + size;
+	if (*overtook)
+		room = pb_room(size, PB_ROOM_CGROUPS_ONLY | PB_ROOM_NO_SWAP);
+	return room.spare < size ? pb_room_fail(&room, size, 0) : 0;
 }
 
 /* Closing the device would do, but for a child that another thread has forked meanwhile. */

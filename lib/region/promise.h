@@ -6,10 +6,15 @@
 #ifndef PB_REGION_PROMISE_H
 #define PB_REGION_PROMISE_H
 
+#include <stdbool.h>
 #include <stddef.h>
 
-/* Fails unless the cgroups have room for @size bytes. It may wait for those who promised earlier. */
-int pb_promise(int device, size_t size);
+/*
+ * Fails unless the cgroups have room for @size bytes. It may wait for those who promised earlier,
+ * and sets @overtook if it gives up on them. Swap is then no room: what looks fit to go there may
+ * be theirs, and about to be pinned.
+ */
+int pb_promise(int device, size_t size, bool *overtook);
 /* Call it once the bytes have been taken, or will not be. */
 void pb_promise_end(int device);
 

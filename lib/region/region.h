@@ -53,6 +53,7 @@ struct pb_region {
 	_Atomic(uint64_t) identity; /* among its back end's regions; 0 until it is shared */
 	void *anchor; /* for private or hugetlb memory: the mapping that holds the module's pin, or a label */
 	bool stopgap; /* the module would have made it, but for a failure that may pass */
+	bool overtook; /* it was begun while a promise that it had to wait for was still open */
 	bool filled; /* its filler wrote all its bytes */
 	bool absent; /* in a child that did not inherit it: only the addresses are held */
 	_Atomic(void *) user; /* publishes the heap's record of it */

@@ -17,7 +17,7 @@ struct layout {
 	const char *line; /* in /proc/self/cgroup, up to the path */
 	const char *mount;
 	const char *limit, *usage;
-	const char *caches[3], *anonymous[2], *unevictable; /* keys in memory.stat */
+	const char *caches[3], *anonymous[2]; /* keys in memory.stat */
 };
 
 static const struct layout version_1 = {
@@ -27,7 +27,6 @@ static const struct layout version_1 = {
 	"memory.usage_in_bytes",
 	{ "\ntotal_active_file ", "\ntotal_inactive_file " },
 	{ "\ntotal_active_anon ", "\ntotal_inactive_anon " },
-	"\ntotal_unevictable ",
 };
 
 static const struct layout version_2 = {
@@ -37,13 +36,13 @@ static const struct layout version_2 = {
 	"memory.current",
 	{ "\nactive_file ", "\ninactive_file ", "\nslab_reclaimable " },
 	{ "\nactive_anon ", "\ninactive_anon " },
-	"\nunevictable ",
 };
 
 /* A cgroup is a leading part of our own cgroup's path, so it goes by its length. */
 struct search {
 	struct pb_room room;
 	uint64_t wanted;
+	unsigned int flags;
 	const struct layout *layout;
 	const char *path;
 	int own;
@@ -88,18 +87,24 @@ static uint64_t sum(const char *text, const char *const *keys, size_t count)
 	return total;
 }
 
-/* A page on its way out has taken its place in swap already, and still has its memory. */
+/*
+ * A page on its way out has taken its place in swap already, and still has its memory. Once swap
+ * is full, the kernel no longer looks for such pages, so they count only while that is far off.
+ */
 static uint64_t free_swap(const char *meminfo)
 {
-	return (pb_figure(meminfo, "SwapFree:", 0) + pb_figure(meminfo, "SwapCached:", 0)) * PB_KIB;
+	uint64_t unused = pb_figure(meminfo, "SwapFree:", 0) * PB_KIB;
+
+	if (unused < MOST_MARGIN)
+		return unused;
+	return unused + pb_figure(meminfo, "SwapCached:", 0) * PB_KIB;
 }
 
 /*
  * How much of @anonymous swap could take. Pinned pages count as anonymous but never leave, and
- * our own may be about to be pinned. Locked ones, too, count until the kernel has moved them to
- * @unevictable, which it may put off until it reclaims.
+ * our own may be about to be pinned.
  */
-static uint64_t swappable(struct search *search, uint64_t anonymous, uint64_t unevictable)
+static uint64_t swappable(struct search *search, uint64_t anonymous)
 {
 	char *text = search->text;
 	uint64_t swap = free_swap(pb_read_figures(text, "/proc/meminfo"));
@@ -112,7 +117,7 @@ static uint64_t swappable(struct search *search, uint64_t anonymous, uint64_t un
 		      pb_figure(text, "nr_foll_pin_released", 0));
 	pb_read_figures(text, "/proc/thread-self/status");
 	own = less(pb_figure(text, "RssAnon:", 0) + pb_figure(text, "RssShmem:", 0),
-		   least(pb_figure(text, "VmLck:", 0), unevictable / PB_KIB));
+		   pb_figure(text, "VmLck:", 0));
 	return least(swap, less(anonymous, pinned * pb_page_size() + own * PB_KIB));
 }
 
@@ -123,12 +128,11 @@ static void look_at_machine(struct search *search)
 	uint64_t used = less(total, pb_figure(text, "MemAvailable:", total / PB_KIB) * PB_KIB);
 	uint64_t anonymous =
 		pb_figure(text, "Active(anon):", 0) + pb_figure(text, "Inactive(anon):", 0);
-	uint64_t unevictable = pb_figure(text, "Unevictable:", 0);
 
 	if (!total)
 		return;
 	if (!is_enough(search, total, used) && free_swap(text))
-		used = less(used, swappable(search, anonymous * PB_KIB, unevictable * PB_KIB));
+		used = less(used, swappable(search, anonymous * PB_KIB));
 	note(search, total, used, false);
 }
 
@@ -195,9 +199,8 @@ static void look_at_limit(struct search *search, int group, uint64_t limit, cons
 
 		used = less(used, sum(text, layout->caches, ARRAY_SIZE(layout->caches)));
 		if (swap_helps && !is_enough(search, limit, used))
-			swap = swappable(
-				search, sum(text, layout->anonymous, ARRAY_SIZE(layout->anonymous)),
-				pb_figure(text, layout->unevictable, 0));
+			swap = swappable(search, sum(text, layout->anonymous,
+						     ARRAY_SIZE(layout->anonymous)));
 	}
 	note(search, limit, less(used, swap ? least(swap, swap_allowed(search)) : 0), true);
 }
@@ -212,7 +215,7 @@ static void look_at_cgroup(struct search *search, int group)
 		return;
 	snprintf(search->text, sizeof(search->text), "%s%.*s", layout->mount, group, search->path);
 	search->room.group = stat(search->text, &status) ? 1 : status.st_ino;
-	look_at_limit(search, group, limit, layout->usage, true);
+	look_at_limit(search, group, limit, layout->usage, !(search->flags & PB_ROOM_NO_SWAP));
 
 	/* Version 1 has a second limit, on memory and swap together. */
 	limit = layout == &version_1 ? read_limit(search, group, "memory.memsw.limit_in_bytes") :
@@ -238,24 +241,14 @@ static void look_at_cgroups(struct search *search)
 		look_at_cgroup(search, group);
 }
 
-static struct pb_room find_room(uint64_t wanted, bool on_machine)
+struct pb_room pb_room(uint64_t wanted, unsigned int flags)
 {
-	struct search search = { .room.spare = NO_LIMIT, .wanted = wanted };
+	struct search search = { .room.spare = NO_LIMIT, .wanted = wanted, .flags = flags };
 
 	look_at_cgroups(&search);
-	if (on_machine)
+	if (!(flags & PB_ROOM_CGROUPS_ONLY))
 		look_at_machine(&search);
 	return search.room;
-}
-
-struct pb_room pb_room(uint64_t wanted)
-{
-	return find_room(wanted, true);
-}
-
-struct pb_room pb_room_in_cgroups(uint64_t wanted)
-{
-	return find_room(wanted, false);
 }
 
 int pb_room_fail(const struct pb_room *room, size_t size, size_t taken)

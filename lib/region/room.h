@@ -13,9 +13,13 @@ struct pb_room {
 	uint64_t group; /* tells apart the outermost cgroup that has a limit; 0 if none has */
 };
 
-/* These stop searching once they have found @wanted bytes. The second leaves the machine out. */
-struct pb_room pb_room(uint64_t wanted);
-struct pb_room pb_room_in_cgroups(uint64_t wanted);
+enum pb_room_flags {
+	PB_ROOM_CGROUPS_ONLY = 1,
+	PB_ROOM_NO_SWAP = 2, /* what a cgroup could send to swap is no room */
+};
+
+/* Stops searching once it has found @wanted bytes. */
+struct pb_room pb_room(uint64_t wanted, unsigned int flags);
 
 /* Refuses a request for @size bytes, of which it had taken @taken when @room was found. */
 int pb_room_fail(const struct pb_room *room, size_t size, size_t taken);

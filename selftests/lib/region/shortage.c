@@ -3,6 +3,9 @@
  * At a limit of memory, a request is refused and nobody is killed; below it, it is granted.
  * selftest: where=guest timeout=900 vm="--memory 768M --hardware none"
  */
+#include <sys/mount.h>
+#include <sys/socket.h>
+
 #include "shortage.h"
 
 #define MARGIN MiB(28)
@@ -71,20 +74,64 @@ TEST_F(shortage, swap_is_room_in_a_cgroup_only_for_what_can_go_there)
 	}
 }
 
-/* The kernel lists collapsed pages as fit for swap, locked or not, until it reclaims. */
-TEST_F(shortage, locked_shared_pages_are_not_taken_for_room)
+static void ask_for_120_mib_in_vain(int number, enum pinbuf_memory memory)
 {
-	pid_t child;
+	CHECK(was_refused_by_cgroup(new_region(MiB(120), memory)));
+}
 
+/* With 120 MiB locked in a cgroup of 200. Some kernels list large locked pages as fit to reclaim. */
+static void expect_no_room_for_as_much_again(void)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(memories); i++) {
+		ask_for_120_mib_in_vain(0, memories[i]);
+		CHECK(race(1, ask_for_120_mib_in_vain, memories[i]) == 1);
+	}
+	CHECK(read_number(CGROUP "/memory.peak") < MiB(150));
+}
+
+TEST_F(shortage, a_shared_region_is_not_taken_for_room)
+{
 	ASSERT_EQ(0, swap_to_disk());
 	limit_to(MiB(200));
 	ASSERT_NE(NULL, new_region(MiB(120), PINBUF_MEMORY_SHARED));
-	EXPECT_TRUE(was_refused_by_cgroup(new_region(MiB(120), PINBUF_MEMORY_SHARED)));
-	child = fork();
-	if (!child)
-		_exit(!was_refused_by_cgroup(new_region(MiB(120), PINBUF_MEMORY_SHARED)));
-	EXPECT_EQ(0, test_wait(child));
-	EXPECT_LT(read_number(CGROUP "/memory.peak"), MiB(130));
+	expect_no_room_for_as_much_again();
+}
+
+static int sockets[2];
+
+static void send_120_mib(int number, enum pinbuf_memory memory)
+{
+	struct pinbuf *buf = pinbuf_new_region(MiB(120), OPTS(pinbuf_region_opts,
+							      .flags = PINBUF_REGION_SHAREABLE));
+
+	CHECK(!pinbuf_send(sockets[0], buf, NULL));
+}
+
+TEST_F(shortage, a_region_whose_sender_has_gone_is_not_taken_for_room)
+{
+	ASSERT_EQ(0, swap_to_disk());
+	limit_to(MiB(200));
+	ASSERT_EQ(0, socketpair(AF_UNIX, SOCK_SEQPACKET, 0, sockets));
+	ASSERT_EQ(1, race(1, send_120_mib, PINBUF_MEMORY_SHARED));
+	ASSERT_NE(NULL, pinbuf_receive(sockets[1], NULL, NULL));
+	expect_no_room_for_as_much_again();
+}
+
+TEST_F(shortage, a_locked_file_map_is_not_taken_for_room)
+{
+	char folder[] = "/tmp/huge-XXXXXX";
+	struct pinbuf *map;
+	int file;
+
+	ASSERT_EQ(0, swap_to_disk());
+	limit_to(MiB(200));
+	ASSERT_EQ(0, mount("none", mkdtemp(folder), "tmpfs", 0, "huge=always"));
+	file = open(folder, O_TMPFILE | O_RDWR, 0600);
+	ASSERT_EQ(0, umount2(folder, MNT_DETACH) || rmdir(folder));
+	ASSERT_EQ(0, posix_fallocate(file, 0, MiB(120)));
+	map = pinbuf_load_fd(file, 0, MiB(120), OPTS(pinbuf_load_opts, .mode = PINBUF_FILE_MAP));
+	ASSERT_EQ(0, pinbuf_map_lock(map));
+	expect_no_room_for_as_much_again();
 }
 
 TEST_F(shortage, the_page_cache_makes_room)
@@ -148,6 +195,34 @@ TEST_F(shortage, four_processes_that_ask_at_once_all_survive)
 	ask_four_times_at_once(MiB(96), "the cgroup's limit");
 }
 
+/* None of them has much that could go to swap, so the margin has to stay free. */
+TEST_F(shortage, regions_that_others_are_filling_are_not_taken_for_room)
+{
+	ASSERT_EQ(0, swap_to_disk());
+	limit_to(MiB(200));
+	ask_four_times_at_once(MiB(96), "the cgroup's limit");
+	EXPECT_LT(read_number(CGROUP "/memory.peak"), MiB(195));
+}
+
+/* The first is stopped while its pages are not yet pinned, for longer than the second waits. */
+TEST_F(shortage, a_request_that_overtakes_another_does_not_count_on_swap)
+{
+	pid_t first;
+
+	NEED_DEVICE_BACKEND();
+	ASSERT_EQ(0, swap_to_disk());
+	limit_to(MiB(200));
+	first = fork();
+	if (!first)
+		_exit(new_region(MiB(150), PINBUF_MEMORY_PRIVATE) && pause());
+	while (read_number(CGROUP "/memory.current") < MiB(80))
+		ASSERT_EQ(0, waitpid(first, NULL, WNOHANG));
+	kill(first, SIGSTOP);
+	EXPECT_TRUE(was_refused_by_cgroup(new_region(MiB(110), PINBUF_MEMORY_PRIVATE)));
+	kill(first, SIGKILL);
+	test_wait(first);
+}
+
 static uint64_t seed;
 
 static void allocate_and_free_at_random(int number, enum pinbuf_memory memory)
@@ -172,12 +247,23 @@ static void allocate_and_free_at_random(int number, enum pinbuf_memory memory)
 	}
 }
 
-TEST_F(shortage, eight_processes_at_the_edge_of_a_cgroup_all_survive)
+static void race_at_the_edge_of_a_cgroup(void)
 {
 	seed = test_seed();
 	limit_to(MiB(256));
-	EXPECT_EQ(8, race(8, allocate_and_free_at_random, 0));
-	TH_LOG("%d of %d requests were granted", racers->granted, racers->answered);
+	CHECK(race(8, allocate_and_free_at_random, 0) == 8);
+	printf("# %d of %d requests were granted\n", racers->granted, racers->answered);
+}
+
+TEST_F(shortage, eight_processes_at_the_edge_of_a_cgroup_all_survive)
+{
+	race_at_the_edge_of_a_cgroup();
+}
+
+TEST_F(shortage, eight_processes_at_the_edge_of_a_cgroup_with_swap_all_survive)
+{
+	ASSERT_EQ(0, swap_to_disk());
+	race_at_the_edge_of_a_cgroup();
 }
 
 static size_t available_bytes(void)
@@ -190,6 +276,12 @@ TEST_F(shortage, four_processes_that_ask_the_machine_for_half_all_survive)
 	ask_four_times_at_once(available_bytes() / 2, "the machine's memory");
 }
 
+TEST_F(shortage, four_processes_that_ask_a_machine_with_swap_for_half_all_survive)
+{
+	ASSERT_EQ(0, swap_to_disk());
+	ask_four_times_at_once(available_bytes() / 2, "the machine's memory");
+}
+
 static void displace_an_idler(int number, enum pinbuf_memory memory)
 {
 	start_idler(MiB(250));
@@ -198,10 +290,23 @@ static void displace_an_idler(int number, enum pinbuf_memory memory)
 
 TEST_F(shortage, the_machine_swaps_an_idle_process_out_to_make_room)
 {
-	ASSERT_EQ(0, swap_to_disk());
+	/* More than the machine's memory, so that writes to a slow disk cannot take all of it. */
+	ASSERT_EQ(0, swap_to_disk_of(MiB(1024)));
 	for (size_t i = 0; i < ARRAY_SIZE(memories); i++) {
 		ASSERT_TRUE(EVENTUALLY(available_bytes() > MiB(350)));
 		EXPECT_EQ(1, race(1, displace_an_idler, memories[i]));
+	}
+}
+
+TEST_F(shortage, pages_that_were_written_to_a_full_swap_are_not_taken_for_room)
+{
+	size_t size = MiB(128);
+
+	ASSERT_EQ(0, swap_to_disk_of(size));
+	ASSERT_EQ(0, madvise(memset(map_pages(size / PAGE), 1, size), size, MADV_PAGEOUT));
+	for (size_t i = 0; i < ARRAY_SIZE(memories); i++) {
+		EXPECT_EQ(NULL, new_region(available_bytes() + MiB(64), memories[i]));
+		EXPECT_TRUE(error_says("the machine's memory"));
 	}
 }
 

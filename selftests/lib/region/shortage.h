@@ -8,15 +8,20 @@
 #undef TEST_TIMEOUT_DEFAULT
 #define TEST_TIMEOUT_DEFAULT 600
 
-static inline int swap_to_disk(void)
+static inline int swap_to_disk_of(size_t size)
 {
 	const char *disk = getenv("PINBUF_TEST_DISK");
 	/* The version and the last page's number follow the boot block. */
-	const uint32_t header[] = { 1, MiB(256) / PAGE - 1 };
+	const uint32_t header[] = { 1, (uint32_t)(size / PAGE - 1) };
 	int fd = open(disk, O_WRONLY | O_SYNC);
 
 	return pwrite(fd, header, 8, 1024) != 8 ||
 	       pwrite(fd, "SWAPSPACE2", 10, (off_t)PAGE - 10) != 10 || close(fd) || swapon(disk, 0);
+}
+
+static inline int swap_to_disk(void)
+{
+	return swap_to_disk_of(MiB(256));
 }
 
 /* The limit is never that of the process's own cgroup, but of the one above. */
@@ -69,12 +74,14 @@ static inline int race(int count, void (*body)(int number, enum pinbuf_memory me
 		       enum pinbuf_memory memory)
 {
 	int gate[2], survivors = 0;
+	pid_t pids[8];
 	char byte;
 
 	racers = mmap(NULL, PAGE, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-	CHECK(racers != MAP_FAILED && !pipe(gate));
+	CHECK(count <= (int)ARRAY_SIZE(pids) && racers != MAP_FAILED && !pipe(gate));
 	for (int i = 0; i < count; i++) {
-		if (fork())
+		pids[i] = fork();
+		if (pids[i])
 			continue;
 		close(gate[1]);
 		CHECK(!read(gate[0], &byte, 1));
@@ -82,8 +89,8 @@ static inline int race(int count, void (*body)(int number, enum pinbuf_memory me
 		_exit(0);
 	}
 	close(gate[1]);
-	for (int status; wait(&status) > 0;)
-		survivors += !status;
+	for (int i = 0; i < count; i++)
+		survivors += !test_wait(pids[i]);
 	close(gate[0]);
 	return survivors;
 }
