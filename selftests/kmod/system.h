@@ -158,17 +158,27 @@ static inline int compact_until(bool (*is_enough)(const void *context), const vo
 	return shrink_cpu_lists(false) ?: err;
 }
 
-static inline int start_swap(void)
+/* Makes swap of the first @size bytes of a file or a disk, and turns it on. */
+static inline int swap_to(const char *path, size_t size)
 {
-	const off_t size = 64 * MIB;
 	/* The version and the last page's number follow the boot block. */
-	const uint32_t header[] = { 1, size / PAGE - 1 };
-	int fd = open(swap_path(), O_RDWR | O_CREAT | O_TRUNC, 0600);
+	const uint32_t header[] = { 1, (uint32_t)(size / PAGE - 1) };
+	int fd = open(path, O_WRONLY);
 
-	if (fd < 0 || fallocate(fd, 0, 0, size) || pwrite(fd, header, 8, 1024) != 8 ||
+	if (fd < 0 || pwrite(fd, header, 8, 1024) != 8 ||
 	    pwrite(fd, "SWAPSPACE2", 10, (off_t)PAGE - 10) != 10 || fsync(fd) || close(fd))
 		return -errno;
-	return (int)checked(swapon(swap_path(), 0));
+	return (int)checked(swapon(path, 0));
+}
+
+static inline int start_swap(void)
+{
+	const size_t size = 64 * MIB;
+	int fd = open(swap_path(), O_RDWR | O_CREAT | O_TRUNC, 0600);
+
+	if (fd < 0 || fallocate(fd, 0, 0, (off_t)size) || close(fd))
+		return -errno;
+	return swap_to(swap_path(), size);
 }
 
 static inline int stop_swap(void)

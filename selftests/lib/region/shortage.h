@@ -10,13 +10,7 @@
 
 static inline int swap_to_disk_of(size_t size)
 {
-	const char *disk = getenv("PINBUF_TEST_DISK");
-	/* The version and the last page's number follow the boot block. */
-	const uint32_t header[] = { 1, (uint32_t)(size / PAGE - 1) };
-	int fd = open(disk, O_WRONLY | O_SYNC);
-
-	return pwrite(fd, header, 8, 1024) != 8 ||
-	       pwrite(fd, "SWAPSPACE2", 10, (off_t)PAGE - 10) != 10 || close(fd) || swapon(disk, 0);
+	return swap_to(getenv("PINBUF_TEST_DISK"), size);
 }
 
 static inline int swap_to_disk(void)
