@@ -14,8 +14,11 @@
 #define LANE ((off_t)1 << 40)
 #define LANES (1 << 22)
 
-/* Who takes longer than this over a promise has been stopped, and is waited for no more. */
+/* Who takes longer than this over a promise may have been stopped. */
 #define PATIENCE_NS_PER_BYTE 20
+/* If the cgroup grew meanwhile, they may be merely slow, and are waited for again. */
+#define LEAST_PROGRESS PB_MIB
+#define MOST_WAITS 8
 
 static int request(int device, int command, struct flock *range, short type, off_t from, off_t to)
 {
@@ -55,31 +58,38 @@ static off_t join_queue(int device, off_t lane, off_t size)
 	}
 }
 
+static int64_t end_of_patience(uint64_t bytes)
+{
+	return pb_now_ns() + NS_PER_SECOND + (int64_t)bytes * PATIENCE_NS_PER_BYTE;
+}
+
 int pb_promise(int device, size_t size, bool *overtook)
 {
-	uint64_t group = pb_limited_group(size);
+	uint64_t group = pb_limited_group(size), spare_before = UINT64_MAX;
 	off_t lane = (off_t)(group % LANES) * LANE, place;
-	int64_t start = pb_now_ns();
+	int64_t deadline = 0;
 	struct pb_room room;
-	uint64_t ahead;
 
 	if (!group)
 		return 0;
 	place = join_queue(device, lane, (off_t)size);
-	/* What is ahead may be in the figures already, in part. That is a reason only to wait. */
-	do {
-		ahead = (uint64_t)(end_of_queue(device, lane, place) - lane);
-		room = pb_room(ahead + size, PB_ROOM_CGROUPS_ONLY);
-		if (room.spare < size)
-			return pb_room_fail(&room, size, 0);
-	} while (room.spare < ahead + size &&
-		 pb_nap_before(start + NS_PER_SECOND +
-			       (int64_t)(ahead < room.limit ? ahead : room.limit) *
-				       PATIENCE_NS_PER_BYTE));
+	for (int waits = 0;;) {
+		uint64_t ahead = (uint64_t)(end_of_queue(device, lane, place) - lane);
 
-	*overtook = room.spare < ahead + size;
-	if (*overtook)
-		room = pb_room(size, PB_ROOM_CGROUPS_ONLY | PB_ROOM_NO_SWAP);
+		/* Part of what is ahead may be in the figures already: a reason only to wait. */
+		room = pb_room(ahead + size, PB_ROOM_CGROUPS_ONLY);
+		if (room.spare < size || room.spare >= ahead + size)
+			break;
+		if (pb_nap_before(deadline))
+			continue;
+
+		room = pb_room(ahead + size, PB_ROOM_CGROUPS_ONLY | PB_ROOM_NO_SWAP);
+		*overtook = room.spare + LEAST_PROGRESS > spare_before || waits++ == MOST_WAITS;
+		if (*overtook)
+			break;
+		spare_before = room.spare;
+		deadline = end_of_patience(pb_min(ahead, room.limit));
+	}
 	return room.spare < size ? pb_room_fail(&room, size, 0) : 0;
 }
 

@@ -204,6 +204,39 @@ TEST_F(shortage, regions_that_others_are_filling_are_not_taken_for_room)
 	EXPECT_LT(read_number(CGROUP "/memory.peak"), MiB(195));
 }
 
+static void run_until_the_cgroup_holds(pid_t child, size_t size)
+{
+	kill(child, SIGCONT);
+	while (read_number(CGROUP "/memory.current") < size)
+		CHECK(!waitpid(child, NULL, WNOHANG));
+	kill(child, SIGSTOP);
+}
+
+/* The first needs 7 s or more. One that took nothing for 4 s would be overtaken. */
+TEST_F(shortage, a_slow_request_is_not_overtaken)
+{
+	pid_t first, second;
+
+	NEED_DEVICE_BACKEND();
+	limit_to(MiB(200));
+	first = fork();
+	if (!first)
+		_exit(!new_region(MiB(150), PINBUF_MEMORY_PRIVATE) || pause());
+	run_until_the_cgroup_holds(first, MiB(8));
+	second = fork();
+	if (!second)
+		_exit(!was_refused_by_cgroup(new_region(MiB(60), PINBUF_MEMORY_SHARED)));
+	for (size_t size = MiB(16); size <= MiB(64); size += MiB(8)) {
+		sleep(1);
+		run_until_the_cgroup_holds(first, size);
+	}
+	kill(first, SIGCONT);
+	EXPECT_EQ(0, test_wait(second));
+	EXPECT_TRUE(EVENTUALLY(read_number(CGROUP "/memory.current") >= MiB(150)));
+	kill(first, SIGKILL);
+	test_wait(first);
+}
+
 /* The first is stopped while its pages are not yet pinned, for longer than the second waits. */
 TEST_F(shortage, a_request_that_overtakes_another_does_not_count_on_swap)
 {
@@ -215,9 +248,7 @@ TEST_F(shortage, a_request_that_overtakes_another_does_not_count_on_swap)
 	first = fork();
 	if (!first)
 		_exit(new_region(MiB(150), PINBUF_MEMORY_PRIVATE) && pause());
-	while (read_number(CGROUP "/memory.current") < MiB(80))
-		ASSERT_EQ(0, waitpid(first, NULL, WNOHANG));
-	kill(first, SIGSTOP);
+	run_until_the_cgroup_holds(first, MiB(80));
 	EXPECT_TRUE(was_refused_by_cgroup(new_region(MiB(110), PINBUF_MEMORY_PRIVATE)));
 	kill(first, SIGKILL);
 	test_wait(first);
