@@ -16,7 +16,7 @@ TEST(load_from_offset_4104_is_direct_and_placed)
 
 	NEED_DIRECT();
 	NEED_PAGE_CACHE();
-	drop_from_cache(path);
+	drop_from_cache(path, 0);
 	for (size_t i = 0; i < ARRAY_SIZE(sizes); i++) {
 		struct pinbuf *buf = pinbuf_load(path, 4104, sizes[i], DIRECT(.report = &report));
 
@@ -37,7 +37,7 @@ TEST(alignment_wins_over_placing_and_stays_direct)
 
 	NEED_DIRECT();
 	NEED_PAGE_CACHE();
-	drop_from_cache(path);
+	drop_from_cache(path, 0);
 	buf = pinbuf_load(path, 4104, MiB(2), DIRECT(.alignment = 4096, .report = &report));
 	EXPECT_EQ(0, (uintptr_t)pinbuf_data(buf) % 4096);
 	EXPECT_TRUE(consume_pattern(buf, 4104, MiB(2)));
@@ -53,7 +53,7 @@ TEST(descriptor_without_the_flag_is_read_directly)
 
 	NEED_DIRECT();
 	NEED_PAGE_CACHE();
-	drop_from_cache(path);
+	drop_from_cache(path, 0);
 	EXPECT_TRUE(consume_pattern(pinbuf_load_fd(fd, 1, 900000, DIRECT()), 1, 900000));
 	EXPECT_EQ(0, cached_pages(path));
 }
@@ -68,7 +68,7 @@ TEST(lazy_buffer_and_stream_can_be_direct)
 
 	NEED_DIRECT();
 	NEED_PAGE_CACHE();
-	drop_from_cache(path);
+	drop_from_cache(path, 0);
 	EXPECT_TRUE(consume_pattern(
 		pinbuf_load(path, 1, 900000,
 			    LOAD(.mode = PINBUF_FILE_LAZY, .lazy_mode = PINBUF_FILE_DIRECT)),
@@ -88,7 +88,6 @@ TEST(auto_mode_reads_directly_what_is_not_cached)
 	struct pinbuf_file_report report = { .struct_size = sizeof(report) };
 	struct pinbuf_load_opts *opts = LOAD(.mode = PINBUF_FILE_AUTO, .report = &report);
 	const char *path = test_file(MiB(8), 0);
-	int fd = open(path, O_RDONLY);
 	struct pinbuf *buf;
 
 	NEED_DIRECT();
@@ -96,13 +95,12 @@ TEST(auto_mode_reads_directly_what_is_not_cached)
 	EXPECT_TRUE(consume_pattern(pinbuf_load(path, 8, MiB(7), opts), 8, MiB(7)));
 	EXPECT_EQ(0, report.direct_bytes + report.staged_bytes);
 
-	ASSERT_EQ(0, fsync(fd));
-	ASSERT_EQ(0, posix_fadvise(fd, MiB(4), MiB(4), POSIX_FADV_DONTNEED));
+	ASSERT_TRUE(drop_from_cache(path, MiB(4)));
 	EXPECT_TRUE(consume_pattern(pinbuf_load(path, 0, MiB(8), opts), 0, MiB(8)));
 	EXPECT_EQ(MiB(4), report.buffered_bytes);
 	EXPECT_EQ(MiB(4), report.direct_bytes);
 
-	drop_from_cache(path);
+	drop_from_cache(path, 0);
 	for (size_t offset = 8; offset <= 64; offset *= 8) {
 		buf = pinbuf_load(path, offset, MiB(7), opts);
 		EXPECT_EQ(0, (uintptr_t)pinbuf_data(buf) % 64);

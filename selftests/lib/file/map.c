@@ -235,7 +235,7 @@ TEST(prefetch_fills_the_cache_and_eviction_empties_it)
 	struct pinbuf *buf = pinbuf_load(path, 0, PINBUF_TO_END, MAP());
 
 	NEED_PAGE_CACHE();
-	drop_from_cache(path);
+	drop_from_cache(path, 0);
 	EXPECT_EQ(0, pinbuf_prefetch(buf, MiB(2), PINBUF_TO_END));
 	for (int waits = 0; waits < 6000 && cached_pages(path) < MiB(10) / PAGE; waits++)
 		usleep(10000);

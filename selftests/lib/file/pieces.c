@@ -70,7 +70,7 @@ static void make_list(struct list *list, uint64_t *state)
 		list->files[i] = file;
 	}
 	/* So that auto mode meets both kinds of pages, in one file too. */
-	drop_from_cache(paths[0]);
+	drop_from_cache(paths[0], 0);
 	pread(fds[0], &(char){ 0 }, 1, (off_t)test_random_below(state, MiB(3)));
 }
 

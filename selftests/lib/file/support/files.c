@@ -79,21 +79,20 @@ bool takes_direct_reads(void)
 	return fd >= 0 && !close(fd);
 }
 
-bool can_drop_pages(void)
-{
-	const char *path = test_file(page_size(), 0);
-
-	drop_from_cache(path);
-	return !cached_pages(path);
-}
-
-void drop_from_cache(const char *path)
+bool drop_from_cache(const char *path, size_t from)
 {
 	int fd = must_open(path, O_RDONLY);
+	bool dropped = false;
 
 	fdatasync(fd);
-	posix_fadvise(fd, 0, 0, POSIX_FADV_DONTNEED);
+	/* The kernel skips a page that is in use, and writeback lets go only after it wakes us. */
+	for (int tries = 0; tries < 32 && !dropped; tries++) {
+		usleep(tries * 1000);
+		posix_fadvise(fd, (off_t)from, 0, POSIX_FADV_DONTNEED);
+		dropped = cached_pages(path) <= from / page_size();
+	}
 	close(fd);
+	return dropped;
 }
 
 size_t cached_pages(const char *path)

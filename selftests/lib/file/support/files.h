@@ -30,7 +30,7 @@
 
 #define NEED_DIRECT() NEED(takes_direct_reads(), "needs a filesystem with O_DIRECT")
 
-#define NEED_PAGE_CACHE() NEED(can_drop_pages(), "needs a filesystem on a disk")
+#define NEED_PAGE_CACHE() NEED(drop_from_cache(test_file(1, 0), 0), "needs a filesystem on a disk")
 
 /* Whether @buf is @size bytes of the pattern from @start on. It says what is wrong if not. */
 bool holds_pattern(struct pinbuf *buf, uint64_t start, size_t size);
@@ -43,10 +43,9 @@ bool consume_pattern(struct pinbuf *buf, uint64_t start, size_t size);
 bool write_pattern(const char *path, uint64_t offset, size_t size);
 
 bool takes_direct_reads(void);
-bool can_drop_pages(void);
 
-/* Drops a file from the page cache; and counts its pages that are there. */
-void drop_from_cache(const char *path);
+/* Drops a file from the page cache, from byte @from on, and says whether that worked. */
+bool drop_from_cache(const char *path, size_t from);
 size_t cached_pages(const char *path);
 
 /* The pages of a range that this process has entries for. */
