@@ -11,9 +11,9 @@
 #include <linux/pinbuf.h>
 
 #include "base/error.h"
-#include "region/backend.h"
+#include "region/backend/backend.h"
+#include "region/fill/mapping.h"
 #include "region/import.h"
-#include "region/mapping.h"
 
 #define SIZE_SEALS (F_SEAL_SHRINK | F_SEAL_GROW)
 #define WRITE_SEALS (F_SEAL_WRITE | F_SEAL_FUTURE_WRITE)

@@ -3,10 +3,10 @@
 #include <stdlib.h>
 
 #include "base/error.h"
-#include "region/anchor.h"
-#include "region/backend.h"
-#include "region/lock.h"
-#include "region/uring.h"
+#include "region/backend/anchor.h"
+#include "region/backend/backend.h"
+#include "region/backend/mlock.h"
+#include "region/backend/uring.h"
 
 /* Enters a pin that has no effect yet. */
 static struct pb_pin *begin(void *ptr, size_t size, enum pb_backing_type type)

@@ -8,12 +8,12 @@
 #include "base/error.h"
 #include "base/fork.h"
 #include "base/sized.h"
-#include "region/anchor.h"
-#include "region/backend.h"
-#include "region/hugetlb.h"
-#include "region/lock.h"
-#include "region/mapping.h"
-#include "region/uring.h"
+#include "region/backend/anchor.h"
+#include "region/backend/backend.h"
+#include "region/backend/hugetlb.h"
+#include "region/backend/mlock.h"
+#include "region/backend/uring.h"
+#include "region/fill/mapping.h"
 
 #define KNOWN_FLAGS                                                                \
 	(PINBUF_REGION_NO_INHERIT | PINBUF_REGION_SHAREABLE | PINBUF_REGION_HUGE | \

@@ -2,7 +2,7 @@
 /* Waiting for memory that is on its way back. */
 #include "base/clock.h"
 #include "base/futex.h"
-#include "region/linger.h"
+#include "region/fill/linger.h"
 
 #define NAP_NS (NS_PER_SECOND / 500)
 /* A worker of the kernel's takes an io_uring apart, usually within some tens of milliseconds. */

@@ -5,9 +5,9 @@
 #include <sys/stat.h>
 
 #include "base/error.h"
-#include "region/figures.h"
-#include "region/remedy.h"
-#include "region/room.h"
+#include "region/backend/remedy.h"
+#include "region/fill/figures.h"
+#include "region/fill/room.h"
 
 #define NO_LIMIT UINT64_MAX
 #define MOST_MARGIN (28 * PB_MIB)

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Locking pages with mlock(). */
-#ifndef PB_REGION_LOCK_H
-#define PB_REGION_LOCK_H
+#ifndef PB_REGION_MLOCK_H
+#define PB_REGION_MLOCK_H
 
 #include "region/pin.h"
 

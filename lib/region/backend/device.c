@@ -9,12 +9,12 @@
 
 #include "base/error.h"
 #include "base/sized.h"
-#include "region/anchor.h"
-#include "region/backend.h"
-#include "region/hugetlb.h"
-#include "region/mapping.h"
-#include "region/promise.h"
-#include "region/remedy.h"
+#include "region/backend/anchor.h"
+#include "region/backend/backend.h"
+#include "region/backend/hugetlb.h"
+#include "region/backend/remedy.h"
+#include "region/fill/mapping.h"
+#include "region/fill/promise.h"
 
 #define PARAMETERS "/sys/module/pinbuf/parameters/"
 

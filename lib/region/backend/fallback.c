@@ -6,12 +6,12 @@
 #include <sys/resource.h>
 
 #include "base/error.h"
-#include "region/anchor.h"
-#include "region/backend.h"
-#include "region/lock.h"
-#include "region/mapping.h"
-#include "region/remedy.h"
-#include "region/uring.h"
+#include "region/backend/anchor.h"
+#include "region/backend/backend.h"
+#include "region/backend/mlock.h"
+#include "region/backend/remedy.h"
+#include "region/backend/uring.h"
+#include "region/fill/mapping.h"
 
 static int open_memfd(struct pb_region *region)
 {

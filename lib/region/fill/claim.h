@@ -6,7 +6,7 @@
 #ifndef PB_REGION_CLAIM_H
 #define PB_REGION_CLAIM_H
 
-#include "region/room.h"
+#include "region/fill/room.h"
 
 /* One region's claims, which several threads may make. Set @size, and zero the rest. */
 struct pb_claims {

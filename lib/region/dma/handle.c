@@ -5,8 +5,8 @@
 #include <linux/pinbuf.h>
 
 #include "base/error.h"
-#include "region/backend.h"
-#include "region/handle.h"
+#include "region/backend/backend.h"
+#include "region/dma/handle.h"
 
 /* The start of the mapping that holds the module's descriptor, or NULL if there is none. */
 static const void *mapping_of(struct pb_backing *backing)

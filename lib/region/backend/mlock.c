@@ -5,9 +5,9 @@
 #include <sys/syscall.h>
 
 #include "base/error.h"
-#include "region/lock.h"
-#include "region/mapping.h"
-#include "region/remedy.h"
+#include "region/backend/mlock.h"
+#include "region/backend/remedy.h"
+#include "region/fill/mapping.h"
 
 int pb_mlock(const void *start, size_t size)
 {

@@ -3,8 +3,8 @@
 #include "base/clock.h"
 #include "base/fork.h"
 #include "base/lock.h"
-#include "region/claim.h"
-#include "region/linger.h"
+#include "region/fill/claim.h"
+#include "region/fill/linger.h"
 #include "region/region.h"
 
 /* A look entitles a process to this fraction of what is spare, so that as many can race. */

@@ -7,7 +7,7 @@
 
 #include "base/addresses.h"
 #include "base/error.h"
-#include "region/mapping.h"
+#include "region/fill/mapping.h"
 
 #define MAX_NODES 1024
 #define LONG_BITS (sizeof(long) * CHAR_BIT)

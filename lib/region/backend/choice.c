@@ -6,9 +6,9 @@
 
 #include "base/error.h"
 #include "base/settings.h"
-#include "region/backend.h"
-#include "region/remedy.h"
-#include "region/uring.h"
+#include "region/backend/backend.h"
+#include "region/backend/remedy.h"
+#include "region/backend/uring.h"
 
 /* Whether an error from pb_device_open() says nothing of the next try. */
 static bool may_pass(int err)

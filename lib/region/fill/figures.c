@@ -7,7 +7,7 @@
 #include <string.h>
 
 #include "base/error.h"
-#include "region/figures.h"
+#include "region/fill/figures.h"
 
 char *pb_read_figures(char text[PB_FIGURES_SIZE], const char *format, ...)
 {

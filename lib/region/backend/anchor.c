@@ -5,7 +5,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "region/anchor.h"
+#include "region/backend/anchor.h"
 
 void *pb_anchor(int fd)
 {

@@ -7,9 +7,9 @@
 #include <fcntl.h>
 
 #include "base/clock.h"
-#include "region/claim.h"
-#include "region/linger.h"
-#include "region/promise.h"
+#include "region/fill/claim.h"
+#include "region/fill/linger.h"
+#include "region/fill/promise.h"
 
 #define LANE ((off_t)1 << 40)
 #define LANES (1 << 22)

@@ -6,7 +6,7 @@
 #include <pinbuf/dma.h>
 
 #include "base/error.h"
-#include "region/handle.h"
+#include "region/dma/handle.h"
 
 #define BATCH 256
 

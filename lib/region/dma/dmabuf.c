@@ -8,8 +8,8 @@
 #include <pinbuf/region.h>
 
 #include "base/error.h"
-#include "region/handle.h"
-#include "region/remedy.h"
+#include "region/backend/remedy.h"
+#include "region/dma/handle.h"
 
 #define ANY_ACCESS (PINBUF_DMABUF_READ | PINBUF_DMABUF_WRITE)
 

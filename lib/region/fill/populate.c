@@ -6,11 +6,11 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/workers.h"
-#include "region/claim.h"
-#include "region/linger.h"
-#include "region/lock.h"
-#include "region/mapping.h"
-#include "region/remedy.h"
+#include "region/backend/mlock.h"
+#include "region/backend/remedy.h"
+#include "region/fill/claim.h"
+#include "region/fill/linger.h"
+#include "region/fill/mapping.h"
 
 #ifndef MADV_POPULATE_WRITE
 #define MADV_POPULATE_WRITE 23

@@ -8,11 +8,11 @@
 #include <sys/uio.h>
 
 #include "base/error.h"
-#include "region/anchor.h"
-#include "region/figures.h"
-#include "region/linger.h"
-#include "region/remedy.h"
-#include "region/uring.h"
+#include "region/backend/anchor.h"
+#include "region/backend/remedy.h"
+#include "region/backend/uring.h"
+#include "region/fill/figures.h"
+#include "region/fill/linger.h"
 
 /* Older C libraries lack these, which are the same on every architecture that we run on. */
 #ifndef SYS_io_uring_setup

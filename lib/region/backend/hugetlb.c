@@ -4,9 +4,9 @@
 #include <sys/mman.h>
 
 #include "base/error.h"
-#include "region/figures.h"
-#include "region/hugetlb.h"
-#include "region/mapping.h"
+#include "region/backend/hugetlb.h"
+#include "region/fill/figures.h"
+#include "region/fill/mapping.h"
 
 #define MACHINE "/sys/kernel/mm"
 #define POOL "%s/hugepages/hugepages-%zukB/nr_hugepages"

@@ -2,7 +2,7 @@
 /* The remedies that differ in a container. */
 #include "base/settings.h"
 #include "base/util.h"
-#include "region/remedy.h"
+#include "region/backend/remedy.h"
 
 static const struct {
 	const char *plain, *in_container;
