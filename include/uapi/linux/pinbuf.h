@@ -8,7 +8,8 @@
  *
  * Each request takes a struct that starts with its own size and has one layout for 32 and 64
  * bits. Zero the struct, then fill in the fields that are not marked as output. A struct from a
- * newer header works as long as the part that the module does not know is zero.
+ * newer header works as long as the part that the module does not know is zero, which it stays.
+ * An older module refuses a newer flag before it does anything, so to ask is the way to find out.
  *
  * Any request can fail with:
  *   EFAULT  the struct cannot be read or written
@@ -16,6 +17,7 @@
  *   E2BIG   the struct is longer than a page, or its unknown tail is not zero
  *   ENOTTY  the request is unknown, or meant for another kind of descriptor
  *   EMFILE  the request returns a descriptor, and none is free
+ *   EBUSY   the region is not yet full; see PINBUF_IOC_FILL
  */
 #ifndef _UAPI_LINUX_PINBUF_H
 #define _UAPI_LINUX_PINBUF_H
@@ -39,6 +41,7 @@
  * "pin" stands in place of "region" for a pin, and the numbers are those of struct
  * pinbuf_ioc_info. Each byte of the name outside [A-Za-z0-9._:/+-] is written as %XX. The name
  * stays last; more fields may come before it. No path can pose as this, as paths start with "/".
+ * The ID and the sizes are 0 until a region is full.
  */
 #define PINBUF_PROC_PREFIX "pinbuf:"
 
@@ -77,12 +80,13 @@ struct pinbuf_ioc_refusal {
 };
 
 /**
- * enum pinbuf_ioc_create_flags - where the pages of a region lie
+ * enum pinbuf_ioc_create_flags - where the pages of a region lie, and when they come
  * @PINBUF_CREATE_CONTIGUOUS: in one physical extent, of at most one huge page
  * @PINBUF_CREATE_BELOW_4G: at physical addresses that fit 32 bits
  * @PINBUF_CREATE_HUGE: on huge pages only; the size is rounded up to them
  * @PINBUF_CREATE_NODE_PREFERRED: on the given node while it has room
  * @PINBUF_CREATE_NODE_STRICT: on the given node only; excludes the flag above
+ * @PINBUF_CREATE_EMPTY: only charge the caps, and leave the pages to PINBUF_IOC_FILL. Since 1.2.
  *
  * Without flags, each whole huge page of the region is a huge page if one can be had, and the
  * caller's memory policy picks the node.
@@ -93,6 +97,7 @@ enum pinbuf_ioc_create_flags {
 	PINBUF_CREATE_HUGE = 1 << 2,
 	PINBUF_CREATE_NODE_PREFERRED = 1 << 3,
 	PINBUF_CREATE_NODE_STRICT = 1 << 4,
+	PINBUF_CREATE_EMPTY = 1 << 5,
 };
 
 /**
@@ -125,25 +130,65 @@ struct pinbuf_ioc_create {
 };
 
 /**
+ * struct pinbuf_ioc_fill - PINBUF_IOC_FILL: give part of an empty region its zeroed pages
+ * @struct_size: sizeof(struct pinbuf_ioc_fill)
+ * @flags: zero
+ * @offset: the part's start, a multiple of the huge page size
+ * @size: its length, not 0: a multiple of that too, unless the part ends where the region does
+ * @refusal: output
+ *
+ * On a region made with PINBUF_CREATE_EMPTY. Threads may fill parts at once and in any order, each
+ * under its own memory policy; the creator's cgroup is charged. The last fill to end publishes the
+ * region. Until then mmap() and all other requests fail with EBUSY.
+ *
+ * A fill that meets a limit ends the region: its pages and its charge are given back at once, and
+ * every fill that is under way or comes later fails with the same error and refusal.
+ *
+ * Errors that change nothing: EINVAL (the part is empty, misaligned or not inside), EEXIST (some of
+ * it has been asked for before), EOPNOTSUPP (a pin). Errors that end the region: ECANCELED (a
+ * filler was killed, or the creator's cgroup removed), and those of enum pinbuf_ioc_limit.
+ */
+struct pinbuf_ioc_fill {
+	__u32 struct_size;
+	__u32 flags;
+	__aligned_u64 offset;
+	__aligned_u64 size;
+	struct pinbuf_ioc_refusal refusal;
+};
+
+/**
+ * enum pinbuf_ioc_pin_flags - what a pin is for
+ * @PINBUF_PIN_READ_ONLY: for reading a file's own pages, which are never dirtied. The range must be
+ *	mapped MAP_SHARED from regular files, in a way that can never be made writable, as from a
+ *	descriptor that is open O_RDONLY. A user is charged once for a page, however many of their
+ *	pins of this kind hold it. Since 1.2.
+ */
+enum pinbuf_ioc_pin_flags {
+	PINBUF_PIN_READ_ONLY = 1 << 0,
+};
+
+/**
  * struct pinbuf_ioc_pin - PINBUF_IOC_PIN: pin the caller's memory where it is
  * @struct_size: sizeof(struct pinbuf_ioc_pin)
- * @flags: zero
+ * @flags: enum pinbuf_ioc_pin_flags
  * @address: the start, page-aligned
  * @size: bytes, a multiple of the page size
  * @name: any bytes up to a NUL, for /proc
  * @refusal: output
  *
- * On the device, opened for writing. Faults the range in for writing, pins it and returns the
- * pin's descriptor. Pins may overlap; each is charged. To pin part of a large page keeps all of it
- * in memory, so all of it is charged. A pin holds pages, not addresses: once the range is unmapped
- * or discarded, or the file behind it truncated, the pages stay pinned but the caller has others.
+ * On the device, opened for writing. Faults the range in, pins it and returns the pin's descriptor.
+ * Without flags that is for writing; such pins may overlap, and each is charged. To pin part of a
+ * large page keeps all of it in memory, so all of it is charged. A pin holds pages, not addresses:
+ * once the range is unmapped or discarded, or the file behind it truncated, the pages stay pinned
+ * but the caller has others.
  *
  * A mapping of the descriptor (PROT_NONE; one page is enough) holds the pin too. It
  * never becomes accessible, and a forked child does not get it.
  *
  * Errors: EINVAL (size 0, misaligned, the end overflows, no NUL in the name), EFAULT (not mapped,
- * or not writable), EOPNOTSUPP (a shared mapping of anything but shmem or hugetlbfs), EBADF,
- * EINTR, ENOMEM, and those of enum pinbuf_ioc_limit.
+ * not open to that access, or past a file's end), EOPNOTSUPP (for writing, a shared mapping of
+ * anything but shmem or hugetlbfs; for reading, any mapping but those above), EBADF, EINTR, ENOMEM,
+ * and those of enum pinbuf_ioc_limit.
  */
 struct pinbuf_ioc_pin {
 	__u32 struct_size;
@@ -177,7 +222,7 @@ struct pinbuf_ioc_find {
  * struct pinbuf_ioc_device_info - PINBUF_IOC_DEVICE_INFO: the caps and their use
  * @struct_size: sizeof(struct pinbuf_ioc_device_info)
  * @flags: zero
- * @max_total_bytes: output, as is all below: the cap on all users together
+ * @max_total_bytes: output, as is all below but @cgroup: the cap on all users together
  * @max_user_bytes: the cap on each user, at most @max_total_bytes
  * @max_region_bytes: the largest region or pin
  * @huge_page_bytes: the size of a huge page
@@ -190,8 +235,15 @@ struct pinbuf_ioc_find {
  * @pins: live pins
  * @exports: live dma-bufs
  * @refusals: requests that have met an enum pinbuf_ioc_limit
+ * @cache_bytes: page cache that pins hold, each page counted once. MemAvailable and a cgroup's
+ *	memory.stat take it for cache that could be dropped, so subtract it from those. Since 1.2.
+ * @cgroup_cache_bytes: the part of it that is charged to @cgroup or to one below that
+ * @cgroup: zero, or the inode number of the directory of the caller's memory cgroup or of one
+ *	above it
  *
  * On the device.
+ *
+ * Errors: ENOENT (@cgroup is none of those), E2BIG (it is not zero, and the module is older).
  */
 struct pinbuf_ioc_device_info {
 	__u32 struct_size;
@@ -209,6 +261,9 @@ struct pinbuf_ioc_device_info {
 	__aligned_u64 pins;
 	__aligned_u64 exports;
 	__aligned_u64 refusals;
+	__aligned_u64 cache_bytes;
+	__aligned_u64 cgroup_cache_bytes;
+	__aligned_u64 cgroup;
 };
 
 /**
@@ -316,6 +371,9 @@ struct pinbuf_ioc_export {
  * writing, exported or reopened. Other descriptors and mappings keep their rights. Each is a new
  * open file description, with locks of its own.
  *
+ * Since 1.2 it can be mapped MAP_PRIVATE, for a view in which a write copies the page. The copy is
+ * ordinary memory, and no device that was given the region sees it.
+ *
  * Errors: EOPNOTSUPP (a pin), ENOMEM.
  */
 struct pinbuf_ioc_read_only {
@@ -335,5 +393,6 @@ struct pinbuf_ioc_read_only {
 #define PINBUF_IOC_EXTENTS _IO(PINBUF_IOC_TYPE, 0x11)
 #define PINBUF_IOC_EXPORT _IO(PINBUF_IOC_TYPE, 0x12)
 #define PINBUF_IOC_READ_ONLY _IO(PINBUF_IOC_TYPE, 0x13)
+#define PINBUF_IOC_FILL _IO(PINBUF_IOC_TYPE, 0x14)
 
 #endif /* _UAPI_LINUX_PINBUF_H */
