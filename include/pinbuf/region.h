@@ -36,6 +36,9 @@ enum pinbuf_memory {
  *                         every limit. Needs the module; not for heaps, sending or dma-bufs.
  * @PINBUF_REGION_RING: mapped twice, back to back, so that a record may cross its end. The size must
  *                      be whole pages; the buffer and the region are twice as long. Not for heaps.
+ * @PINBUF_REGION_BEST_EFFORT: the best guarantee there is, whatever PINBUF_REQUIRE says
+ * @PINBUF_REGION_NO_PIN: the same, but locked at most, whatever PINBUF_BACKEND says. A fork copies
+ *                        private pages that are pinned, and none of these.
  */
 enum pinbuf_region_flags {
 	PINBUF_REGION_NO_INHERIT = 1 << 0,
@@ -49,6 +52,8 @@ enum pinbuf_region_flags {
 	PINBUF_REGION_NO_DUMP = 1 << 8,
 	PINBUF_REGION_HUGETLB = 1 << 9,
 	PINBUF_REGION_RING = 1 << 10,
+	PINBUF_REGION_BEST_EFFORT = 1 << 11,
+	PINBUF_REGION_NO_PIN = 1 << 12,
 };
 
 /**

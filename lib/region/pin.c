@@ -82,7 +82,7 @@ int pb_pin_pages(void *ptr, size_t size)
 	if (is_in_module_region(ptr, size))
 		return finish(pin, 0);
 
-	err = pb_source_open(&source, false);
+	err = pb_source_open(&source, 0);
 	if (!err) {
 		err = source.backend->pin(&source, pin);
 		pb_source_close(&source);

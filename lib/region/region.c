@@ -18,7 +18,7 @@
 #define KNOWN_FLAGS                                                                \
 	(PINBUF_REGION_NO_INHERIT | PINBUF_REGION_SHAREABLE | PINBUF_REGION_HUGE | \
 	 PINBUF_REGION_NO_DUMP | PINBUF_REGION_RING | PB_REGION_PHYSICAL_FLAGS |   \
-	 PB_REGION_NODE_FLAGS)
+	 PB_REGION_NODE_FLAGS | PB_REGION_LAX_FLAGS)
 
 int pb_region_style_init(struct pb_region_style *style, enum pinbuf_memory memory,
 			 unsigned int flags, uint64_t node, const char *name)
@@ -45,6 +45,9 @@ int pb_region_style_init(struct pb_region_style *style, enum pinbuf_memory memor
 	    (flags & (PINBUF_REGION_SHAREABLE | PINBUF_REGION_BELOW_4G)))
 		return pb_fail(EINVAL,
 			       "a hugetlb page cannot be shareable or below 4 GiB; drop a flag");
+	if ((flags & PINBUF_REGION_NO_PIN) && (flags & PB_REGION_PHYSICAL_FLAGS))
+		return pb_fail(EINVAL,
+			       "pages that are not pinned have no fixed place; drop a flag");
 
 	style->memory = memory;
 	style->flags = flags;
@@ -120,7 +123,8 @@ struct pb_region *pb_region_create(const struct pb_region_request *request)
 	region->style = *request->style;
 	region->fd = -1;
 
-	err = pb_source_open(&source, request->hook_pins);
+	err = pb_source_open(&source, region->style.flags |
+					      (request->hook_pins ? PINBUF_REGION_BEST_EFFORT : 0));
 	if (!err) {
 		region->backend = source.backend->id;
 		region->stopgap = source.stopgap;

@@ -107,6 +107,8 @@ bool pb_heap_retire(struct pinbuf_heap *heap, enum pinbuf_guarantee least)
 	struct pb_span *span;
 	bool any = false;
 
+	if (heap->style.flags & PB_REGION_LAX_FLAGS)
+		least = PINBUF_PAGEABLE;
 	pb_list_for_each(span, &heap->spans, link) {
 		if (!span->pages.bins ||
 		    (!span->unpinned && pb_region_guarantee(span->region) >= least))

@@ -32,8 +32,8 @@ extern const struct pb_backend pb_device_backend;
 extern const struct pb_backend pb_fallback_backend;
 extern const struct pb_backend pb_uring_backend;
 
-/* Picks the back end by the settings. With @hook_pins the requirement is waived. */
-int pb_source_open(struct pb_source *source, bool hook_pins);
+/* Picks the back end by the settings, unless a region's @flags overrule them. */
+int pb_source_open(struct pb_source *source, unsigned int flags);
 /* The same for a memfd from elsewhere, for which the device is no choice. */
 int pb_source_open_for_memfd(struct pb_source *source);
 void pb_source_close(struct pb_source *source);

@@ -74,7 +74,7 @@ static int choose_for_memfd(struct pb_source *source, enum pinbuf_backend choice
 			 "let the sender use the module");
 }
 
-static int open_source(struct pb_source *source, bool hook_pins,
+static int open_source(struct pb_source *source, unsigned int flags,
 		       int (*pick)(struct pb_source *source, enum pinbuf_backend choice))
 {
 	struct pinbuf_settings settings;
@@ -85,23 +85,23 @@ static int open_source(struct pb_source *source, bool hook_pins,
 	*source = (struct pb_source){
 		.backend = &pb_fallback_backend,
 		.device = -1,
-		.least = hook_pins ? PINBUF_PAGEABLE : settings.require,
+		.least = flags & PB_REGION_LAX_FLAGS ? PINBUF_PAGEABLE : settings.require,
 	};
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &source->cancel_state);
-	err = pick(source, settings.backend);
+	err = flags & PINBUF_REGION_NO_PIN ? 0 : pick(source, settings.backend);
 	if (err)
 		pb_source_close(source);
 	return err;
 }
 
-int pb_source_open(struct pb_source *source, bool hook_pins)
+int pb_source_open(struct pb_source *source, unsigned int flags)
 {
-	return open_source(source, hook_pins, choose);
+	return open_source(source, flags, choose);
 }
 
 int pb_source_open_for_memfd(struct pb_source *source)
 {
-	return open_source(source, false, choose_for_memfd);
+	return open_source(source, 0, choose_for_memfd);
 }
 
 void pb_source_close(struct pb_source *source)

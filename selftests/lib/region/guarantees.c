@@ -164,6 +164,35 @@ TEST(pageable_memory_is_given_only_while_it_is_accepted)
 	EXPECT_EQ(0, held_bytes());
 }
 
+TEST(a_heap_of_best_effort_relaxes_the_requirement_for_itself_alone)
+{
+	struct pinbuf_heap *heap =
+		pinbuf_heap_create(OPTS(pinbuf_heap_opts, .flags = PINBUF_REGION_BEST_EFFORT));
+
+	setenv("PINBUF_BACKEND", "fallback", 1);
+	ASSERT_EQ(0, test_become_user(MiB(4)));
+	EXPECT_EQ(PINBUF_LOCKED, block_at(pinbuf_heap_alloc(heap, 0, 100)).guarantee);
+	EXPECT_EQ(PINBUF_PAGEABLE, block_at(pinbuf_heap_alloc(heap, 0, MiB(8))).guarantee);
+	EXPECT_EQ(ENOMEM, error_of(pinbuf_malloc(MiB(8))));
+}
+
+TEST(a_heap_that_is_not_to_be_pinned_is_locked_on_every_back_end)
+{
+	struct pinbuf_heap *heap =
+		pinbuf_heap_create(OPTS(pinbuf_heap_opts, .flags = PINBUF_REGION_NO_PIN));
+	char *block;
+
+	NEED_LOCKED(MiB(4));
+	block = pinbuf_heap_alloc(heap, 0, 100);
+	EXPECT_EQ(PINBUF_LOCKED, block_at(block).guarantee);
+	ASSERT_EQ(0, pinbuf_set_require(PINBUF_PINNED));
+	EXPECT_EQ(region_at(block).base, region_at(pinbuf_heap_alloc(heap, 0, 100)).base);
+	EXPECT_EQ(PINBUF_LOCKED, block_at(pinbuf_heap_alloc(heap, 0, MiB(2))).guarantee);
+	EXPECT_EQ(EINVAL, error_of(pinbuf_new_region(1, OPTS(pinbuf_region_opts,
+							     .flags = PINBUF_REGION_NO_PIN |
+								      PINBUF_REGION_CONTIGUOUS))));
+}
+
 TEST(the_fallback_never_passes_for_pinned)
 {
 	pinbuf_set_backend(PINBUF_BACKEND_FALLBACK);
