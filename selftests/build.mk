@@ -5,7 +5,7 @@
 #
 #	$(O)/selftests/kmod/uring: LOCAL_LDLIBS += -luring
 
-TEST_FOLDERS := $(patsubst %/,%,$(wildcard selftests/lib/*/ selftests/kmod/ selftests/tools/ \
+TEST_FOLDERS := $(patsubst %/,%,$(wildcard selftests/lib/*/ selftests/kmod/ selftests/tools/*/ \
 	selftests/packaging/))
 
 # $(call programs_in,FOLDERS)

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* The client's side of each conversation with the keeper. Documentation/keeper.md has the protocol. */
+/* The client's side of each conversation with the keeper. Documentation/sharing.md has the protocol. */
 #include <pthread.h>
 #include <string.h>
 

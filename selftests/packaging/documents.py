@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The examples in the README and the manual. Documentation/testing.md has the conventions."""
+"""The examples in the README and the manual. Documentation/contributing.md has the conventions."""
 import random
 import re
 import shlex

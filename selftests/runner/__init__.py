@@ -1,2 +1,2 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The test runner; see Documentation/testing.md."""
+"""The test runner; see Documentation/contributing.md."""

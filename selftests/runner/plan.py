@@ -1,11 +1,15 @@
 # SPDX-License-Identifier: GPL-2.0
 """Which runs are made, and which of them share a guest."""
+import json
 from collections import defaultdict
-from itertools import cycle
+from dataclasses import replace
 
 from .environments import Environment
-from .execute import Run
+from .execute import LOGS, Run
 from .programs import Program
+from .verdict import WHOLE, Outcome, Result
+
+FAILURES = LOGS / "failures.json"
 
 
 def every_run(program: Program, environments: list[Environment]) -> list[Run]:
@@ -14,17 +18,39 @@ def every_run(program: Program, environments: list[Environment]) -> list[Run]:
             for backend in environment.backends(program)]
 
 
-def spread(program: Program, environments: list[Environment]) -> list[Run]:
-    """A share of every_run(), since guests are slow. The x86 kernels take a back end each, and
-    only the module's tests run on them all. Of the rest, only "host" tries every back end."""
-    takers = [environment for environment in environments if environment.takes(program)]
-    kernels = [environment for environment in takers if "x86-guest" in environment.facts]
-    runs = [run for run in every_run(program, takers) if run.environment not in kernels
-            and (run.environment.name == "host" or run.place == run.environment.name)]
-    if program.name.startswith("kmod/") and not program.guest_options:
-        return runs + every_run(program, kernels)
-    backends = kernels[0].backends(program) if kernels else []
-    return runs + [Run(program, *pair) for pair in zip(cycle(kernels), backends)]
+def in_share(run: Run) -> bool:
+    """Whether "make check" makes this run. Guests are slow, so it leaves most to "check-deep"."""
+    name, environment = run.program.name, run.environment
+    if "x86-guest" not in environment.facts:
+        return environment.name == "host" or run.place == environment.name
+    if name.startswith("lib/region/") and run.place in ("6.1+fallback", "newest+uring"):
+        return True
+    if name.startswith("kmod/") and not run.program.guest_options:
+        return True
+    kernel = "6.12" if name.startswith("lib/") else "newest"
+    return run.place == (kernel if {"guest", kernel} & run.program.places else environment.name)
+
+
+def load_failures() -> dict[str, list[str]]:
+    """The names of the tests that failed when they last ran, by the title of their run."""
+    return dict(json.loads(FAILURES.read_text())) if FAILURES.exists() else {}
+
+
+def remember(run: Run, results: list[Result]) -> None:
+    failures = load_failures()
+    passed = {result.test for result in results if result.outcome != Outcome.FAILED}
+    earlier = set(failures.pop(run.title, ()))
+    failed = {result.test for result in results} - passed
+    if tests := failed | (earlier - passed if run.tests else set()):
+        failures[run.title] = sorted(tests)
+    FAILURES.write_text(json.dumps(failures))
+
+
+def failed_among(runs: list[Run]) -> list[Run]:
+    """A program that failed as a whole runs again as a whole."""
+    failures = load_failures()
+    return [replace(run, tests=() if WHOLE in tests else tuple(tests))
+            for run in runs if (tests := failures.get(run.title))]
 
 
 def batches_of(runs: list[Run]) -> list[list[Run]]:

@@ -9,6 +9,7 @@ from pathlib import Path
 from .execute import TIMED_OUT, Run
 from .programs import RunnerError
 
+WHOLE = "(program)"  # in place of a test's name
 RESULT = re.compile(r"(not )?ok \d+ (.*?)(?: # (SKIP|XFAIL|XPASS)\b ?(.*))?$")
 TOTALS = re.compile(r"^# Totals: pass:(\d+) fail:(\d+) xfail:(\d+) xpass:(\d+) skip:(\d+)", re.M)
 
@@ -87,7 +88,9 @@ def judge(run: Run, expected: ExpectedSkips) -> list[Result]:
         else:
             results.append(Result(test, Outcome.FAILED, f"unexpected skip: {reason}"))
         output = []
+    if run.tests and not run.status and re.search(r"^1\.\.0$", text, re.MULTILINE):
+        return []
     fault = find_fault(run.status, text, results)
     if fault:
-        results.append(Result("(program)", Outcome.FAILED, fault, tuple(output)))
+        results.append(Result(WHOLE, Outcome.FAILED, fault, tuple(output)))
     return results

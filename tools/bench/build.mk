@@ -24,6 +24,7 @@ bench-programs: $(LIB_SO) $(filter $(or $(BENCH_WANTED),%),$(BENCH_C) $(BENCH_CX
 # Off Debian, the user installs the peers.
 bench: ## run the benchmarks beside their peers; ROW=copy/2k picks some
 	-@tools/dev/install-packages --bench
+	@tools/dev/venv bench >/dev/null
 	@$(MAKE) bench-programs
 	@tools/bench/run --build $(O) $(ROW)
 

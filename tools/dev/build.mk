@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: MIT
-# Checking the project. See Documentation/testing.md.
+# Checking the project. See Documentation/contributing.md.
 
-.PHONY: check test lint packages record-abi
+.PHONY: check check-deep test lint packages record-abi
 
 everything: bench-programs
 
@@ -13,11 +13,15 @@ check: all
 	@selftests/run --available --env check
 else
 check: packages ## lint, and test here and in guests; ALL=1 adds arm64, toolchains, packaging and fuzzing
-	@tools/dev/conda torch >/dev/null
+	@tools/dev/venv >/dev/null
 	@$(MAKE) WERROR=1 lint
 	$(if $(ALL),@$(MAKE) -j$$(nproc) fuzz)
 	@WERROR=1 selftests/run --env $(if $(ALL),all,check)
 endif
+
+check-deep: debug-kernel ## fuzz, run the whole matrix, and stress the debug kernel; PARTS= picks some
+	@tools/dev/install-packages --all
+	@tools/dev/check-deep $(PARTS)
 
 test: ## run the quick tests, on this machine
 	@selftests/run --env host

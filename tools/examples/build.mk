@@ -12,7 +12,10 @@ examples: $(EXAMPLES) ## build the example programs
 $(EXAMPLES): $(O)/examples/%: $(O)/obj/tools/examples/%.o $(LIB_A)
 	$(link)
 
-demo: all $(DEMO) ## load a file (FILE=...), slice, scatter and gather it
+demo: ## load a file (FILE=...), slice, scatter and gather it
+	@$(CC) -E -include stdio.h - </dev/null >/dev/null 2>&1 || \
+		tools/dev/install-packages gcc libc6-dev
+	@$(MAKE) -j$$(nproc) all $(DEMO)
 	@$(DEMO) "$${FILE:-$(LIB_A)}"
 
 include $(filter-out tools/examples/build.mk,$(wildcard tools/examples/*.mk))

@@ -22,24 +22,14 @@ $(O)/kmod/%/pinbuf.ko: $(O)/kmod/%/headers $(MODULE_SOURCES)
 $(O)/kmod/%/sparse.ok: $(O)/kmod/%/pinbuf.ko
 	$(call say,SPARSE,$<)tools/vm/build-module $* $(@D) C=2 && touch $@
 
-STRESS_SECONDS ?= 1200
-
 # Coverage is measured in one guest, so it leaves out the programs that ask for their own.
 MODULE_TESTS := $(patsubst %.c,$(O)/%,$(shell grep -L 'selftest:.* vm=' selftests/kmod/*.c))
 
-.PHONY: check-deep coverage-module debug-kernel
+.PHONY: coverage-module debug-kernel
 
 debug-kernel: packages
 	@tools/dev/install-packages bc bison flex libelf-dev
 	@tools/vm/fetch image debug >/dev/null
-
-check-deep: debug-kernel ## fuzz, run the whole matrix, and stress the debug kernel
-	@tools/dev/install-packages --all
-	@$(MAKE) -j$$(nproc) fuzz
-	@PINBUF_TEST_DEEP=1 selftests/tools/guest.py DebugKernel
-	@selftests/run --env matrix
-	@PINBUF_TEST_SEED=$${PINBUF_TEST_SEED:-random} PINBUF_TEST_SECONDS=$(STRESS_SECONDS) \
-		selftests/run --env debug kmod/stress
 
 coverage-module: debug-kernel $(MODULE_TESTS) ## measure the tests' coverage of the module
 	@tools/vm/coverage $(O)/coverage/kmod $(MODULE_TESTS)

@@ -200,7 +200,7 @@ TEST(raw_allocator_can_be_plugged_in_itself)
 	ASSERT(pinbuf_in_heap(numbers.data()));
 }
 
-int main()
+int main(int argc, char **argv)
 {
-	return run_tests();
+	return run_tests(argc, argv);
 }

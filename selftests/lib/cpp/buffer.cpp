@@ -150,7 +150,7 @@ TEST(keeper_holds_names_and_passes_a_filler_s_exception_on)
 	       ENOENT);
 }
 
-int main()
+int main(int argc, char **argv)
 {
-	return run_tests();
+	return run_tests(argc, argv);
 }

@@ -3,6 +3,7 @@
 #ifndef SELFTESTS_CPP_HARNESS_HPP
 #define SELFTESTS_CPP_HARNESS_HPP
 
+#include <algorithm>
 #include <cstdio>
 #include <cstdlib>
 #include <string>
@@ -67,10 +68,16 @@ inline bool is_live(const void *ptr)
 	return !pinbuf_lookup(ptr, nullptr);
 }
 
-inline int run_tests()
+// Runs all, or those that are named as "-t NAME".
+inline int run_tests(int argc, char **argv)
 {
+	auto unwanted = [=](const test_case &test) {
+		return argc > 1 && !std::count(argv + 1, argv + argc, std::string(test.name));
+	};
 	std::size_t number = 0, failed = 0;
 
+	test_cases.erase(std::remove_if(test_cases.begin(), test_cases.end(), unwanted),
+			 test_cases.end());
 	std::printf("TAP version 13\n1..%zu\n", test_cases.size());
 	for (const test_case &test : test_cases) {
 		std::fflush(stdout);

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* The keeper's side of the conversation that follows a request. Documentation/keeper.md has them all. */
+/* The keeper's side of the conversation that follows a request. Documentation/sharing.md has them all. */
 #include <errno.h>
 #include <poll.h>
 #include <sys/syscall.h>

@@ -12,7 +12,7 @@
 #include <pinbuf/preload.h>
 
 #include "common/test.h"
-#include "tools/preload/neighbour.h"
+#include "tools/preload/neighbour/neighbour.h"
 
 #define LOW KiB(64)
 #define HIGH KiB(256)

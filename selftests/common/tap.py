@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0
 """For tests in Python: unittest that reports as the kselftest harness does, and a few helpers."""
+import argparse
 import os
 import resource
 import subprocess
@@ -67,10 +68,16 @@ def _cases(suite: unittest.TestSuite) -> Iterator[unittest.TestCase]:
 
 
 def main() -> NoReturn:
-    """Run the main module's tests: all, or those whose names contain one of the arguments."""
+    """Run the main module's tests: those with a NAME given as "-t NAME", or with a name that
+    contains another argument; or else all."""
+    parser = argparse.ArgumentParser()
+    parser.add_argument("-t", dest="names", action="append", default=[])
+    parser.add_argument("parts", nargs="*")
+    chosen = parser.parse_args()
     suite = unittest.defaultTestLoader.loadTestsFromModule(sys.modules["__main__"])
     cases = [case for case in _cases(suite)
-             if any(part in case.id() for part in sys.argv[1:] or [""])]
+             if not sys.argv[1:] or any(part in case.id() for part in chosen.parts)
+             or any(case.id().endswith((f".{name}", f".test_{name}")) for name in chosen.names)]
     totals: Counter[str] = Counter()
     print(f"TAP version 13\n1..{len(cases)}", flush=True)
     for number, case in enumerate(cases, 1):

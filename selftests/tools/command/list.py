@@ -12,7 +12,7 @@ from typing import Any
 
 import tap
 
-HOLDER = tap.BUILD / "selftests/tools/helpers/holder"
+HOLDER = tap.BUILD / "selftests/tools/command/helpers/holder"
 BACKENDS = {"fallback": "locked"} | ({"device": "pinned"} if tap.HAS_DEVICE else {})
 ODD_NAME = 'a "b",id=1 %41 é (deleted)'
 KIB = 1024

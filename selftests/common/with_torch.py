@@ -4,6 +4,6 @@ import os
 import sys
 from pathlib import Path
 
-if "/conda/torch-" not in sys.prefix:
+if "/pinbuf-venv-" not in sys.prefix:
     _python = str(Path(__file__).resolve().parents[2] / "tools/dev/torch-python")
     os.execv(_python, [_python, *sys.orig_argv[1:]])

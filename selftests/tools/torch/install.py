@@ -23,7 +23,7 @@ from pinbuf.torch import DataLoader, install
 
 os.environ["TORCH_EXTENSIONS_DIR"] = str(tap.BUILD.resolve() / "torch-extensions")
 gpu = ctypes.CDLL(cpp_extension.load(
-    "accelerator", [str(Path(__file__).parent / "helpers/torch_accelerator.cpp")],
+    "accelerator", [str(Path(__file__).parent / "helpers/accelerator.cpp")],
     is_python_module=False))
 gpu.begin_copy.argtypes, gpu.begin_copy.restype = (ctypes.c_void_p, ctypes.c_int), ctypes.c_bool
 gpu.raw_allocate.restype, gpu.raw_deallocate.argtypes = ctypes.c_void_p, (ctypes.c_void_p,)

@@ -10,6 +10,7 @@ from pathlib import Path
 import tap
 
 PASSES = "TEST(passes) { EXPECT_EQ(2, 1 + 1); }"
+FAILS = "TEST(fails) { EXPECT_EQ(3, 1 + 1); }"
 MAKEFILE = """
 list-tests:
 \t@echo $(wildcard selftests/lib/*/*.c)
@@ -41,12 +42,17 @@ class Runner(tap.TestCase):
         for word in words:
             self.assertIn(word, output)
 
+    def fake_guest(self, script):
+        guest = self.dir / "tools/vm/run"
+        guest.parent.mkdir(parents=True)
+        guest.write_text(f"#!/bin/sh\nshift 5; {script}\n")
+        guest.chmod(0o755)
+
     def test_passing_program_is_green(self):
         self.check(PASSES, "1 passed, 0 failed, 0 skipped", "lib/x/program:passes", status=0)
 
     def test_failure_is_shown_with_its_output(self):
-        self.check(PASSES + "TEST(fails) { EXPECT_EQ(3, 1 + 1); }",
-                   "1 passed, 1 failed, 0 skipped", "Expected 3")
+        self.check(PASSES + FAILS, "1 passed, 1 failed, 0 skipped", "Expected 3")
 
     def test_crashing_test_is_red(self):
         self.check("TEST(crashes) { raise(SIGSEGV); }", "0 passed, 1 failed, 0 skipped")
@@ -119,29 +125,47 @@ class Runner(tap.TestCase):
                    status=0, options=["--available"])
 
     def test_available_excuses_no_failure(self):
-        self.check(PASSES + "TEST(fails) { EXPECT_EQ(3, 1 + 1); }",
-                   "1 passed, 1 failed, 0 skipped", options=["--available"])
+        self.check(PASSES + FAILS, "1 passed, 1 failed, 0 skipped", options=["--available"])
 
-    def test_spreading_keeps_every_program_on_every_back_end_in_a_guest(self):
+    def test_one_test_is_picked_by_its_name(self):
+        (self.dir / "selftests/lib/x/other.c").write_text("#error it must not even be built\n")
+        self.check(PASSES + FAILS, "1 passed, 0 failed, 0 skipped", status=0,
+                   options=["-t", "passes"])
+        self.check(PASSES, "0 passed, 1 failed, 0 skipped", "no test passed",
+                   options=["-t", "pass"])
+
+    def test_failures_run_again_until_they_pass(self):
+        self.check(PASSES + FAILS, "1 passed, 1 failed, 0 skipped")
+        self.check(PASSES + FAILS, "1 passed, 0 failed, 0 skipped", status=0,
+                   options=["-t", "passes"])
+        self.check(PASSES + FAILS, "0 passed, 1 failed, 0 skipped", options=["--failed"])
+        self.check(PASSES + "TEST(fails) {}", "1 passed, 0 failed, 0 skipped", status=0,
+                   options=["--failed"])
+        self.check(PASSES, "# nothing to run", status=0, options=["--failed"])
+
+    def test_first_failure_ends_a_guest_that_is_still_running(self):
+        self.fake_guest('"$@"')
+        (self.dir / "selftests/lib/x/waits.c").write_text("int main(void) { pause(); }\n")
+        self.check(FAILS, "0 passed, 1 failed, 0 skipped", env="6.12",
+                   options=["--fail-fast", "-b", "device"])
+
+    def test_check_runs_every_program_and_the_library_on_the_module(self):
         def planned(group):
             lines = tap.run(tap.TOP / "selftests/run", "-n", "-e", group).stdout.splitlines()[1:]
             return {tuple(line.split()[1:]) for line in lines}
 
-        def kinds(runs):
-            return {(re.sub(r"^(6\.1|6\.12|newest)\b", "x86", place), name) for place, name in runs
-                    if re.match(r"6\.|newest", place)}
+        def in_guests(runs):
+            return {name for place, name in runs if re.match(r"6\.|newest", place)}
 
-        spread, whole = planned("all"), planned("matrix")
-        self.assertEqual(kinds(spread), kinds(whole))
-        self.assertLess(len(spread), len(whole))
-        for kernel in "6.1", "6.12", "newest", "arm64":
-            self.assertIn((kernel, "kmod/create"), spread)
+        share, whole = planned("check"), planned("matrix")
+        self.assertLess(share, whole)
+        self.assertEqual(in_guests(share), in_guests(whole))
+        self.assertLess({run for run in whole if run[0] == "6.12" and "lib/" in run[1]}, share)
+        for kernel in "6.1", "6.12", "newest":
+            self.assertIn((kernel, "kmod/create"), share)
 
     def test_guest_that_fails_after_good_tests_is_red(self):
-        guest = self.dir / "tools/vm/run"
-        guest.parent.mkdir(parents=True)
-        guest.write_text('#!/bin/sh\nshift 5; "$@"; echo kernel warning; exit 125\n')
-        guest.chmod(0o755)
+        self.fake_guest('"$@"; echo kernel warning; exit 125')
         self.check(PASSES, "3 passed, 3 failed, 0 skipped", "6.12 guest", "6.12+uring",
                    "kernel warning", env="6.12")
 
