@@ -46,6 +46,7 @@ enum pinbuf_file_mode {
  * @PINBUF_FILE_MAP_PRIVATE: a writable map, whose changes stay in this process
  * @PINBUF_FILE_MAP_SHARED: a writable map, whose changes reach the file
  * @PINBUF_FILE_OVERWRITE: let a save write over a file that it cannot replace by a new one
+ * @PINBUF_FILE_REPLACE_LINK: a save replaces a symbolic link, and leaves the file that it led to
  *
  * A map with neither of its two flags is read-only.
  */
@@ -55,6 +56,7 @@ enum pinbuf_file_flags {
 	PINBUF_FILE_MAP_PRIVATE = 1 << 2,
 	PINBUF_FILE_MAP_SHARED = 1 << 3,
 	PINBUF_FILE_OVERWRITE = 1 << 4,
+	PINBUF_FILE_REPLACE_LINK = 1 << 8,
 };
 
 /**

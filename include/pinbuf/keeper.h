@@ -24,12 +24,18 @@ PINBUF_BEGIN_DECLS
  * @PINBUF_KEEP_BEST_EFFORT: when attaching: take the memory whatever its guarantee
  * @PINBUF_KEEP_INTERRUPTIBLE: a signal handler that runs before the keeper's first answer, as during
  *                             another's filling, fails the call with EINTR
+ * @PINBUF_KEEP_PRIVATE: the name is this user's alone. No other user can attach it or supply its
+ *                       bytes, and each may have one of that name. Its owner finds it without this
+ *                       flag too, ahead of a name that is open to all.
+ * @PINBUF_KEEP_COPY_ON_WRITE: when attaching: a view as with PINBUF_RECEIVE_COPY_ON_WRITE
  */
 enum pinbuf_keep_flags {
 	PINBUF_KEEP_WRITABLE = 1 << 0,
 	PINBUF_KEEP_FILLING = 1 << 1,
 	PINBUF_KEEP_BEST_EFFORT = 1 << 2,
 	PINBUF_KEEP_INTERRUPTIBLE = 1 << 3,
+	PINBUF_KEEP_PRIVATE = 1 << 4,
+	PINBUF_KEEP_COPY_ON_WRITE = 1 << 5,
 };
 
 /**
@@ -37,11 +43,12 @@ enum pinbuf_keep_flags {
  * @struct_size: sizeof(struct pinbuf_kept)
  * @size: the buffer's bytes
  * @age_ns: the time since it was published, or since its filling began
- * @flags: PINBUF_KEEP_WRITABLE, PINBUF_KEEP_FILLING
+ * @flags: PINBUF_KEEP_WRITABLE, PINBUF_KEEP_FILLING, PINBUF_KEEP_PRIVATE
  * @guarantee: what the memory has for as long as the keeper holds it
  * @owner: the ID of the user who published it, as the keeper sees it
  * @name: the name
  * @tag: the publisher's tag, or ""
+ * @process: the ID of the process that fills or published it, as the keeper sees it; 0 if unknown
  */
 struct pinbuf_kept {
 	size_t struct_size;
@@ -52,7 +59,17 @@ struct pinbuf_kept {
 	uint32_t owner;
 	char name[PINBUF_KEEP_TEXT_SIZE];
 	char tag[PINBUF_KEEP_TEXT_SIZE];
+	uint64_t process;
 };
+
+/**
+ * typedef pinbuf_kept_fn - hears of one name
+ * @kept: valid during the call
+ * @context: the caller's
+ *
+ * Return: 0 to go on; anything else ends the listing, or the wait.
+ */
+typedef int (*pinbuf_kept_fn)(const struct pinbuf_kept *kept, void *context);
 
 /**
  * typedef pinbuf_keep_fill_fn - writes the bytes of a buffer that is about to be published
@@ -73,9 +90,11 @@ typedef int (*pinbuf_keep_fill_fn)(struct pinbuf *buf, void *context);
  *       publishing, and must match when attaching. NULL stores "", and matches any.
  * @fill: when attaching: makes the bytes if the keeper lacks them; may be NULL
  * @size: how many bytes @fill makes
- * @context: for @fill
+ * @context: for @fill and @waiting
  * @heap: when attaching: whose hooks, limit and statistics apply; the shared default heap by default
  * @kept: filled in when publishing or attaching succeeds; may be NULL
+ * @waiting: when attaching: hears who is filling the name, once that has kept the call waiting for
+ *           two seconds; may be NULL. If it ends the wait, the call fails with ECANCELED.
  */
 struct pinbuf_keep_opts {
 	size_t struct_size;
@@ -88,6 +107,7 @@ struct pinbuf_keep_opts {
 	void *context;
 	struct pinbuf_heap *heap;
 	struct pinbuf_kept *kept;
+	pinbuf_kept_fn waiting;
 };
 
 /**
@@ -134,15 +154,6 @@ struct pinbuf *pinbuf_attach(const char *name, const struct pinbuf_keep_opts *op
  * Return: 0, -ENOENT or -EPERM.
  */
 int pinbuf_withdraw(const char *name, const struct pinbuf_keep_opts *opts);
-
-/**
- * typedef pinbuf_kept_fn - hears of one name
- * @kept: valid during the call
- * @context: the caller's
- *
- * Return: 0 to go on; anything else ends the listing.
- */
-typedef int (*pinbuf_kept_fn)(const struct pinbuf_kept *kept, void *context);
 
 /**
  * pinbuf_list_kept() - visit the keeper's names, in the order of strcmp()

@@ -32,9 +32,14 @@ struct pinbuf_send_opts {
  * enum pinbuf_receive_flags - options for receiving, besides those of a region
  * @PINBUF_RECEIVE_BEST_EFFORT: lock a memfd if that is possible, but take it whatever guarantee is
  *                              required. This suits memory that another process keeps locked.
+ * @PINBUF_RECEIVE_COPY_ON_WRITE: a writable view, in which a page that is written becomes this
+ *                                process's own. It is pageable, belongs to no heap and is never
+ *                                registered, as a device would go on reading the old page. Of a
+ *                                region of a module before 1.2, it is a whole copy.
  */
 enum pinbuf_receive_flags {
 	PINBUF_RECEIVE_BEST_EFFORT = 1 << 16,
+	PINBUF_RECEIVE_COPY_ON_WRITE = 1 << 17,
 };
 
 /**
