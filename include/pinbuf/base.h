@@ -59,11 +59,11 @@ const char *pinbuf_last_error(void);
 
 /**
  * pinbuf_parse_size() - read a size as people type it
- * @text: such as "4096", "0x1000", "4k", "4 KiB", "1.5g" or "unlimited"
+ * @text: such as "4096", "0x1000", "4k", "4 KiB", "8Gi" or "1.5g"; "unlimited", "infinity" or "-1"
  * @what: the name of the setting or option, for the error text; may be NULL
  * @size: receives the bytes, or PINBUF_UNLIMITED
  *
- * The units k, m, g, t, p and e are powers of 1024 in either case, with or without "b" or "ib".
+ * The units k, m, g, t, p and e are powers of 1024 in either case, alone or with "b", "i" or "ib".
  * A fraction needs a unit, and is rounded down to whole bytes. The locale plays no part.
  *
  * Return: 0; -EINVAL if @text is no size; -ERANGE if it needs more than 64 bits.

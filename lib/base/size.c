@@ -32,7 +32,7 @@ static int unit_shift(const char *unit)
 	if (!length || pb_is_word(unit, length, "b"))
 		return 0;
 	if (length > 1 && !pb_is_word(unit + 1, length - 1, "b") &&
-	    !pb_is_word(unit + 1, length - 1, "ib"))
+	    !pb_is_word(unit + 1, length - 1, "i") && !pb_is_word(unit + 1, length - 1, "ib"))
 		return -1;
 	for (size_t i = 0; i < ARRAY_SIZE(letters); i++)
 		if (pb_is_word(unit, 1, letters[i]))
@@ -58,7 +58,9 @@ static int parse(const char *text, uint64_t *size)
 	int radix = 10;
 	int shift;
 
-	if (pb_is_word(text, length, "unlimited")) {
+	/* As ulimit, systemd and Docker spell it. */
+	if (pb_is_word(text, length, "unlimited") || pb_is_word(text, length, "infinity") ||
+	    pb_is_word(text, length, "-1")) {
 		*size = PINBUF_UNLIMITED;
 		return 0;
 	}

@@ -41,7 +41,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		for (const char *at = pinbuf_last_error(); *at; at++)
 			require((unsigned char)*at >= ' ' && *at != 0x7f);
 	} else {
-		require(!strpbrk(text, "-,"));
+		require(!strpbrk(text, "-,") || parsed == PINBUF_UNLIMITED);
 	}
 	free(text);
 	if (size > 10)

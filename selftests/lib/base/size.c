@@ -29,6 +29,9 @@ TEST(spellings_give_exact_bytes)
 		{ "15e", 15ULL << 60 },
 		{ "15.99999999999999999999999e", UINT64_MAX },
 		{ "18446744073709551615", UINT64_MAX },
+		{ "8Gi", 8ULL << 30 },
+		{ "infinity", PINBUF_UNLIMITED },
+		{ "-1", PINBUF_UNLIMITED },
 		{ "unlimited", PINBUF_UNLIMITED },
 		{ " Unlimited ", PINBUF_UNLIMITED },
 	};
@@ -54,9 +57,9 @@ static void check_refused(const char *text, int code)
 TEST(what_is_no_size_is_refused_by_name)
 {
 	static const char *const texts[] = {
-		"-1",  "4x",  "1,5g", "",	" ",	"k",	       "+4",
+		"-2",  "4x",  "1,5g", "",	" ",	"k",	       "+4",
 		"1.5", "1.k", ".",    "1.5.2k", "0x",	"0xg",	       "0x1.8k",
-		"1e3", "4ki", "4kk",  "4 096",	"4k b", "unlimited k",
+		"1e3", "-1k", "4kk",  "4 096",	"4k b", "unlimited k",
 	};
 	uint64_t bytes;
 
