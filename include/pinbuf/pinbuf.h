@@ -25,8 +25,7 @@
  * NULL and errno; one that returns int fails with -errno. pinbuf_last_error() then says why.
  *
  * Option and result structs start with struct_size, so that they can grow. Set it to their sizeof,
- * and leave zero what you do not need. A struct_size of 0 stands for the size that the struct had
- * in its first release: fields that were added since are then neither read nor written.
+ * and leave zero what you do not need. A struct_size of 0 is refused with EINVAL.
  *
  * In an option struct, 0 always means the default, and so it does for a limit. As the argument of
  * a call or in the environment, a limit of 0 is no bytes. In all three, PINBUF_UNLIMITED lifts a

@@ -1,8 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/*
- * Structs that start with struct_size, so that they can grow between releases. In both directions,
- * 0 stands for the size that the struct had in its first release, which sized.c lists by @name.
- */
+/* Structs that start with struct_size, so that they can grow between releases. */
 #ifndef PB_BASE_SIZED_H
 #define PB_BASE_SIZED_H
 

@@ -150,7 +150,8 @@ static int read_opts(struct pinbuf_queue *queue, const struct pinbuf_queue_opts 
 		err = pb_sized_in(&queue->engine, opts.engine, "pinbuf_engine");
 	if (!err)
 		err = pb_plan_read_opts(&queue->plan_opts,
-					&(struct pinbuf_plan_opts){ .flags = opts.plan_flags });
+					&(struct pinbuf_plan_opts){ sizeof(struct pinbuf_plan_opts),
+								    .flags = opts.plan_flags });
 	if (err)
 		return err;
 	if (opts.engine && !queue->engine.start)

@@ -76,8 +76,8 @@ static size_t regions(size_t count)
 /* What each block leaves of its region is of no use to the next, which must look past it. */
 static size_t heap_regions(size_t count)
 {
-	struct pinbuf_heap *heap = need(pinbuf_heap_create(
-		&(struct pinbuf_heap_opts){ .max_region = 3 * (size_t)getpagesize() }));
+	struct pinbuf_heap *heap = need(pinbuf_heap_create(&(struct pinbuf_heap_opts){
+		sizeof(struct pinbuf_heap_opts), .max_region = 3 * (size_t)getpagesize() }));
 	size_t bytes;
 
 	for (size_t i = 0; i < count; i++)
@@ -100,9 +100,10 @@ static size_t hooks(size_t count)
 
 	for (size_t i = 0; i < COUNT(bufs); i++) {
 		for (size_t j = 0; i == COUNT(bufs) / 2 && j < count; j++)
-			things[j] = need(
-				pinbuf_hook_add(pinbuf_default_heap(PINBUF_MEMORY_SHARED),
-						&(struct pinbuf_hook_ops){ .attach = attach }));
+			things[j] = need(pinbuf_hook_add(
+				pinbuf_default_heap(PINBUF_MEMORY_SHARED),
+				&(struct pinbuf_hook_ops){ sizeof(struct pinbuf_hook_ops),
+							   .attach = attach }));
 		bufs[i] = need(pinbuf_new_region(1, NULL));
 	}
 	bytes = metadata();

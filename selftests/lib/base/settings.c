@@ -67,7 +67,7 @@ TEST(a_bad_variable_fails_every_allocation_by_name)
 {
 	static const char *const cases[][2] = {
 		{ "PINBUF_BACKEND", "gpu" },	   { "PINBUF_REQUIRE", "pin" },
-		{ "PINBUF_LIMIT", "-1" },	   { "PINBUF_IDLE_LIMIT", "1,5g" },
+		{ "PINBUF_LIMIT", "-2" },	   { "PINBUF_IDLE_LIMIT", "1,5g" },
 		{ "PINBUF_SCRATCH_LIMIT", "16e" }, { "PINBUF_THREADS", "many" },
 	};
 
@@ -121,7 +121,8 @@ TEST(options_of_older_and_newer_programs_work)
 
 	pinbuf_set_limit(KiB(64));
 	EXPECT_EQ(0, error_of(pinbuf_new(1, &shorter)));
-	EXPECT_EQ(0, error_of(pinbuf_new(1, &(struct pinbuf_opts){ 0 })));
+	EXPECT_EQ(EINVAL, error_of(pinbuf_new(1, &(struct pinbuf_opts){ 0 })));
+	EXPECT_TRUE(error_says("struct_size is 0; set it to sizeof(struct pinbuf_opts)"));
 	EXPECT_EQ(0, error_of(pinbuf_new(1, &longer.opts)));
 	longer.newer = 1;
 	EXPECT_EQ(EINVAL, error_of(pinbuf_new(1, &longer.opts)));
@@ -148,6 +149,20 @@ TEST(results_fit_the_callers_struct)
 	EXPECT_EQ(5, shorter.limit);
 	EXPECT_EQ(7, shorter.idle_limit);
 	EXPECT_EQ(-EINVAL, pinbuf_get_settings(NULL));
+	EXPECT_EQ(-EINVAL, pinbuf_get_settings(&(struct pinbuf_settings){ 0 }));
+}
+
+TEST(zero_and_unlimited_both_leave_a_heap_without_limits)
+{
+	for (uint64_t limit = PINBUF_UNLIMITED; limit != 1; limit++) {
+		struct pinbuf_heap *heap =
+			pinbuf_heap_create(OPTS(pinbuf_heap_opts, .limit = limit,
+						.max_region = limit, .idle_limit = limit));
+
+		EXPECT_EQ(0, pinbuf_free(filled(pinbuf_heap_alloc(heap, 0, MiB(3)), MiB(3), 0)));
+		EXPECT_LE(MiB(3), stats_of(heap).idle_bytes);
+		pinbuf_heap_destroy(heap, NULL, NULL);
+	}
 }
 
 TEST(values_have_names)

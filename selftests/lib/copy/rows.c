@@ -7,8 +7,9 @@
 #define ARENA KiB(64)
 #define MOST_ROWS 64
 
-#define ROWS(at, rows, ...) \
-	(&(struct pinbuf_rows){ .base = (at), .count = (rows), .pitch = __VA_ARGS__ })
+#define ROWS(at, rows, ...)                                                                \
+	(&(struct pinbuf_rows){ sizeof(struct pinbuf_rows), .base = (at), .count = (rows), \
+				.pitch = __VA_ARGS__ })
 
 /* An array in one half of the arena. Its pitch is seldom too short, and sometimes negative. */
 static struct pinbuf_rows random_array(char *half, size_t row_size, uint64_t *seed)

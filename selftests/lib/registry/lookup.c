@@ -59,14 +59,6 @@ TEST(foreign_pointers_miss_and_are_never_read)
 	free(system);
 }
 
-TEST(a_zeroed_result_needs_no_struct_size)
-{
-	struct pinbuf_info info = { 0 };
-
-	ASSERT_EQ(0, pinbuf_lookup(pinbuf_malloc(5), &info));
-	EXPECT_EQ(5, info.size);
-}
-
 static int count_block(const struct pinbuf_info *info, void *count)
 {
 	++*(size_t *)count;
