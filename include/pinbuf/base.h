@@ -19,7 +19,7 @@
 
 PINBUF_BEGIN_DECLS
 
-#define PINBUF_VERSION "1.1.0"
+#define PINBUF_VERSION "1.2.0"
 
 /* No limit, wherever one is set or reported. */
 #define PINBUF_UNLIMITED UINT64_MAX

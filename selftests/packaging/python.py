@@ -1,10 +1,11 @@
 #!/usr/bin/python3
 # SPDX-License-Identifier: GPL-2.0
-"""pip installs the Python package from a git URL, and the stubs tell the truth about it."""
+"""pip installs the Python package from a git URL, an sdist or a wheel, and its stubs are true."""
 import shutil
 import sys
 
 import tap
+from documents import examples_in
 from tap import TOP, run
 
 USE = """
@@ -41,13 +42,16 @@ class Pip(tap.TestCase):
             run("git", "-c", "user.name=test", "-c", "user.email=test@invalid", *words,
                 cwd=repository)
 
+    def fresh_python(self, *options):
+        run(sys.executable, "-m", "venv", *options, self.dir / "a venv")
+        return [self.dir / "a venv/bin/python", "-I"]
+
     def test_package_from_a_git_url_works_alone_and_is_typed(self):
         repository, venv = self.dir / "repository", self.dir / "a venv"
-        python = [venv / "bin/python", "-I"]
+        python = self.fresh_python("--system-site-packages", "--without-pip")
         self.commit_working_tree(repository)
-        run(sys.executable, "-m", "venv", "--system-site-packages", "--without-pip", venv)
-        run(*python, "-m", "pip", "install", "--no-index", "--no-build-isolation", "--no-cache-dir",
-            f"git+{repository.as_uri()}", env={"CFLAGS": "-O0"})
+        run(*python, "-m", "pip", "install", "--no-cache-dir", f"git+{repository.as_uri()}",
+            env={"CFLAGS": "-O0"})
         shutil.rmtree(repository)
 
         (self.dir / "data").write_text("hello pinned")
@@ -65,15 +69,22 @@ class Pip(tap.TestCase):
         done = run(*python, "-m", "mypy", "--strict", "-c", MISUSE, cwd=self.dir, status=1)
         self.assertRegex(done.stdout, r'\A<string>:6: error: Argument "mode".*\nFound 1 error')
 
-    def test_source_archive_has_what_make_needs(self):
+    def test_wheel_from_the_sdist_runs_the_readmes_example_with_no_compiler(self):
         self.commit_working_tree(self.dir / "repository")
-        run(sys.executable, "-c", "from setuptools import build_meta; build_meta.build_sdist('..')",
-            cwd=self.dir / "repository")
-        run("tar", "--strip-components=1", "-xf", *self.dir.glob("*.tar.gz"), cwd=self.dir)
-        plan = run("make", "-n", "O=build", "all", "python", cwd=self.dir).stdout
-        sources = [source for folder in ("lib", "tools/pinbuf", "tools/preload", "tools/python")
-                   for source in (TOP / folder).rglob("*.c")]
-        self.assertEqual(plan.count(" -c -o "), len(sources))
+        run("make", "wheel", "O=build", cwd=self.dir / "repository", env={"CFLAGS": "-O0"})
+        wheel, = self.dir.glob("repository/build/dist/*-manylinux*.whl")
+        python, bare = self.fresh_python(), {"PATH": str(self.dir / "a venv/bin")}
+        run(*python, "-m", "pip", "install", "--no-index", wheel, env=bare)
+        shutil.rmtree(self.dir / "repository")
+        run("pinbuf", "run", "--", *python, "-c", INTERCEPTED, env=bare)
+
+        # torch is too large to install again.
+        packages, = self.dir.glob("a venv/lib/*/site-packages")
+        tests = run(TOP / "tools/dev/venv").stdout.strip()
+        (packages / "torch.pth").write_text(f"{tests}/{packages.relative_to(self.dir / 'a venv')}")
+        example = next(each for each in examples_in(TOP / "README.md") if each.language == "python")
+        (self.dir / "example.py").write_text(example.code)
+        self.assertIn("torch.Size", run(*python, "example.py", cwd=self.dir, env=bare).stdout)
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ import subprocess
 import tap
 from tap import BUILD, TOP, run
 
-RELEASE, COMMIT = "1.0.0", "135ca55"
+RELEASE, COMMIT = "1.1.0", "5a6fb10"
 OLD = BUILD / f"release-{RELEASE}"
 TODAY = re.findall(r'PINBUF_VERSION "(.*)"', (TOP / "include/pinbuf/base.h").read_text())[0]
 
@@ -21,18 +21,11 @@ TODAY = re.findall(r'PINBUF_VERSION "(.*)"', (TOP / "include/pinbuf/base.h").rea
 LIBRARY_TESTS = """alloc/heap alloc/hook alloc/malloc alloc/plugin alloc/scratch alloc/stats
     base/settings buffer/buffer file/lazy file/map file/modes file/read file/save file/stream
     region/pin registry/lookup registry/walk share/read_only share/send share/slots""".split()
-# These ask for the release's version, or expect an error for a value that has since got a meaning.
-OUTDATED = """values_have_names variables_are_read_and_calls_override_them
-    options_of_older_and_newer_programs_work options_that_make_no_sense_are_refused""".split()
+KEEPER_TESTS = ["share/keeper", "share/keeper_fill"]
+# These ask for the release's version, expect an error for a value that has since got a meaning, or
+# rely on a default for which the changelog has an upgrade step.
+OUTDATED = """values_have_names""".split()
 MODULE_TESTS = "create export lifetime mapping pin quota read_only".split()
-
-
-def link(name, *parts):
-    """Against the release's shared library, which has no say in the one that is loaded."""
-    program = OLD / "programs" / name
-    program.parent.mkdir(parents=True, exist_ok=True)
-    run("cc", "-pthread", "-Iinclude", "-o", program, *parts, "-Lbuild", "-lpinbuf", cwd=OLD)
-    return program
 
 
 @functools.cache
@@ -41,7 +34,7 @@ def build():
         archive = run("git", "archive", f"--prefix={OLD.name}/", COMMIT, cwd=TOP, text=False)
         run("tar", "-xC", BUILD, input=archive.stdout, text=False)
         shutil.copytree(BUILD / "selftests/harness", OLD / "build/selftests/harness")
-    sources = [*LIBRARY_TESTS, "file/support/files", "share/support/peers"]
+    sources = [*LIBRARY_TESTS, *KEEPER_TESTS, "file/support/files", "share/support/peers"]
     run("make", "-s", f"-j{os.cpu_count()}", "CFLAGS=-O0", "WERROR=", "all",
         "build/selftests/libcommon.a", *(f"build/obj/selftests/lib/{name}.o" for name in sources),
         *(f"build/selftests/kmod/{name}" for name in MODULE_TESTS), cwd=OLD)
@@ -52,18 +45,34 @@ class Release(tap.TestCase):
         super().setUp()
         build()
 
-    def check_library_test(self, name):
+    def link(self, *parts):
+        """Against the release's shared library, which has no say in the one that is loaded."""
+        program = self.dir / "selftests/program"
+        program.parent.mkdir(exist_ok=True)
+        run("cc", "-pthread", "-Iinclude", "-o", program, *parts, "-Lbuild", "-lpinbuf", cwd=OLD)
+        return program
+
+    def check_library_test(self, name, library=BUILD, keeper=BUILD):
         objects = OLD / "build/obj/selftests/lib"
-        program = link(name, objects / f"{name}.o", *(objects / name).parent.glob("support/*.o"),
-                       "build/selftests/libcommon.a")
-        variables = {"LD_LIBRARY_PATH": str(BUILD), "PINBUF_BACKEND": "fallback",
+        program = self.link(objects / f"{name}.o", *(objects / name).parent.glob("support/*.o"),
+                            "build/selftests/libcommon.a")
+        shutil.copy(keeper / "pinbuf", self.dir)
+        variables = {"LD_LIBRARY_PATH": str(library), "PINBUF_BACKEND": "fallback",
                      "PINBUF_REQUIRE": "locked" if tap.CAN_PIN else "none"}
-        self.assertIn(f"{BUILD}/libpinbuf.so.1", run("ldd", program, env=variables).stdout)
+        self.assertIn(f"{library}/libpinbuf.so.1", run("ldd", program, env=variables).stdout)
         output = run(program, *(f"-T{test}" for test in OUTDATED), env=variables).stdout
         self.assertRegex(output, r"Totals: pass:[1-9]\d* fail:0")
 
+    def test_its_clients_work_with_todays_keeper(self):
+        for name in KEEPER_TESTS:
+            self.check_library_test(name, library=OLD / "build")
+
+    def test_its_keeper_works_with_todays_clients(self):
+        for name in KEEPER_TESTS:
+            self.check_library_test(name, keeper=OLD / "build")
+
     def test_messages_and_slot_pools_pass_both_ways(self):
-        peer = link("peer", TOP / "selftests/packaging/release/peer.c")
+        peer = self.link(TOP / "selftests/packaging/release/peer.c")
         libraries = {RELEASE: OLD / "build", TODAY: BUILD}
         self.assertEqual(len(libraries), 2)
         for versions in (RELEASE, TODAY), (TODAY, RELEASE):

@@ -48,3 +48,11 @@ coverage-library: packages
 		LDFLAGS='--coverage -Wl,--wrap=_exit $(COVERED)/obj/selftests/coverage/exit.o' \
 		$(COVERED_TESTS)
 	@tools/dev/coverage-library $(COVERED) $(COVERED_TESTS)
+
+# The wheel is built from the sdist, which shows that to be whole.
+.PHONY: wheel
+wheel: ## build an sdist and a manylinux wheel in build/dist
+	@rm -rf $(O)/dist && PATH=$$(tools/dev/venv wheel)/bin:$$PATH && unset MAKEFLAGS && \
+		python -m build --outdir $(O)/dist && \
+		python -m auditwheel repair --wheel-dir $(O)/dist $(O)/dist/*-linux_*.whl && \
+		rm $(O)/dist/*-linux_*.whl
