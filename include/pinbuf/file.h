@@ -41,11 +41,19 @@ enum pinbuf_file_mode {
 
 /**
  * enum pinbuf_file_flags - options for loading, streaming and saving
- * @PINBUF_FILE_PAGEABLE: read into ordinary memory, whatever PINBUF_REQUIRE says
+ * @PINBUF_FILE_PAGEABLE: read into ordinary memory, whatever PINBUF_REQUIRE says. With
+ *                        PINBUF_FILE_PIN: leave a map pageable if it cannot be held.
  * @PINBUF_FILE_MUST_BE_DIRECT: fail where O_DIRECT is refused, instead of going on buffered
  * @PINBUF_FILE_MAP_PRIVATE: a writable map, whose changes stay in this process
  * @PINBUF_FILE_MAP_SHARED: a writable map, whose changes reach the file
  * @PINBUF_FILE_OVERWRITE: let a save write over a file that it cannot replace by a new one
+ * @PINBUF_FILE_MAY_CHANGE: go on if the file is written meanwhile, as a log is; the bytes may then
+ *                          be a mixture of old and new
+ * @PINBUF_FILE_PIN: with PINBUF_FILE_MAP: read the ranges into the page cache, on huge pages where
+ *                   the filesystem has them, and hold them there until the last buffer goes. They
+ *                   are pinned by the module, or else locked, and the heap's hooks hear of them as
+ *                   read-only regions. With PINBUF_FILE_MAP_PRIVATE the map is a copy-on-write
+ *                   view, which is only ever locked, and of which no hook hears.
  * @PINBUF_FILE_REPLACE_LINK: a save replaces a symbolic link, and leaves the file that it led to
  *
  * A map with neither of its two flags is read-only.
@@ -56,6 +64,8 @@ enum pinbuf_file_flags {
 	PINBUF_FILE_MAP_PRIVATE = 1 << 2,
 	PINBUF_FILE_MAP_SHARED = 1 << 3,
 	PINBUF_FILE_OVERWRITE = 1 << 4,
+	PINBUF_FILE_MAY_CHANGE = 1 << 5,
+	PINBUF_FILE_PIN = 1 << 6,
 	PINBUF_FILE_REPLACE_LINK = 1 << 8,
 };
 
@@ -147,7 +157,7 @@ struct pinbuf_load_opts {
  *
  * Maps and lazy buffers keep the file open, with one descriptor for all of them.
  *
- * Return: the buffer, or NULL with: ERANGE for a range past the end; EIO if the file shrinks;
+ * Return: the buffer, or NULL with: ERANGE for a range past the end; EIO if the file changes;
  * EFBIG past the limit for an unknown size; ESPIPE to map such a file or load it lazily; EISDIR;
  * EOPNOTSUPP if a load must be direct and cannot; EINVAL for bad options, or an alignment that a
  * map cannot have; ECANCELED; or an error of open(), read(), mmap() or pinbuf_new().
@@ -162,7 +172,8 @@ struct pinbuf *pinbuf_load(const char *path, uint64_t offset, size_t size,
  * @size: the range's bytes, or PINBUF_TO_END
  * @opts: may be NULL
  *
- * The descriptor keeps its flags and its position. A pipe is read no further than the range.
+ * The descriptor keeps its flags and its position. A pipe is read no further than the range. As
+ * with pread(), a write meanwhile is no error; pinbuf_identify() can tell of one.
  * Every mode but read may open and close another descriptor of a regular file, and so end the
  * process's F_SETLK locks on it.
  *
@@ -329,6 +340,35 @@ bool pinbuf_is_loaded(const struct pinbuf *buf);
  * Return: 0, or -EINVAL for any other buffer.
  */
 int pinbuf_file_offset(const struct pinbuf *buf, uint64_t *offset);
+
+/**
+ * struct pinbuf_file_id - three numbers that tell files apart, on one machine until it restarts
+ * @struct_size: sizeof(struct pinbuf_file_id)
+ * @file: the same for each opening of one file, whatever has been written to it. Inode numbers do
+ *        not last on FUSE and SMB, so there it follows the file's path.
+ * @version: changes with the file's size or modification time, and not when it is renamed, linked,
+ *           removed or given another mode. Loads by path compare this.
+ * @key: names the bytes, for a cache that processes share: it differs whenever they may. For an
+ *       image with fixed times it differs between mounts.
+ */
+struct pinbuf_file_id {
+	size_t struct_size;
+	uint64_t file;
+	uint64_t version;
+	uint64_t key;
+};
+
+/**
+ * pinbuf_identify() - tell which file a descriptor is open on, and in which version
+ * @fd: any descriptor
+ * @id: receives the numbers
+ *
+ * What is read between two calls that give the same version is of that version. A path that is
+ * opened again has the same bytes if both the file and the version are the same.
+ *
+ * Return: 0, or an error of statx().
+ */
+int pinbuf_identify(int fd, struct pinbuf_file_id *id);
 
 PINBUF_END_DECLS
 

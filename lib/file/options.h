@@ -37,6 +37,6 @@ static inline struct pinbuf_opts pb_memory_opts(size_t alignment, struct pinbuf_
 }
 
 #define PB_MAP_FLAGS (PINBUF_FILE_MAP_PRIVATE | PINBUF_FILE_MAP_SHARED)
-#define PB_READ_FLAGS (PINBUF_FILE_PAGEABLE | PINBUF_FILE_MUST_BE_DIRECT)
+#define PB_READ_FLAGS (PINBUF_FILE_PAGEABLE | PINBUF_FILE_MUST_BE_DIRECT | PINBUF_FILE_MAY_CHANGE)
 
 #endif

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <sys/vfs.h>
 
+#include "file/identity.h"
 #include "file/source.h"
 
 #define CONFIGFS_MAGIC 0x62656570
@@ -166,12 +167,15 @@ static int examine(struct pb_file *source, int purpose, bool lasting)
 	struct stat stat;
 	int err;
 
-	if (fstat(source->descriptor->fd, &stat))
+	if (pb_stat(source->descriptor->fd, &stat))
 		return pb_fail_file(errno, "examine", source->name);
 	if (S_ISDIR(stat.st_mode))
 		return pb_fail_file(EISDIR, "load", source->name);
-	source->modified = stat.st_mtim;
+	source->version = pb_version_of(&stat);
 	source->sized = has_size(source->descriptor->fd, &stat);
+	source->must_not_change &= source->sized && S_ISREG(stat.st_mode);
+	if (source->must_not_change)
+		pb_await_writer(source->descriptor->fd);
 	if (!source->sized && lasting)
 		return pb_fail(ESPIPE,
 			       "%s is a pipe or another file of unknown size; load it in read mode",
@@ -211,12 +215,15 @@ bool pb_file_reads_directly(const struct pb_file *source, uint64_t offset)
 	       !pb_is_cached(&source->probe, pb_min(offset, source->size - 1));
 }
 
-bool pb_file_is_same(const struct pb_file *a, const struct pb_file *b)
+int pb_file_check_version(const struct pb_file *source)
 {
-	/* Not by inode: on some network filesystems its number changes while no one has it open. */
-	return a->sized == b->sized && a->size == b->size &&
-	       a->modified.tv_sec == b->modified.tv_sec &&
-	       a->modified.tv_nsec == b->modified.tv_nsec;
+	struct stat stat;
+
+	if (!source->must_not_change)
+		return 0;
+	if (pb_stat(source->descriptor->fd, &stat))
+		return pb_fail_file(errno, "examine", source->name);
+	return pb_version_of(&stat) == source->version ? 0 : pb_fail_changed(source);
 }
 
 void pb_file_close(struct pb_file *source)
@@ -248,6 +255,7 @@ struct pb_file *pb_file_open(struct pb_origin origin, enum pinbuf_file_mode mode
 		return NULL;
 	pb_ref_init(&source->ref, release);
 	source->must_be_direct = flags & PINBUF_FILE_MUST_BE_DIRECT;
+	source->must_not_change = !origin.by_fd && !(flags & PINBUF_FILE_MAY_CHANGE);
 	source->name = pb_origin_name(origin);
 	if (!source->name)
 		goto put;

@@ -17,7 +17,8 @@ struct pb_file {
 	bool sized;
 	bool must_be_direct;
 	uint64_t size; /* when it was opened; or else how far it has been spooled */
-	struct timespec modified;
+	bool must_not_change;
+	uint64_t version; /* as in struct pinbuf_file_id */
 	/* In auto mode, unless all goes through @descriptor: */
 	struct pb_descriptor *bypass; /* with O_DIRECT, for what is not cached */
 	struct pb_cache_probe probe;
@@ -48,8 +49,13 @@ static inline void pb_file_put(struct pb_file *source)
 /* Gives up the descriptors, and keeps what is known about the file. Keeps errno. */
 void pb_file_close(struct pb_file *source);
 
-/* Whether two openings of a path have found the same contents, as far as a look can tell. */
-bool pb_file_is_same(const struct pb_file *a, const struct pb_file *b);
+/* Fails with -EIO if the file was opened by path, and has been written since against its flags. */
+int pb_file_check_version(const struct pb_file *source);
+
+#define pb_fail_changed(source)                                                                       \
+	pb_fail(EIO,                                                                                  \
+		"%s changed while it was read; load it when nothing is writing it, or pass PINBUF_FILE_MAY_CHANGE", \
+		(source)->name)
 
 /* Whether the byte at @offset is to be read with O_DIRECT. */
 bool pb_file_reads_directly(const struct pb_file *source, uint64_t offset);

@@ -25,8 +25,11 @@ static bool read_part(const struct pb_filler *filler, size_t offset, size_t size
 	const struct early_read *early = container_of(filler, struct early_read, filler);
 	struct pb_read part = pb_read_part(early->read, offset, size, data);
 	struct pb_reader *reader = early->landing->reader;
+	struct pb_schedule schedule;
 
-	pb_reader_read(reader, early->landing->schedule->source, &part, 1);
+	pb_schedule_init(&schedule, early->landing->schedule->source, reader->read_size);
+	pb_reader_add(reader, &schedule, &part);
+	pb_reader_run_part(reader, &schedule);
 	return !pb_load(&reader->failed);
 }
 

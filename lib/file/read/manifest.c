@@ -182,6 +182,15 @@ static int anchor_path(struct pb_input *input)
 	return 0;
 }
 
+static int identify(const struct pb_file *file, uint64_t *which)
+{
+	struct pinbuf_file_id id = { .struct_size = sizeof(id) };
+	int err = file->must_not_change ? pinbuf_identify(file->descriptor->fd, &id) : 0;
+
+	*which = id.file;
+	return err;
+}
+
 static int check_input(struct pb_manifest *manifest, struct pb_input *input, struct pb_tally *tally)
 {
 	/* The caller may close its descriptor once the call has returned. */
@@ -197,7 +206,9 @@ static int check_input(struct pb_manifest *manifest, struct pb_input *input, str
 		uint64_t end = input->to_end ? file->size : input->end;
 
 		input->direct = pb_file_reads_directly(file, input->start / 2 + end / 2);
-		if (!keep && manifest->lasting)
+		if (!keep)
+			err = identify(file, &input->which);
+		if (!err && !keep && manifest->lasting)
 			err = anchor_path(input);
 	} else {
 		err = pb_spool_fill(file, input->start, input->end, input->to_end,
@@ -245,6 +256,20 @@ void pb_manifest_sort(struct pb_manifest *manifest)
 	qsort(manifest->pieces, manifest->count, sizeof(*manifest->pieces), by_place);
 }
 
+static int check_same(const struct pb_input *input, const struct pb_file *file)
+{
+	const struct pb_file *first = input->file;
+	uint64_t which;
+	int err = identify(file, &which);
+
+	if (err)
+		return err;
+	if (!file->sized || which != input->which ||
+	    (first->must_not_change && file->version != first->version))
+		return pb_fail_changed(first);
+	return 0;
+}
+
 struct pb_file *pb_manifest_open(const struct pb_manifest *manifest, const struct pb_piece *piece)
 {
 	const struct pb_input *input = &manifest->inputs[piece->input];
@@ -253,11 +278,10 @@ struct pb_file *pb_manifest_open(const struct pb_manifest *manifest, const struc
 	if (input->file->descriptor || !input->file->sized)
 		return pb_file_get(input->file);
 	file = open_input(manifest, input);
-	if (!file || pb_file_is_same(file, input->file))
+	if (!file || !check_same(input, file))
 		return file;
 	pb_file_put(file);
-	return pb_fail_null(EIO, "%s changed during the load; load it when nothing is changing it",
-			    input->file->name);
+	return NULL;
 }
 
 const char *pb_manifest_name(const struct pb_manifest *manifest)

@@ -10,6 +10,7 @@
 struct pb_input {
 	struct pb_origin origin; /* its path is our copy */
 	struct pb_file *file; /* only the first few keep their descriptors */
+	uint64_t which; /* of the others: the file of struct pinbuf_file_id */
 	uint64_t start, end; /* of its pieces, but for those that go to the end of the file */
 	bool to_end;
 	bool direct; /* most of it is likely to be read directly */

@@ -228,7 +228,7 @@ void pb_reader_add(struct pb_reader *reader, struct pb_schedule *schedule,
 		pb_reader_fail(reader);
 }
 
-void pb_reader_run(struct pb_reader *reader, struct pb_schedule *schedule)
+void pb_reader_run_part(struct pb_reader *reader, struct pb_schedule *schedule)
 {
 	/* One read has up to three segments: its unaligned ends and its middle. */
 	bool deep = schedule->direct_bytes > (schedule->count > 3 ? 0 : reader->read_size / 2);
@@ -245,6 +245,13 @@ void pb_reader_run(struct pb_reader *reader, struct pb_schedule *schedule)
 		pthread_setcancelstate(cancel_state, NULL);
 	}
 	pb_schedule_destroy(schedule);
+}
+
+void pb_reader_run(struct pb_reader *reader, struct pb_schedule *schedule)
+{
+	pb_reader_run_part(reader, schedule);
+	if (!pb_load(&reader->failed) && pb_file_check_version(schedule->source))
+		pb_reader_fail(reader);
 }
 
 void pb_reader_read(struct pb_reader *reader, struct pb_file *source, const struct pb_read *reads,

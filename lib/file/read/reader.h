@@ -27,10 +27,11 @@ void pb_reader_fail(struct pb_reader *reader);
 /* Once no thread is reading: returns the first failure, or 0, and lets the reader start afresh. */
 int pb_reader_result(struct pb_reader *reader);
 
-/* Each of the next three does nothing after a failure, and leaves its own in the reader. */
+/* Each of the next four does nothing after a failure, and leaves its own in the reader. */
 void pb_reader_add(struct pb_reader *reader, struct pb_schedule *schedule,
 		   const struct pb_read *read);
-/* Destroys @schedule. */
+/* Both destroy @schedule. The second then checks that all read so far is of one version. */
+void pb_reader_run_part(struct pb_reader *reader, struct pb_schedule *schedule);
 void pb_reader_run(struct pb_reader *reader, struct pb_schedule *schedule);
 void pb_reader_read(struct pb_reader *reader, struct pb_file *source, const struct pb_read *reads,
 		    size_t count);

@@ -6,6 +6,7 @@
 #include "lib/file/support/files.h"
 
 #define LAZY(...) LOAD(.mode = PINBUF_FILE_LAZY, __VA_ARGS__)
+#define CHANGING(mode) LAZY(.lazy_mode = mode, .flags = PINBUF_FILE_MAY_CHANGE)
 
 static size_t live_bytes(void)
 {
@@ -19,7 +20,7 @@ TEST(nothing_is_read_or_mapped_before_the_first_use)
 {
 	for (int mode = PINBUF_FILE_READ; mode <= PINBUF_FILE_MAP; mode++) {
 		const char *path = test_file(1000, 5000);
-		struct pinbuf *buf = pinbuf_load(path, 0, PINBUF_TO_END, LAZY(.lazy_mode = mode));
+		struct pinbuf *buf = pinbuf_load(path, 0, PINBUF_TO_END, CHANGING(mode));
 
 		EXPECT_EQ(PINBUF_KIND_LAZY, pinbuf_kind_of(buf));
 		EXPECT_EQ(1000, pinbuf_size(buf));
@@ -120,7 +121,7 @@ TEST(load_of_a_file_that_shrank_can_be_retried)
 {
 	for (int mode = PINBUF_FILE_READ; mode <= PINBUF_FILE_MAP; mode++) {
 		const char *path = test_file(50000, 0);
-		struct pinbuf *buf = pinbuf_load(path, 7, PINBUF_TO_END, LAZY(.lazy_mode = mode));
+		struct pinbuf *buf = pinbuf_load(path, 7, PINBUF_TO_END, CHANGING(mode));
 
 		ASSERT_EQ(0, truncate(path, 49999));
 		EXPECT_EQ(-EIO, pinbuf_fetch(buf));
