@@ -3,7 +3,9 @@
  * Slot pools: one region of equal slots, which processes acquire, hand over and release.
  *
  * A slot is free, or it belongs to one handle, whose process's threads may all use it. A forked
- * child can use the handles that it inherits, and starts with no slots.
+ * child can use the handles that it inherits, and starts with no slots. But it can read
+ * those that its parent held at the fork, so once released they stay out of use until the child and
+ * all its descendants have ended, called exec or let go of the pool's memory.
  */
 #ifndef PINBUF_SLOTS_H
 #define PINBUF_SLOTS_H

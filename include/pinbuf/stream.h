@@ -104,6 +104,7 @@ struct pinbuf_stream *pinbuf_stream_open_pieces(const struct pinbuf_piece *piece
  * Each range gives one chunk, an empty range too, unless it is larger than a buffer. Small ranges
  * share a buffer. A buffer is filled again once its chunks have lost their last references, so
  * release each with pinbuf_unref() or pinbuf_stream_release(). Slices and queued copies count.
+ * One that was held at a fork() is left to the child, and replaced if the stream would wait for it.
  *
  * Return: 0, also at the end; -ETIMEDOUT; -EINVAL; or an error of reading, as from pinbuf_load().
  * Nothing is lost by an error: the next call tries the same chunk again.

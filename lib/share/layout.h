@@ -8,6 +8,8 @@
 #define PB_SLOT_BITS 24
 #define PB_MAX_SLOTS ((size_t)1 << PB_SLOT_BITS)
 #define PB_OFFER_BITS 28
+/* No handle picks a member number from here on: each stands for the descendants that see a slot. */
+#define PB_FIRST_HEIR ((uint32_t)-PB_MAX_SLOTS)
 
 /* Written once, and read once by each handle: any peer can change it afterwards. */
 struct pb_layout {
@@ -53,6 +55,17 @@ static inline bool pb_slot_is_offered(uint64_t word)
 static inline uint64_t pb_slot_held_by(uint64_t word, uint32_t member)
 {
 	return pb_slot_offers(word) << 32 | member;
+}
+
+/* @word for the next offer of a slot, by @member. */
+static inline uint64_t pb_slot_offered_by(uint64_t word, uint32_t member)
+{
+	return pb_slot_held_by(word + ((uint64_t)1 << 32), member) | PB_SLOT_OFFERED;
+}
+
+static inline bool pb_slot_is_held(uint64_t word, uint32_t member)
+{
+	return pb_slot_member(word) == member && !(word & PB_SLOT_OFFERED);
 }
 
 /* Fills in all but the id and the maker, and the least @size of a region for it. */

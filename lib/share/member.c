@@ -2,20 +2,19 @@
 /*
  * Members: who uses a pool, and whether they still live.
  *
- * A member picks a number, and locks the byte at that offset of the region's file through an open
- * file of its own. Only a mapping, its lifeline, holds that file. So the kernel drops the lock just
- * when the address space goes, by death or by exec. A child does not inherit it, closing
- * descriptors does not end it, and no process ID is involved that could be reused or foreign.
+ * A member picks a number, and has a lifeline on the byte at that offset of the region's file,
+ * which a child does not inherit.
  */
-#include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/random.h>
 
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/fork.h"
+#include "base/lifeline.h"
 #include "base/lock.h"
 #include "region/import.h"
+#include "share/layout.h"
 #include "share/member.h"
 
 #define JOIN_TRIES 16
@@ -36,39 +35,20 @@ uint64_t pb_random(void)
 	       (uint64_t)now.tv_nsec;
 }
 
-static struct flock byte_of(uint32_t number, short type)
-{
-	return (struct flock){
-		.l_type = type, .l_whence = SEEK_SET, .l_start = number, .l_len = 1
-	};
-}
-
-/* A lock through @fd's own open file does not count. */
-static int is_locked(int fd, uint32_t number)
-{
-	struct flock probe = byte_of(number, F_WRLCK);
-
-	return fcntl(fd, F_OFD_GETLK, &probe) ? pb_errno() : probe.l_type != F_UNLCK;
-}
-
 int pb_member_lives(const struct pb_region *region, uint32_t number)
 {
-	return is_locked(region->fd, number);
+	return pb_lifeline_probe(region->fd, number, 1);
 }
 
 /* Read locks do not exclude each other: of two that pick one number, at least one sees the other. */
 static uint32_t lock_a_number(int fd)
 {
 	for (int i = 0; i < JOIN_TRIES; i++) {
-		uint32_t number = (uint32_t)pb_random();
-		struct flock byte = byte_of(number, F_RDLCK);
+		uint32_t number = 1 + (uint32_t)(pb_random() % (PB_FIRST_HEIR - 1));
 
-		if (fcntl(fd, F_OFD_SETLK, &byte))
-			continue;
-		if (number && !is_locked(fd, number))
+		if (pb_lifeline_lock(fd, number, 1, true) && !pb_lifeline_probe(fd, number, 1))
 			return number;
-		byte.l_type = F_UNLCK;
-		fcntl(fd, F_OFD_SETLK, &byte);
+		pb_lifeline_lock(fd, number, 1, false);
 	}
 	pb_set_error(
 		ENOLCK,
@@ -78,11 +58,11 @@ static uint32_t lock_a_number(int fd)
 
 static void *map_lifeline(int fd)
 {
-	void *lifeline = mmap(NULL, pb_page_size(), PROT_NONE, MAP_SHARED, fd, 0);
+	void *lifeline = pb_lifeline_map(fd);
 
-	if (lifeline != MAP_FAILED && !madvise(lifeline, pb_page_size(), MADV_DONTFORK))
+	if (lifeline && !madvise(lifeline, pb_page_size(), MADV_DONTFORK))
 		return lifeline;
-	if (lifeline != MAP_FAILED)
+	if (lifeline)
 		munmap(lifeline, pb_page_size());
 	return pb_fail_null(errno, "cannot map a page to join a pool: %m; raise vm.max_map_count");
 }

@@ -15,7 +15,7 @@ static struct pb_trailer *trailer_of(const struct pb_region *region)
 /* @whole is the buffer of all of a region. The handle takes a reference of its own. */
 static struct pinbuf_slots *new_handle(struct pinbuf *whole, const struct pb_layout *layout)
 {
-	struct pinbuf_slots *pool = pb_zalloc(sizeof(*pool));
+	struct pinbuf_slots *pool = pb_zalloc(sizeof(*pool) + layout->count);
 
 	if (!pool)
 		return NULL;
@@ -24,8 +24,10 @@ static struct pinbuf_slots *new_handle(struct pinbuf *whole, const struct pb_lay
 	pool->words = (_Atomic(uint64_t) *)(pool->region->base + layout->words_offset);
 	pool->bell = &trailer_of(pool->region)->bell;
 	pool->buf = pinbuf_slice(whole, 0, (size_t)layout->stride * layout->count);
-	if (pool->buf && pb_member_join(&pool->member, pool->region))
+	if (pool->buf && pb_member_join(&pool->member, pool->region)) {
+		pb_slots_watch(pool, true);
 		return pool;
+	}
 	pinbuf_unref(pool->buf);
 	free(pool);
 	return NULL;
@@ -135,6 +137,7 @@ void pinbuf_slots_close(struct pinbuf_slots *pool)
 {
 	if (!pool)
 		return;
+	pb_slots_watch(pool, false);
 	pb_slots_let_go(pool);
 	pb_member_leave(&pool->member);
 	pinbuf_unref(pool->buf);

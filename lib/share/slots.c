@@ -6,10 +6,9 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/futex.h"
+#include "base/lifeline.h"
 #include "share/slots.h"
 
-/* A death rings no bell, so a waiter looks for the dead this often. */
-#define PATROL_NS 50000000
 /* How many members' fates one search for the dead remembers. */
 #define FATES 64
 
@@ -94,7 +93,7 @@ static int recover(struct pinbuf_slots *pool, uint32_t self)
 			pool->region->fd);
 
 	for (size_t slot = 0; slot < pool->layout.count; slot++) {
-		uint64_t word = atomic_load(&pool->words[slot]);
+		uint64_t word = atomic_load(&pool->words[slot]), next;
 		uint32_t member = pb_slot_member(word);
 
 		if (!member || member == self)
@@ -104,7 +103,10 @@ static int recover(struct pinbuf_slots *pool, uint32_t self)
 			fate->member = member;
 			fate->dead = !pb_member_lives(pool->region, member);
 		}
-		freed += fate->dead && change(pool, slot, word, pb_slot_held_by(word, 0));
+		if (!fate->dead)
+			continue;
+		next = pb_slot_vacated(pool, slot, word, false);
+		freed += change(pool, slot, word, next) && !pb_slot_member(next);
 	}
 	if (freed)
 		ring(pool);
@@ -129,6 +131,15 @@ static int take_or_sleep(struct pinbuf_slots *pool, uint32_t self, int64_t ns)
 	return slot;
 }
 
+static int time_out(const struct pinbuf_slots *pool)
+{
+	if (pb_lifeline_probe(pool->region->fd, PB_FIRST_HEIR, pool->layout.count) > 0)
+		return pb_fail_quickly(
+			ETIMEDOUT,
+			"no slot came free in time, and those held at a fork() are set aside for the child; let it end, or fork with none held");
+	return pb_fail_quickly(ETIMEDOUT, "no slot came free in time; release some, or make more");
+}
+
 static pb_noinline int wait_for_slot(struct pinbuf_slots *pool, uint32_t self, int64_t timeout_ns)
 {
 	int64_t now = pb_now_ns(), patrol = now, deadline = pb_deadline_ns(timeout_ns);
@@ -140,7 +151,7 @@ static pb_noinline int wait_for_slot(struct pinbuf_slots *pool, uint32_t self, i
 
 			if (err < 0)
 				return err;
-			patrol = now + PATROL_NS;
+			patrol = now + PB_PATROL_NS;
 		}
 		if (now >= deadline) {
 			slot = take_free(pool, self);
@@ -148,10 +159,7 @@ static pb_noinline int wait_for_slot(struct pinbuf_slots *pool, uint32_t self, i
 		}
 		slot = take_or_sleep(pool, self, (patrol < deadline ? patrol : deadline) - now);
 	}
-	if (slot < 0)
-		return pb_fail_quickly(ETIMEDOUT,
-				       "no slot came free in time; release some, or make more");
-	return slot;
+	return slot < 0 ? time_out(pool) : slot;
 }
 
 int pinbuf_slots_acquire(struct pinbuf_slots *pool, int64_t timeout_ns)
@@ -176,14 +184,13 @@ static int give_up(struct pinbuf_slots *pool, int slot, bool offer, uint64_t *ne
 		return err;
 	self = pb_member_number(&pool->member);
 	word = pb_load(&pool->words[slot]);
-	*next = offer ? pb_slot_held_by(word + ((uint64_t)1 << 32), self) | PB_SLOT_OFFERED :
-			pb_slot_held_by(word, 0);
-	if (!self || pb_slot_member(word) != self || pb_slot_is_offered(word) ||
-	    !change(pool, (size_t)slot, word, *next))
-		return pb_fail(EPERM,
-			       "this handle does not hold slot %d; acquire or claim it first",
-			       slot);
-	return 0;
+	if (self && pb_slot_is_held(word, self)) {
+		*next = offer ? pb_slot_offered_by(word, self) :
+				pb_slot_vacated(pool, (size_t)slot, word, true);
+		if (change(pool, (size_t)slot, word, *next))
+			return 0;
+	}
+	return pb_fail(EPERM, "this handle does not hold slot %d; acquire or claim it first", slot);
 }
 
 int pinbuf_slots_release(struct pinbuf_slots *pool, int slot)
@@ -243,12 +250,15 @@ void pb_slots_let_go(struct pinbuf_slots *pool)
 	if (!self)
 		return;
 	for (size_t slot = 0; slot < pool->layout.count; slot++) {
-		uint64_t word = pb_load(&pool->words[slot]);
-		uint32_t heir = pb_slot_is_offered(word) ? pool->layout.maker : 0;
+		uint64_t word = pb_load(&pool->words[slot]), next = word;
 
-		if (pb_slot_member(word) == self)
-			change(pool, slot, word,
-			       pb_slot_held_by(word, heir) | (word & PB_SLOT_OFFERED));
+		if (pb_slot_member(word) != self)
+			continue;
+		if (!pb_slot_is_offered(word))
+			next = pb_slot_vacated(pool, slot, word, true);
+		if (pb_slot_is_offered(next))
+			next = pb_slot_held_by(next, pool->layout.maker) | PB_SLOT_OFFERED;
+		change(pool, slot, word, next);
 	}
 	ring(pool);
 }

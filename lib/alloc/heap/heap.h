@@ -89,6 +89,7 @@ struct pb_span {
 	struct pb_region *region;
 	bool in_place; /* it stands for a range of pinbuf_pin(), and only hooks know of it */
 	struct pb_span *made_before; /* for the same reserve, while that is being made */
+	struct pb_bequest *bequests; /* lifelines that last as long as the region is mapped */
 	struct pb_deferred deferred;
 	struct pb_lock pin_lock; /* orders changes to the next with those of guarantee */
 	atomic_size_t pinning_hooks;
@@ -114,6 +115,13 @@ extern unsigned int pb_arena_count;
 /* Spare structs too, which have no spans. */
 #define pb_for_each_heap(heap) \
 	for (unsigned int id_ = 0; id_ < pb_heap_count && ((heap) = pb_heaps[id_]); id_++)
+
+/* Whether a forked child shares its blocks. */
+static inline bool pb_heap_is_inherited(const struct pinbuf_heap *heap)
+{
+	return heap->style.memory == PINBUF_MEMORY_SHARED &&
+	       !(heap->style.flags & PINBUF_REGION_NO_INHERIT);
+}
 
 static inline struct pb_span *pb_span_of(const struct pb_extent *extent)
 {

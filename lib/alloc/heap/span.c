@@ -4,6 +4,7 @@
 
 #include "alloc/heap/span.h"
 #include "base/error.h"
+#include "base/lifeline.h"
 #include "base/settings.h"
 
 struct pb_holdings pb_holdings;
@@ -47,6 +48,7 @@ void pb_span_destroy(struct pb_span *span)
 	if (span->pages.area.ops)
 		pb_area_remove(&span->pages.area);
 	pb_region_destroy(span->region);
+	pb_bequests_drop(&span->bequests);
 	pb_grace_defer(&span->deferred, reclaim);
 }
 

@@ -3,6 +3,7 @@
 #include "alloc/front/pools.h"
 #include "alloc/heap/span.h"
 #include "base/fork.h"
+#include "base/lifeline.h"
 
 /* Needs the allocator lock. */
 static void drop_thread(struct pb_thread *thread)
@@ -31,10 +32,15 @@ static __attribute__((__constructor__(PB_FORK_ALLOC))) void watch_threads(void)
 
 static void before_fork(void)
 {
+	struct pinbuf_heap *heap;
+
 	/* So that no thread is halfway through making them. */
 	pinbuf_default_heap(PINBUF_MEMORY_DEFAULT);
 	pb_pause_threads();
 	pb_check_heaps();
+	pb_for_each_heap(heap)
+		if (pb_heap_is_inherited(heap) && heap->taken_pages && !(pb_fork_clock() & 1))
+			pb_lifeline_cast();
 }
 
 /* The child can read the shared blocks that are out now. It never touches the rest of a region. */
@@ -43,9 +49,10 @@ static void in_parent(void)
 	struct pinbuf_heap *heap;
 
 	pb_for_each_heap(heap)
-		if (heap->style.memory == PINBUF_MEMORY_SHARED &&
-		    !(heap->style.flags & PINBUF_REGION_NO_INHERIT))
+		if (pb_heap_is_inherited(heap))
 			pb_heap_drain(heap, true);
+	if (pb_fork_clock() & 1)
+		pb_lifeline_hand_over();
 	pb_resume_threads();
 }
 

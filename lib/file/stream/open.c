@@ -45,44 +45,44 @@ static int check_pieces(struct pinbuf_stream *stream, struct pinbuf_stream_opts 
 	return pb_manifest_check(manifest, &stream->reader.tally);
 }
 
-static int allocate(struct pinbuf_stream *stream, size_t buffer_size,
-		    const struct pinbuf_stream_opts *opts)
+static struct pinbuf *allocate(struct pinbuf_stream *stream, size_t buffer_size,
+			       const struct pinbuf_stream_opts *opts)
 {
-	struct pinbuf_opts memory =
-		pb_memory_opts(pb_max(opts->alignment, pb_page_size()), opts->heap, opts->flags);
 	size_t total;
 
-	stream->packing.buffer_size = pb_align_up(buffer_size, memory.alignment);
+	stream->packing.buffer_size = pb_align_up(buffer_size, stream->memory_opts.alignment);
 	if (stream->packing.buffer_size < buffer_size ||
 	    pb_mul_overflows(stream->packing.buffer_size, (size_t)opts->buffers, &total))
-		return pb_fail(ENOMEM, "%u buffers of %zu bytes cannot exist; ask for smaller ones",
-			       opts->buffers, buffer_size);
-	stream->memory = pinbuf_new(total, &memory);
-	return stream->memory ? 0 : pb_errno();
+		return pb_fail_null(ENOMEM,
+				    "%u buffers of %zu bytes cannot exist; ask for smaller ones",
+				    opts->buffers, buffer_size);
+	return pinbuf_new(total, &stream->memory_opts);
 }
 
 static int make_slots(struct pinbuf_stream *stream, const struct pinbuf_stream_opts *opts)
 {
 	size_t size = opts->buffer_size ? opts->buffer_size :
 					  pb_packed_size(&stream->packing, DEFAULT_BUFFER_SIZE);
-	int err = allocate(stream, size, opts);
+	struct pinbuf *memory;
 
-	while (err == -ENOMEM && !opts->buffer_size && size > LEAST_BUFFER_SIZE) {
-		size /= 2;
-		err = allocate(stream, size, opts);
-	}
-	if (err)
-		return err;
 	stream->slots = pb_zalloc(opts->buffers * sizeof(*stream->slots));
 	if (!stream->slots)
 		return -ENOMEM;
+	stream->memory_opts =
+		pb_memory_opts(pb_max(opts->alignment, pb_page_size()), opts->heap, opts->flags);
+	for (; !(memory = allocate(stream, size, opts)); size /= 2)
+		if (errno != ENOMEM || opts->buffer_size || size <= LEAST_BUFFER_SIZE)
+			return pb_errno();
+	stream->slot_count = opts->buffers;
 	for (size_t i = 0; i < opts->buffers; i++) {
 		struct pb_stream_slot *slot = &stream->slots[i];
 
 		slot->stream = stream;
-		slot->data = (char *)pinbuf_data(stream->memory) + i * stream->packing.buffer_size;
+		slot->memory = pinbuf_ref(memory);
+		slot->data = (char *)pinbuf_data(memory) + i * stream->packing.buffer_size;
 		pb_list_add_tail(&slot->link, &stream->free);
 	}
+	pinbuf_unref(memory);
 	return 0;
 }
 

@@ -7,7 +7,9 @@
 
 #include <pinbuf/threads.h>
 
+#include "alloc/alloc.h"
 #include "base/clock.h"
+#include "base/lifeline.h"
 #include "base/sized.h"
 #include "file/read/reader.h"
 #include "file/stream/stream.h"
@@ -85,25 +87,64 @@ static void unlock_and_read_ahead(struct pinbuf_stream *stream)
 		pb_work_submit(&stream->work);
 }
 
+static bool is_seen_by_child(const struct pb_stream_slot *slot)
+{
+	return pinbuf_kind_of(slot->memory) == PINBUF_KIND_HEAP &&
+	       pb_heap_is_inherited(pb_span_at(slot->data)->heap) &&
+	       pb_descendants_live(slot->lent, slot->returned);
+}
+
 static void leave_slot(struct pb_stream_slot *slot)
 {
+	struct pinbuf_stream *stream = slot->stream;
+
 	if (--slot->users)
 		return;
-	pb_list_add_tail(&slot->link, &slot->stream->free);
-	pb_cond_wake_all(&slot->stream->changed);
+	slot->returned = pb_fork_clock();
+	pb_list_add_tail(&slot->link, is_seen_by_child(slot) ? &stream->aside : &stream->free);
+	pb_cond_wake_all(&stream->changed);
+}
+
+static void take_back_slots(struct pinbuf_stream *stream)
+{
+	struct pb_stream_slot *slot;
+
+	pb_list_for_each_safe(slot, &stream->aside, link)
+		if (!is_seen_by_child(slot))
+			pb_list_move(&slot->link, &stream->free);
+}
+
+/* A child may outlive the stream, so a slot that is set aside gets other memory. Drops the lock. */
+static bool replace_slot(struct pinbuf_stream *stream)
+{
+	struct pb_stream_slot *slot = container_of(stream->aside.next, struct pb_stream_slot, link);
+	struct pinbuf *old = slot->memory, *memory;
+
+	pb_list_del(&slot->link);
+	pb_unlock(&stream->lock);
+	memory = pinbuf_new(stream->packing.buffer_size, &stream->memory_opts);
+	if (memory) {
+		slot->memory = memory;
+		slot->data = pinbuf_data(memory);
+		pinbuf_unref(old);
+	}
+	pb_lock(&stream->lock);
+	pb_list_add_tail(&slot->link, memory ? &stream->free : &stream->aside);
+	return memory;
 }
 
 static void release_chunk(void *data, size_t size, void *context)
 {
 	struct pb_stream_slot *slot = context;
 	struct pinbuf_stream *stream = slot->stream;
+	struct pinbuf *memory = slot->memory;
 
 	if (stream->owner == getpid()) {
 		pb_lock(&stream->lock);
 		leave_slot(slot);
 		unlock_and_read_ahead(stream);
 	}
-	pinbuf_unref(stream->memory);
+	pinbuf_unref(memory);
 	pb_ref_put(&stream->ref);
 }
 
@@ -121,7 +162,7 @@ static struct pinbuf *wrap_part(struct pb_stream_slot *slot, const struct pb_rea
 	if (buf) {
 		slot->users++;
 		pb_ref_get(&slot->stream->ref);
-		pinbuf_ref(slot->stream->memory);
+		pinbuf_ref(slot->memory);
 	}
 	return buf;
 }
@@ -132,6 +173,8 @@ static int hand_out(struct pinbuf_stream *stream, struct pinbuf_chunk *chunk)
 	const struct pb_read *part = &slot->pack.parts[slot->next_part];
 	size_t index = slot->pack.first_piece + slot->next_part;
 
+	if (!slot->next_part)
+		slot->lent = pb_fork_clock();
 	chunk->buf = wrap_part(slot, part);
 	if (!chunk->buf)
 		return pb_errno();
@@ -146,9 +189,26 @@ static int hand_out(struct pinbuf_stream *stream, struct pinbuf_chunk *chunk)
 	return 0;
 }
 
+/* Drops the lock meanwhile. False once @deadline has passed. */
+static bool wait_for_slot(struct pinbuf_stream *stream, int64_t deadline)
+{
+	int64_t patrol = pb_deadline_ns(PB_PATROL_NS);
+
+	if (stream->filling || pb_list_empty(&stream->aside))
+		return pb_cond_wait(&stream->changed, &stream->lock,
+				    stream->filling ? PB_FOREVER : deadline);
+	if (replace_slot(stream))
+		return true;
+	pb_cond_wait(&stream->changed, &stream->lock, patrol < deadline ? patrol : deadline);
+	take_back_slots(stream);
+	return !pb_list_empty(&stream->free) || !pb_list_empty(&stream->ready) ||
+	       pb_now_ns() < deadline;
+}
+
 /* Returns 0 with a slot in the ready list, or with none at the end of the stream. */
 static int wait_for_chunk(struct pinbuf_stream *stream, int64_t deadline)
 {
+	take_back_slots(stream);
 	while (pb_list_empty(&stream->ready) &&
 	       stream->cursor.piece < stream->packing.manifest.count) {
 		if (stream->error.code) {
@@ -158,11 +218,12 @@ static int wait_for_chunk(struct pinbuf_stream *stream, int64_t deadline)
 		stream->paused = false;
 		if (can_fill(stream))
 			fill(stream);
-		else if (!pb_cond_wait(&stream->changed, &stream->lock,
-				       stream->filling ? PB_FOREVER : deadline))
-			return pb_fail(ETIMEDOUT,
-				       "every buffer of the stream of %s is held; release a chunk",
-				       pb_manifest_name(&stream->packing.manifest));
+		else if (!wait_for_slot(stream, deadline))
+			return pb_fail(ETIMEDOUT, "every buffer of the stream of %s is held%s",
+				       pb_manifest_name(&stream->packing.manifest),
+				       pb_list_empty(&stream->aside) ?
+					       "; release a chunk" :
+					       ", or set aside for a forked child; let that end");
 	}
 	return 0;
 }
@@ -232,7 +293,8 @@ void pinbuf_stream_close(struct pinbuf_stream *stream)
 		pb_reader_destroy(&stream->reader);
 	}
 	pb_manifest_destroy(&stream->packing.manifest);
-	pinbuf_unref(stream->memory);
+	for (size_t i = 0; i < stream->slot_count; i++)
+		pinbuf_unref(stream->slots[i].memory);
 	pb_ref_put(&stream->ref);
 }
 
@@ -255,6 +317,7 @@ struct pinbuf_stream *pb_stream_new(const struct pinbuf_stream_opts *opts)
 	pb_reader_init(&stream->reader, opts->depth, opts->read_size);
 	pb_list_init(&stream->free);
 	pb_list_init(&stream->ready);
+	pb_list_init(&stream->aside);
 	return stream;
 }
 

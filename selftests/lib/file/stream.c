@@ -178,7 +178,9 @@ TEST(release_on_another_thread_ends_the_wait)
 TEST(file_that_shrinks_fails_in_its_turn_and_loses_nothing)
 {
 	const char *path = test_file(3 * PAGE, 0);
-	struct pinbuf_stream *stream = open_pages(path, 1);
+	struct pinbuf_stream *stream = pinbuf_stream_open(path, &whole, 1,
+							  STREAM(.buffers = 1, .buffer_size = PAGE,
+								 .flags = PINBUF_FILE_MAY_CHANGE));
 
 	ASSERT_EQ(0, truncate(path, 2 * PAGE + 1));
 	EXPECT_TRUE(consume_pattern(next(stream, 0), 0, PAGE));
@@ -227,6 +229,33 @@ TEST(forked_child_is_refused_and_disturbs_nothing)
 	EXPECT_EQ(0, test_wait(child));
 	EXPECT_TRUE(consume_pattern(held, 0, PAGE));
 	EXPECT_TRUE(consume_pattern(next(stream, 0), PAGE, PAGE));
+	pinbuf_stream_close(stream);
+}
+
+TEST(a_chunk_that_is_held_at_a_fork_keeps_its_bytes_in_the_child)
+{
+	struct pinbuf_heap *heap = pinbuf_heap_create(
+		OPTS(pinbuf_heap_opts, .memory = PINBUF_MEMORY_SHARED, .limit = 2 * PAGE));
+	struct pinbuf_stream *stream =
+		pinbuf_stream_open(test_file(4 * PAGE, 0), &whole, 1,
+				   STREAM(.buffers = 1, .buffer_size = PAGE, .heap = heap));
+	pid_t children[2];
+
+	/* The first buffer is replaced. For a third, there is no room. */
+	for (size_t i = 0; i < ARRAY_SIZE(children); i++) {
+		struct pinbuf *held = next(stream, 0);
+
+		children[i] = fork();
+		if (!children[i])
+			_exit(raise(SIGSTOP) || !consume_pattern(held, i * PAGE, PAGE));
+		waitpid(children[i], NULL, WUNTRACED);
+		EXPECT_TRUE(consume_pattern(held, i * PAGE, PAGE));
+	}
+	EXPECT_TRUE(!next(stream, 0) && errno == ETIMEDOUT && error_says("forked child"));
+	kill(children[1], SIGCONT);
+	EXPECT_TRUE(consume_pattern(next(stream, PINBUF_FOREVER), 2 * PAGE, PAGE));
+	kill(children[0], SIGCONT);
+	EXPECT_EQ(0, test_wait(children[0]) || test_wait(children[1]));
 	pinbuf_stream_close(stream);
 }
 

@@ -141,15 +141,75 @@ TEST_F(pool, a_child_holds_none_of_its_parent_s_slots)
 	EXPECT_EQ(1, info_of(self->of_one).held);
 }
 
-TEST_F(pool, an_orphan_does_not_keep_its_parent_s_slots)
+TEST_F(pool, an_orphan_keeps_its_parent_s_slots_until_it_ends)
 {
-	struct peer holder;
+	struct peer holder = peer_start(hold_and_fork, self->of_one);
 
-	holder = peer_start(hold_and_fork, self->of_one);
 	ASSERT_EQ(0, receive_number(holder.socket));
 	kill(holder.pid, SIGKILL);
+	EXPECT_EQ(KILLED, test_wait(holder.pid));
+	EXPECT_EQ(-ETIMEDOUT, pinbuf_slots_acquire(self->of_one, 0));
+	close(holder.socket);
 	EXPECT_EQ(0, pinbuf_slots_acquire(self->of_one, PATIENCE));
-	EXPECT_EQ(KILLED, peer_finish(holder));
+}
+
+static void stay(int socket, void *unused)
+{
+	receive_number(socket);
+}
+
+/* Keeps the memory but not the handle, and then neither. */
+static void let_go_in_steps(int socket, void *pool)
+{
+	struct pinbuf *memory = pinbuf_ref(pinbuf_slots_buffer(pool));
+
+	pinbuf_slots_close(pool);
+	send_number(socket, 0);
+	receive_number(socket);
+	pinbuf_unref(memory);
+	receive_number(socket);
+}
+
+TEST_F(pool, a_slot_is_set_aside_while_a_child_has_its_memory)
+{
+	struct peer child;
+
+	ASSERT_EQ(0, pinbuf_slots_acquire(self->of_one, 0));
+	child = peer_start(let_go_in_steps, self->of_one);
+	ASSERT_EQ(0, receive_number(child.socket));
+	ASSERT_EQ(0, pinbuf_slots_release(self->of_one, 0));
+	EXPECT_TRUE(pinbuf_slots_acquire(self->of_one, 0) < 0 && failed_with(ETIMEDOUT, "fork"));
+	send_number(child.socket, 0);
+	EXPECT_EQ(0, pinbuf_slots_acquire(self->of_one, PATIENCE));
+	EXPECT_EQ(0, peer_finish(child));
+}
+
+TEST(a_slot_waits_for_just_the_children_that_saw_it_held)
+{
+	struct pinbuf_slots *pool = pinbuf_slots_new(64, SLOTS, NULL);
+	unsigned int held = 0, seen[WORKERS] = { 0 };
+	struct peer children[WORKERS] = { 0 };
+	uint64_t random = test_seed();
+
+	for (int turn = 0; turn < 60; turn++) {
+		size_t who = test_random_below(&random, WORKERS);
+		unsigned int usable = ((1U << SLOTS) - 1) & ~held, got = 0;
+
+		if (children[who].pid)
+			ASSERT_EQ(KILLED, peer_kill(children[who]));
+		children[who] = turn % 3 ? (struct peer){ 0 } : peer_start(stay, NULL);
+		seen[who] = children[who].pid ? held : 0;
+		for (int i = 0; i < WORKERS; i++)
+			usable &= ~seen[i];
+		for (int slot; (slot = pinbuf_slots_acquire(pool, 0)) >= 0;)
+			got |= 1U << slot;
+		ASSERT_EQ(usable, got);
+		held |= got;
+		for (int slot = 0; slot < SLOTS; slot++)
+			if (test_random_below(&random, 2) && !pinbuf_slots_release(pool, slot))
+				held &= ~(1U << slot);
+	}
+	pinbuf_slots_close(pool);
 }
 
 TEST_F(pool, exec_gives_slots_back)
