@@ -148,16 +148,20 @@ static struct pinbuf *map_afresh(const struct wanted *wanted)
 
 	if (!region)
 		return NULL;
-	/* As when a hook lets go of it: it is locked if it can be. */
-	if (best_effort && !hook_pins)
-		pb_region_set_hook_pinned(region, false);
 	span = pb_request_span(heap, &(struct pb_span_order){ .request.size = region->size,
 							      .region = region });
 	if (!span)
 		return NULL;
+	/* As when a hook lets go of it: what none has pinned is locked if it can be. */
+	pb_lock(&span->pin_lock);
+	if ((hook_pins || best_effort) && !span->pinning_hooks)
+		pb_region_set_hook_pinned(region, false);
+	pb_unlock(&span->pin_lock);
 	if (pb_region_guarantee(region) < wanted->least) {
 		pb_span_release(span);
-		return pb_fail_null(ENODEV, "the hook that was to pin a region is gone; try again");
+		return pb_fail_null(
+			ENOMEM,
+			"no hook has pinned the region; \"pinbuf doctor\" shows the remedy");
 	}
 	return pb_buffer_of_span(span, region->size);
 }

@@ -80,9 +80,8 @@ static int prepare(struct pb_gpu *gpu)
 }
 
 /*
- * Registers a range, or unregisters it if @size is 0. This runs on whichever thread grows or trims
- * a heap, so it brings a context and leaves the thread as it was. In any but the relaxed mode, the
- * call would ruin a graph that another thread is capturing.
+ * This runs on whichever thread grows or trims a heap, so it brings a context and leaves the thread
+ * as it was. In any but the relaxed mode, it would ruin a graph that another thread is capturing.
  */
 static int change_range(const struct pb_gpu *gpu, void *base, size_t size, unsigned int flags)
 {
@@ -91,7 +90,9 @@ static int change_range(const struct pb_gpu *gpu, void *base, size_t size, unsig
 	void *context;
 	int result;
 
-	result = calls->cuDevicePrimaryCtxRetain(&context, gpu->device);
+	result = flags & PB_GPU_READ_ONLY ? require(gpu, CAN_REGISTER_READ_ONLY) : 0;
+	if (!result)
+		result = calls->cuDevicePrimaryCtxRetain(&context, gpu->device);
 	if (result)
 		return result;
 	result = calls->cuCtxPushCurrent_v2(context);
@@ -112,18 +113,6 @@ release:
 	return result;
 }
 
-static int add_range(const struct pb_gpu *gpu, void *base, size_t size, unsigned int flags)
-{
-	int result = flags & PB_GPU_READ_ONLY ? require(gpu, CAN_REGISTER_READ_ONLY) : 0;
-
-	return result ?: change_range(gpu, base, size, flags);
-}
-
-static int remove_range(const struct pb_gpu *gpu, void *base)
-{
-	return change_range(gpu, base, 0, 0);
-}
-
 static const char *describe(const struct pb_gpu *gpu, int result)
 {
 	const char *text;
@@ -138,7 +127,6 @@ const struct pb_gpu_driver pb_cuda_driver = {
 	.symbol_count = ARRAY_SIZE(symbols),
 	.start = start,
 	.prepare = prepare,
-	.add_range = add_range,
-	.remove_range = remove_range,
+	.change_range = change_range,
 	.describe = describe,
 };

@@ -32,8 +32,8 @@ struct pb_gpu_driver {
 	int (*start)(const struct pb_gpu *gpu);
 	/* Picks the device, and finds out whether it pins. */
 	int (*prepare)(struct pb_gpu *gpu);
-	int (*add_range)(const struct pb_gpu *gpu, void *base, size_t size, unsigned int flags);
-	int (*remove_range)(const struct pb_gpu *gpu, void *base);
+	/* Registers a range, or unregisters it if @size is 0. */
+	int (*change_range)(const struct pb_gpu *gpu, void *base, size_t size, unsigned int flags);
 	const char *(*describe)(const struct pb_gpu *gpu, int result);
 };
 

@@ -20,6 +20,7 @@ static _Atomic(struct pb_gpu *) opened[ARRAY_SIZE(drivers)];
 
 static atomic_bool searched; /* for a driver */
 static bool forked_after_search;
+static atomic_int last_refusal;
 
 static void *open_first(const char *const *names, int flags)
 {
@@ -96,17 +97,33 @@ static struct pb_gpu *open_any(void)
 }
 
 /* The cookie says whether the registration is ours to undo. */
-static int attach(void *context, const struct pinbuf_region_info *region, uint64_t *cookie)
+static int try_attach(const struct pb_gpu *gpu, const struct pinbuf_region_info *region,
+		      uint64_t *cookie)
 {
-	const struct pb_gpu *gpu = context;
-	bool read_only = region->flags & PINBUF_REGION_READ_ONLY;
-	int result = gpu->driver->add_range(gpu, region->base, region->size,
-					    PB_GPU_PORTABLE | (read_only ? PB_GPU_READ_ONLY : 0));
+	unsigned int flags = region->flags & PINBUF_REGION_READ_ONLY ? PB_GPU_READ_ONLY : 0;
+	int result =
+		gpu->driver->change_range(gpu, region->base, region->size, PB_GPU_PORTABLE | flags);
 
 	*cookie = !result;
 	if (!result || result == PB_GPU_ALREADY_REGISTERED)
 		return 0;
-	if (read_only && result == PB_GPU_NOT_SUPPORTED)
+	return last_refusal = result;
+}
+
+static int attach_optionally(void *gpu, const struct pinbuf_region_info *region, uint64_t *cookie)
+{
+	try_attach(gpu, region, cookie);
+	return 0;
+}
+
+static int attach(void *context, const struct pinbuf_region_info *region, uint64_t *cookie)
+{
+	const struct pb_gpu *gpu = context;
+	int result = try_attach(gpu, region, cookie);
+
+	if (!result)
+		return 0;
+	if ((region->flags & PINBUF_REGION_READ_ONLY) && result == PB_GPU_NOT_SUPPORTED)
 		return pb_fail(
 			EOPNOTSUPP,
 			"%s cannot register read-only memory for this GPU; share it writable, or copy it",
@@ -123,11 +140,17 @@ static void detach(void *context, const struct pinbuf_region_info *region, uint6
 	const struct pb_gpu *gpu = context;
 
 	if (cookie)
-		gpu->driver->remove_range(gpu, region->base);
+		gpu->driver->change_range(gpu, region->base, 0, 0);
 }
 
-int pb_gpu_hook_ops(enum pinbuf_gpu which, bool in_place, struct pinbuf_hook_ops *ops)
+int pinbuf_gpu_refusal(void)
 {
+	return last_refusal;
+}
+
+int pb_gpu_hook_ops(enum pinbuf_gpu asked, bool in_place, struct pinbuf_hook_ops *ops)
+{
+	enum pinbuf_gpu which = asked & ~PINBUF_GPU_OPTIONAL;
 	struct pb_gpu *gpu;
 
 	if ((unsigned int)which >= ARRAY_SIZE(drivers))
@@ -139,7 +162,7 @@ int pb_gpu_hook_ops(enum pinbuf_gpu which, bool in_place, struct pinbuf_hook_ops
 		return pb_errno();
 	*ops = (struct pinbuf_hook_ops){
 		.struct_size = sizeof(*ops),
-		.attach = attach,
+		.attach = asked & PINBUF_GPU_OPTIONAL ? attach_optionally : attach,
 		.detach = detach,
 		.context = gpu,
 		.flags = (gpu->pins ? PINBUF_HOOK_PINS : 0) | (in_place ? PINBUF_HOOK_IN_PLACE : 0),
@@ -155,7 +178,8 @@ int pb_gpu_asked_ops(bool in_place, struct pinbuf_hook_ops *ops)
 	/* A driver that has started is of no use in a child, which must still be able to allocate. */
 	if (!pb_gpu_setting(&which) || forked_after_search)
 		return 0;
-	err = pb_gpu_hook_ops(which, in_place, ops);
+	err = pb_gpu_hook_ops(which == PINBUF_GPU_AUTO ? PINBUF_GPU_OPTIONAL : which, in_place,
+			      ops);
 	if (!err || (err == -ENODEV && which == PINBUF_GPU_AUTO))
 		return 0;
 	return pb_fail(-err, "PINBUF_REGISTER: %s", pinbuf_last_error());
@@ -163,7 +187,7 @@ int pb_gpu_asked_ops(bool in_place, struct pinbuf_hook_ops *ops)
 
 bool pb_is_gpu_hook(const struct pinbuf_hook_ops *ops)
 {
-	return ops->attach == attach;
+	return ops->detach == detach;
 }
 
 bool pb_hook_has_pinned(const struct pinbuf_hook_ops *ops, uint64_t cookie)

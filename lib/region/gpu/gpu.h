@@ -9,7 +9,7 @@
  * Loads and starts the driver, so call it with no lock held. One driver always gives the same
  * context. Its attach sets the thread's error text.
  */
-int pb_gpu_hook_ops(enum pinbuf_gpu which, bool in_place, struct pinbuf_hook_ops *ops);
+int pb_gpu_hook_ops(enum pinbuf_gpu asked, bool in_place, struct pinbuf_hook_ops *ops);
 
 /* The same for the driver that PINBUF_REGISTER asks for. If there is none, @ops is left alone. */
 int pb_gpu_asked_ops(bool in_place, struct pinbuf_hook_ops *ops);

@@ -58,20 +58,8 @@ static int change_range(const struct pb_gpu *gpu, void *base, size_t size, unsig
 				calls->hipHostUnregister(base);
 		calls->hipThreadExchangeStreamCaptureMode(&mode);
 	}
-	return forget(gpu, result);
-}
-
-static int add_range(const struct pb_gpu *gpu, void *base, size_t size, unsigned int flags)
-{
-	int result = change_range(gpu, base, size, flags);
-
 	/* It has this one error for every cause, and the range is valid. */
-	return result == INVALID_VALUE ? PB_GPU_OUT_OF_MEMORY : result;
-}
-
-static int remove_range(const struct pb_gpu *gpu, void *base)
-{
-	return change_range(gpu, base, 0, 0);
+	return forget(gpu, result) == INVALID_VALUE ? PB_GPU_OUT_OF_MEMORY : result;
 }
 
 static const char *describe(const struct pb_gpu *gpu, int result)
@@ -88,7 +76,6 @@ const struct pb_gpu_driver pb_hip_driver = {
 	.symbol_count = ARRAY_SIZE(symbols),
 	.start = start,
 	.prepare = prepare,
-	.add_range = add_range,
-	.remove_range = remove_range,
+	.change_range = change_range,
 	.describe = describe,
 };

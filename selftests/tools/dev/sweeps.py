@@ -20,7 +20,7 @@ NOT_SWEPT = {
         pinbuf_get_allocator pinbuf_get_map_info pinbuf_get_settings pinbuf_get_slots_info
         pinbuf_get_stats pinbuf_set_backend pinbuf_set_leak_report pinbuf_size
         pinbuf_set_thread_cpus""",
-    "lib/gpu fails each call of the driver in turn": "pinbuf_hook_add_gpu",
+    "lib/gpu fails each call of the driver in turn": "pinbuf_hook_add_gpu pinbuf_gpu_refusal",
 }
 
 NOT_FAILED = {
