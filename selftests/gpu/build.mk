@@ -15,7 +15,7 @@ $(GPU_CHECK): selftests/gpu/check.c $(LIB_A)
 
 check-gpu: all $(GPU_CHECK) ## check registration and time transfers on an NVIDIA GPU
 	@$(O)/pinbuf doctor
-	@env -u PINBUF_REGISTER $(GPU_CHECK) $(SIZE)
+	@for step in driver block buffer pin reuse transfers pool; do $(GPU_CHECK) $$step 256m; done
 	@if $(TORCH_PYTHON) -c 'import torch; assert torch.cuda.is_available()' 2>/dev/null; then \
 		$(MAKE) PYTHON=$(TORCH_PYTHON) python && env -u PINBUF_REGISTER \
 			PYTHONPATH=$(O)/python $(TORCH_PYTHON) selftests/gpu/torch_checks.py; \

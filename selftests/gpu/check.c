@@ -3,7 +3,7 @@
  * What "make check-gpu" asks of a real CUDA driver, and how long that takes beside the driver's own
  * pinned memory: cuMemHostAlloc() is what cudaHostAlloc() calls. It needs no toolkit.
  *
- * usage: check [SIZE]
+ * usage: check STEP SIZE
  */
 #include <dlfcn.h>
 #include <err.h>
@@ -11,20 +11,25 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 
 #include <pinbuf/pinbuf.h>
 
 #define ROUNDS 20
-#define CU_MEMHOSTREGISTER_PORTABLE 1
+#define CU_POINTER_ATTRIBUTE_MEMORY_TYPE 2
+#define CU_MEMORYTYPE_HOST 1
 
 /* Under the names that cuda.h resolves to. Each returns a CUresult. */
 #define DRIVER_CALLS(X)                                               \
+	X(cuInit, unsigned int)                                       \
+	X(cuGetErrorString, int, const char **)                       \
+	X(cuDeviceGetAttribute, int *, int, int)                      \
 	X(cuDevicePrimaryCtxRetain, void **, int)                     \
 	X(cuCtxSetCurrent, void *)                                    \
 	X(cuCtxSynchronize, void)                                     \
-	X(cuMemHostGetFlags, unsigned int *, void *)                  \
+	X(cuPointerGetAttribute, void *, int, void *)                 \
 	X(cuMemHostAlloc, void **, size_t, unsigned int)              \
 	X(cuMemFreeHost, void *)                                      \
 	X(cuMemAlloc_v2, char **, size_t)                             \
@@ -41,26 +46,73 @@
 			     pinbuf_last_error());                                        \
 	} while (0)
 
+#define CU(call) expect_success(call, #call)
+
 DRIVER_CALLS(DECLARE)
 
-static uint64_t size = 256 << 20;
+static uint64_t size;
 static void *context;
 static char *on_gpu;
+
+static void expect_success(int result, const char *call)
+{
+	const char *text;
+
+	if (result)
+		errx(1, "%s gives CUDA's error %d (%s)", call, result,
+		     cuGetErrorString(result, &text) ? "unknown" : text);
+}
 
 static void open_driver(void)
 {
 	void *driver = dlopen("libcuda.so.1", RTLD_NOW);
 
+	if (!driver)
+		errx(1, "%s", dlerror());
 	DRIVER_CALLS(RESOLVE)
-	EXPECT(!cuDevicePrimaryCtxRetain(&context, 0) && !cuCtxSetCurrent(context));
-	EXPECT(!cuMemAlloc_v2(&on_gpu, size));
+	CU(cuInit(0));
+	CU(cuDevicePrimaryCtxRetain(&context, 0));
+	CU(cuCtxSetCurrent(context));
 }
 
+static void register_heaps(void)
+{
+	/* The registration is what matters, whatever "ulimit -l" allows. */
+	pinbuf_set_require(PINBUF_PAGEABLE);
+	EXPECT(pinbuf_hook_add_gpu(pinbuf_default_heap(PINBUF_MEMORY_PRIVATE), PINBUF_GPU_CUDA));
+	EXPECT(pinbuf_hook_add_gpu(pinbuf_default_heap(PINBUF_MEMORY_SHARED), PINBUF_GPU_CUDA));
+}
+
+static void show_attribute(int attribute, const char *meaning)
+{
+	int value;
+
+	CU(cuDeviceGetAttribute(&value, attribute, 0));
+	printf("%s: %d\n", meaning, value);
+}
+
+static void show_driver(void)
+{
+	show_attribute(99, "it can register memory");
+	show_attribute(100, "it uses the CPU's page tables");
+	show_attribute(113, "it can register read-only memory");
+}
+
+/* cuMemHostGetFlags() would not do: it knows only the memory that the driver has allocated. */
 static bool is_registered(void *ptr)
 {
-	unsigned int flags;
+	unsigned int type;
 
-	return !cuMemHostGetFlags(&flags, ptr) && (flags & CU_MEMHOSTREGISTER_PORTABLE);
+	return !cuPointerGetAttribute(&type, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, ptr) &&
+	       type == CU_MEMORYTYPE_HOST;
+}
+
+static void copy_and_wait(void *host, size_t bytes, bool upload, int times)
+{
+	while (times--)
+		CU(upload ? cuMemcpyHtoDAsync_v2(on_gpu, host, bytes, NULL) :
+			    cuMemcpyDtoHAsync_v2(host, on_gpu, bytes, NULL));
+	CU(cuCtxSynchronize());
 }
 
 static bool is_all(const char *bytes, size_t count, char value)
@@ -68,42 +120,59 @@ static bool is_all(const char *bytes, size_t count, char value)
 	return bytes[0] == value && !memcmp(bytes, bytes + 1, count - 1);
 }
 
-static void check_round_trip(char *host, const char *what)
+/* Across a fork, since the driver must stay with the parent's pages, and leave the child its own. */
+static void check_round_trip(char *host)
 {
-	static char value;
+	pid_t child;
+	int status;
 
 	EXPECT(host && is_registered(host) && is_registered(host + size - 1));
-	memset(host, ++value, size);
-	EXPECT(!cuMemcpyHtoDAsync_v2(on_gpu, host, size, NULL) && !cuCtxSynchronize());
+	memset(host, 1, size);
+	child = fork();
+	if (!child)
+		_exit(!is_all(host, size, 1));
+	EXPECT(waitpid(child, &status, 0) == child && !status);
+	memset(host, 2, size);
+	copy_and_wait(host, size, true, 1);
 	memset(host, 0, size);
-	EXPECT(!cuMemcpyDtoHAsync_v2(host, on_gpu, size, NULL) && !cuCtxSynchronize());
-	EXPECT(is_all(host, size, value));
-	printf("ok: %s is registered, and survives a round trip\n", what);
+	copy_and_wait(host, size, false, 1);
+	EXPECT(is_all(host, size, 2));
 }
 
-static void check_registration(void)
+static void check_block(void)
 {
-	struct pinbuf *buf = pinbuf_new(size, NULL);
-	char *block = pinbuf_malloc(size), *own = malloc(size);
+	char *block = pinbuf_malloc(size);
 
-	check_round_trip(block, "a block");
-	check_round_trip(buf ? pinbuf_data(buf) : NULL, "a shared buffer");
-	EXPECT(!pinbuf_pin(own, size));
-	check_round_trip(own, "memory that is pinned in place");
-	EXPECT(!pinbuf_unpin(own, size) && !is_registered(own));
-
-	free(own);
-	pinbuf_unref(buf);
+	check_round_trip(block);
 	pinbuf_free(block);
 	pinbuf_trim();
 	EXPECT(!is_registered(block));
-	puts("ok: a trim unregisters");
+}
+
+static void check_buffer(void)
+{
+	struct pinbuf *buf = pinbuf_new(size, NULL);
+
+	check_round_trip(buf ? pinbuf_data(buf) : NULL);
+	pinbuf_unref(buf);
+}
+
+static void check_pin(void)
+{
+	char *own = malloc(size);
+
+	EXPECT(!pinbuf_pin(own, size));
+	check_round_trip(own);
+	EXPECT(!pinbuf_unpin(own, size) && !is_registered(own));
+	free(own);
 }
 
 /* Not from a stream's callback: signalling may release a region, which calls the driver. */
 static void *signal_after_copies(void *fence)
 {
-	EXPECT(!cuCtxSetCurrent(context) && !cuCtxSynchronize() && !pinbuf_fence_signal(fence, 0));
+	CU(cuCtxSetCurrent(context));
+	CU(cuCtxSynchronize());
+	EXPECT(!pinbuf_fence_signal(fence, 0));
 	return NULL;
 }
 
@@ -120,7 +189,7 @@ static void check_reuse(void)
 		memset(block, i + 1, part);
 		/* Repeated, so that the GPU falls behind. */
 		for (int again = 0; again < ROUNDS; again++)
-			EXPECT(!cuMemcpyHtoDAsync_v2(on_gpu + i * part, block, part, NULL));
+			CU(cuMemcpyHtoDAsync_v2(on_gpu + i * part, block, part, NULL));
 		EXPECT(!pinbuf_fence_keep_block(fence, block) && !pinbuf_free(block));
 	}
 	EXPECT(!pthread_create(&thread, NULL, signal_after_copies, fence));
@@ -128,28 +197,10 @@ static void check_reuse(void)
 	pinbuf_fence_unref(fence);
 
 	EXPECT(block = pinbuf_malloc(size));
-	EXPECT(!cuMemcpyDtoHAsync_v2(block, on_gpu, size, NULL) && !cuCtxSynchronize());
+	copy_and_wait(block, size, false, 1);
 	for (int i = 0; i < ROUNDS; i++)
 		EXPECT(is_all(block + i * part, part, i + 1));
 	pinbuf_free(block);
-	puts("ok: no block is reused under a pending copy");
-}
-
-static void *driver_alloc(size_t bytes)
-{
-	void *ptr;
-
-	return cuMemHostAlloc(&ptr, bytes, 0) ? NULL : ptr;
-}
-
-static void driver_free(void *ptr)
-{
-	EXPECT(!cuMemFreeHost(ptr));
-}
-
-static void heap_free(void *ptr)
-{
-	pinbuf_free(ptr);
 }
 
 static double seconds(void)
@@ -160,54 +211,82 @@ static double seconds(void)
 	return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
 }
 
-static double gigabytes_a_second(void *host, bool upload)
+static void *driver_alloc(size_t bytes)
+{
+	void *ptr;
+
+	CU(cuMemHostAlloc(&ptr, bytes, 0));
+	return ptr;
+}
+
+static void time_transfers(void)
+{
+	void *hosts[] = { malloc(size), driver_alloc(size), pinbuf_malloc(size) };
+	const char *const names[] = { "malloc", "cudaHostAlloc", "pinbuf" };
+
+	for (int i = 0; i < 3; i++) {
+		EXPECT(hosts[i]);
+		memset(hosts[i], 1, size);
+		for (int upload = 1; upload >= 0; upload--) {
+			double start = seconds();
+
+			copy_and_wait(hosts[i], size, upload, ROUNDS);
+			printf("%s, %s: %.1f GB/s\n", names[i], upload ? "up" : "down",
+			       (double)size * ROUNDS / 1e9 / (seconds() - start));
+		}
+	}
+	free(hosts[0]);
+}
+
+static double time_first_copy(void *(*get)(size_t), void **pool)
 {
 	double start = seconds();
 
-	for (int i = 0; i < ROUNDS; i++)
-		EXPECT(!(upload ? cuMemcpyHtoDAsync_v2(on_gpu, host, size, NULL) :
-				  cuMemcpyDtoHAsync_v2(host, on_gpu, size, NULL)));
-	EXPECT(!cuCtxSynchronize());
-	return (double)size * ROUNDS / 1e9 / (seconds() - start);
+	EXPECT(*pool = get(size));
+	copy_and_wait(*pool, 1 << 20, true, 1);
+	return seconds() - start;
 }
 
-static void measure(const char *name, void *(*get)(size_t), void (*put)(void *))
+/* Twice each, in turn, since whoever comes first may find the machine's pages untouched. */
+static void time_pool(void)
 {
-	void *host = NULL;
+	for (int round = 0; round < 2; round++) {
+		double ours, theirs;
+		void *pool;
 
-	printf("%-15s", name);
-	for (int i = 0; i < 2; i++) {
-		double start;
-
-		if (host)
-			put(host);
-		start = seconds();
-		EXPECT(host = get(size));
-		printf(" %10.3f", (seconds() - start) * 1e3);
+		ours = time_first_copy(pinbuf_malloc, &pool);
+		pinbuf_free(pool);
+		pinbuf_trim();
+		theirs = time_first_copy(driver_alloc, &pool);
+		CU(cuMemFreeHost(pool));
+		printf("%zu MiB to the first copy: %.3f s, cudaHostAlloc %.3f s, %.2f times as fast\n",
+		       (size_t)size >> 20, ours, theirs, theirs / ours);
 	}
-	memset(host, 1, size);
-	printf(" %10.1f", gigabytes_a_second(host, true));
-	printf(" %10.1f\n", gigabytes_a_second(host, false));
-	put(host);
 }
+
+static const struct step {
+	const char *name;
+	void (*run)(void);
+} steps[] = {
+	{ "driver", show_driver },  { "block", check_block },
+	{ "buffer", check_buffer }, { "pin", check_pin },
+	{ "reuse", check_reuse },   { "transfers", time_transfers },
+	{ "pool", time_pool },	    { NULL },
+};
 
 int main(int argc, char **argv)
 {
-	EXPECT(argc < 2 || (!pinbuf_parse_size(argv[1], "SIZE", &size) && size >= 1 << 20));
-	/* The registration is what matters, whatever "ulimit -l" allows. */
-	pinbuf_set_require(PINBUF_PAGEABLE);
-	if (!pinbuf_hook_add_gpu(pinbuf_default_heap(PINBUF_MEMORY_PRIVATE), PINBUF_GPU_CUDA) ||
-	    !pinbuf_hook_add_gpu(pinbuf_default_heap(PINBUF_MEMORY_SHARED), PINBUF_GPU_CUDA))
-		errx(1, "%s", pinbuf_last_error());
-	open_driver();
-	check_registration();
-	check_reuse();
+	const struct step *step = steps;
 
-	pinbuf_trim();
-	printf("\n%4zu MiB from   %10s %10s %10s %10s\n", (size_t)size >> 20, "first ms",
-	       "again ms", "up GB/s", "down GB/s");
-	measure("malloc", malloc, free);
-	measure("cuMemHostAlloc", driver_alloc, driver_free);
-	measure("pinbuf_malloc", pinbuf_malloc, heap_free);
+	EXPECT(argc == 3 && !pinbuf_parse_size(argv[2], "SIZE", &size) && size >= 1 << 20);
+	while (step->name && strcmp(step->name, argv[1]))
+		step++;
+	EXPECT(step->name);
+	setlinebuf(stdout);
+	open_driver();
+	CU(cuMemAlloc_v2(&on_gpu, step->run == time_pool ? 1 << 20 : size));
+	if (step->run != show_driver)
+		register_heaps();
+	step->run();
 	return 0;
 }

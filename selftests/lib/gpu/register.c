@@ -15,6 +15,7 @@
 
 #define PORTABLE 1
 #define READ_ONLY 8
+#define OUT_OF_MEMORY 2
 
 /* The result of a call that must not fail. */
 #define GOT(call)                             \
@@ -124,11 +125,28 @@ TEST_F(each, regions_are_registered_for_as_long_as_they_and_the_hook_exist)
 TEST_F(each, a_refusal_names_the_driver_and_leaves_no_trace)
 {
 	ASSERT_NE(NULL, pinbuf_hook_add_gpu(self->heap, variant->gpu));
-	driver->largest = MiB(2);
+	driver->refusal = OUT_OF_MEMORY;
 	EXPECT_EQ(ENOMEM, error_of(pinbuf_malloc(MiB(3))));
 	EXPECT_TRUE(error_says(variant->gpu == PINBUF_GPU_CUDA ? "CUDA refused" : "HIP refused"));
 	EXPECT_EQ(0, held_bytes());
 	EXPECT_TRUE(driver->thread_is_clean());
+}
+
+TEST_F(each, an_optional_hook_goes_on_past_a_refusal_and_claims_no_pin)
+{
+	void *refused;
+
+	ASSERT_NE(NULL, pinbuf_hook_add_gpu(self->heap, variant->gpu | PINBUF_GPU_OPTIONAL));
+	EXPECT_EQ(EEXIST, error_of(pinbuf_hook_add_gpu(self->heap, variant->gpu)));
+	EXPECT_TRUE(is_registered(pinbuf_malloc(100), 100));
+	EXPECT_EQ(0, pinbuf_gpu_refusal());
+	driver->refusal = OUT_OF_MEMORY;
+	refused = GOT(pinbuf_malloc(MiB(3)));
+	EXPECT_FALSE(is_registered(refused, 1));
+	EXPECT_EQ(test_guarantee(), block_at(refused).guarantee);
+	driver->refusal = 0;
+	EXPECT_TRUE(is_registered(pinbuf_malloc(MiB(64)), MiB(64)));
+	EXPECT_EQ(OUT_OF_MEMORY, pinbuf_gpu_refusal());
 }
 
 TEST_F(each, memory_that_the_program_registered_stays_its_own)
@@ -209,6 +227,13 @@ TEST_F(each, read_only_memory_is_registered_as_such)
 		driver->lacks_read_only = true;
 		EXPECT_EQ(EOPNOTSUPP, error_of(receive_read_only()));
 	}
+}
+
+TEST_F(each, with_auto_the_variable_receives_what_the_driver_refuses)
+{
+	setenv("PINBUF_REGISTER", "auto", 1);
+	driver->refusal = OUT_OF_MEMORY;
+	EXPECT_EQ(test_guarantee(), block_at(pinbuf_data(GOT(receive_read_only()))).guarantee);
 }
 
 TEST_F(each, a_heap_takes_the_hook_once)

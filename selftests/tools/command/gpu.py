@@ -17,14 +17,14 @@ UNMODIFIED = """
 from ctypes import *
 c, cuda = CDLL(None), CDLL("libcuda.so.1")
 c.malloc.restype = c_void_p
-context, flags = c_void_p(), c_uint()
+context, kind = c_void_p(), c_uint()
 assert not (cuda.cuInit(0) or cuda.cuDevicePrimaryCtxRetain(byref(context), 0))
 assert not cuda.cuCtxSetCurrent(context)
 block = c_void_p(c.malloc(3 << 20))
-assert not cuda.cuMemHostGetFlags(byref(flags), block)
+assert not cuda.cuPointerGetAttribute(byref(kind), 2, block)
 assert not (cuda.cuLaunchHostFunc(None, c.free, block) or cuda.cuCtxSynchronize())
 c.malloc_trim(0)
-assert cuda.cuMemHostGetFlags(byref(flags), block)
+assert cuda.cuPointerGetAttribute(byref(kind), 2, block)
 """
 
 
@@ -58,12 +58,6 @@ class Programs(tap.TestCase):
     def test_run_refuses_a_driver_that_is_not_there(self):
         done = run(PINBUF, "run", "echo", "ran", env=NO_GPU | {"PINBUF_REGISTER": "hip"}, status=1)
         self.assertRegex(done.stderr, "PINBUF_REGISTER.*HIP has no GPU")
-
-    def test_check_for_real_gpus_passes_and_needs_one(self):
-        check = BUILD / "selftests/gpu/check"
-        self.assertRegex(run(check, "4m", env=STANDIN).stdout,
-                         r"(?s)no block is reused.*cuMemHostAlloc( +[\d.]+){4}\npinbuf_malloc")
-        self.assertIn("no GPU", run(check, env=NO_GPU, status=1).stderr)
 
 
 if __name__ == "__main__":

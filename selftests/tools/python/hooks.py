@@ -29,11 +29,10 @@ with pinbuf.numpy_allocator():
 ON_GPU = """
 import pinbuf
 from ctypes import *
-heap, cuda, context = pinbuf.Heap(), CDLL("libcuda.so.1"), c_void_p()
+heap, cuda = pinbuf.Heap(), CDLL("libcuda.so.1")
 heap.register_gpu()
 heap.register_gpu("cuda")
-assert not (cuda.cuDevicePrimaryCtxRetain(byref(context), 0) or cuda.cuCtxSetCurrent(context))
-print(*(not cuda.cuMemHostGetFlags(byref(c_uint()), c_void_p(buffer.address))
+print(*(not cuda.cuPointerGetAttribute(byref(c_uint()), 2, c_void_p(buffer.address))
         for buffer in (pinbuf.Buffer(1, heap=heap), pinbuf.Buffer(1))))
 """
 

@@ -57,7 +57,7 @@ class StandIn:
 
     def is_registered(self, tensor):
         flags, address = ctypes.c_uint(), ctypes.c_void_p(tensor.data_ptr())
-        return not self.driver.cuMemHostGetFlags(ctypes.byref(flags), address)
+        return not self.driver.cuPointerGetAttribute(ctypes.byref(flags), 2, address)
 
     def upload(self, tensor):
         """tensor.cuda(non_blocking=True)"""

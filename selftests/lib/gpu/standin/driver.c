@@ -1,19 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The stand-in driver. The real cuda.h declares its calls, so the compiler checks their types. */
-#include <cuda.h>
+/* The stand-in's contexts and registrations. */
+#include <dlfcn.h>
 #include <pthread.h>
-#include <stdint.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "standin.h"
+#include "model.h"
 
 #define MAX_RANGES 4096
-#define MAX_STEPS 4096
 #define MAX_CONTEXTS 8
 
 struct range {
@@ -22,25 +18,15 @@ struct range {
 	unsigned int flags;
 };
 
-/* Of the one stream: a copy, or a callback. */
-struct step {
-	void *to;
-	const void *from;
-	size_t size;
-	CUhostFn callback;
-};
-
 struct CUctx_st {
 	CUdevice device;
 };
 
 static struct CUctx_st contexts[STANDIN_GPUS] = { { 0 }, { 1 } };
 
-/* The lock guards these, and the variable "standin". */
+/* The lock guards these, the variable "standin", and all work. */
 static pthread_mutex_t lock = PTHREAD_ERRORCHECK_MUTEX_INITIALIZER_NP;
 static struct range ranges[MAX_RANGES];
-static struct step steps[MAX_STEPS];
-static size_t step_count;
 static pid_t started_in;
 
 static _Thread_local struct {
@@ -50,7 +36,7 @@ static _Thread_local struct {
 	int hip_error;
 } self;
 
-static void rule(bool holds, const char *text)
+void rule(bool holds, const char *text)
 {
 	if (holds)
 		return;
@@ -66,7 +52,7 @@ static struct range *range_touching(const char *base, size_t size)
 	return NULL;
 }
 
-static int flags_of(const void *base, size_t size)
+int flags_of(const void *base, size_t size)
 {
 	const struct range *range = range_touching(base, 1);
 
@@ -89,18 +75,21 @@ static bool thread_is_clean(void)
 }
 
 struct standin standin = {
-	.largest = ((size_t)512 << 30) - 1,
 	.flags_of = locked_flags_of,
 	.thread_is_clean = thread_is_clean,
 };
 
-enum needs {
-	NOTHING,
-	START,
-	CONTEXT
-};
+int current_device(void)
+{
+	return self.depth ? self.stack[self.depth - 1]->device : 0;
+}
 
-static CUresult enter(const char *name, enum needs needs)
+bool is_relaxed(void)
+{
+	return self.capture_mode == CU_STREAM_CAPTURE_MODE_RELAXED;
+}
+
+CUresult enter(const char *name, enum needs needs)
 {
 	const char *allocates = getenv("STANDIN_ALLOCATES");
 
@@ -118,22 +107,24 @@ static CUresult enter(const char *name, enum needs needs)
 		return CUDA_ERROR_DEINITIALIZED;
 	if (started_in ? started_in != getpid() : needs != NOTHING)
 		return CUDA_ERROR_NOT_INITIALIZED;
-	if (needs == CONTEXT &&
-	    (!self.depth || !standin.retained[self.stack[self.depth - 1]->device]))
+	if (needs == CONTEXT && (!self.depth || !standin.retained[current_device()]))
 		return CUDA_ERROR_INVALID_CONTEXT;
 	return CUDA_SUCCESS;
 }
 
-static CUresult leave(CUresult result)
+CUresult leave(CUresult result)
 {
 	pthread_mutex_unlock(&lock);
 	return result;
 }
 
-/* A call's body: @result is evaluated under the lock, if the call gets that far. */
-#define CALL(needs, result) leave(enter(__func__, needs) ?: (result))
-/* For one whose @effect cannot fail. */
-#define DO(needs, effect) CALL(needs, ((effect), CUDA_SUCCESS))
+void let_others_run(void)
+{
+	pthread_mutex_unlock(&lock);
+	usleep(1000);
+	pthread_mutex_lock(&lock);
+}
+
 #define IF_VALID(device, effect)                                            \
 	((unsigned int)(device) < STANDIN_GPUS ? ((effect), CUDA_SUCCESS) : \
 						 CUDA_ERROR_INVALID_DEVICE)
@@ -226,7 +217,7 @@ CUresult cuCtxPopCurrent(CUcontext *pctx)
 
 CUresult cuCtxGetDevice(CUdevice *device)
 {
-	return DO(CONTEXT, *device = self.stack[self.depth - 1]->device);
+	return DO(CONTEXT, *device = current_device());
 }
 
 static void exchange_mode(CUstreamCaptureMode *mode)
@@ -269,7 +260,7 @@ static CUresult add_range(char *base, size_t size, unsigned int flags)
 	     "check the attributes first");
 	if (range_touching(base, size))
 		return CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED;
-	if (size > standin.largest || standin.ranges == MAX_RANGES)
+	if (standin.ranges == MAX_RANGES)
 		return CUDA_ERROR_OUT_OF_MEMORY;
 	if (!size || (!read_only && !is_writable(base, size)))
 		return CUDA_ERROR_INVALID_VALUE;
@@ -285,24 +276,30 @@ static CUresult remove_range(char *base)
 	if (!range || range->base != base)
 		return CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED;
 	rule(is_mapped(base), "unregister before unmapping");
-	for (struct step *step = steps; step < steps + step_count; step++)
-		rule(range_touching(step->from, step->size) != range,
-		     "wait for copies before unregistering");
+	rule(!has_pending_copy(base, range->size), "wait for copies before unregistering");
 	*range = ranges[--standin.ranges];
 	return CUDA_SUCCESS;
 }
 
 static void need_relaxed_capture(void)
 {
-	rule(self.capture_mode == CU_STREAM_CAPTURE_MODE_RELAXED,
-	     "relax the capture mode, since another thread may be capturing a graph");
+	rule(is_relaxed(), "relax the capture mode, since another thread may be capturing a graph");
 }
 
 static CUresult register_range(void *base, size_t size, unsigned int flags)
 {
 	need_relaxed_capture();
 	rule(flags & CU_MEMHOSTREGISTER_PORTABLE, "register for every context");
-	return add_range(base, size, flags);
+	return (CUresult)standin.refusal ?: add_range(base, size, flags);
+}
+
+static CUresult unregister_range(void *base)
+{
+	int (*holds_gil)(void) = dlsym(RTLD_DEFAULT, "PyGILState_Check");
+
+	need_relaxed_capture();
+	standin.unregistered_under_gil += holds_gil && holds_gil();
+	return remove_range(base);
 }
 
 CUresult cuMemHostRegister(void *p, size_t bytesize, unsigned int Flags)
@@ -312,25 +309,20 @@ CUresult cuMemHostRegister(void *p, size_t bytesize, unsigned int Flags)
 
 CUresult cuMemHostUnregister(void *p)
 {
-	return CALL(CONTEXT, (need_relaxed_capture(), remove_range(p)));
+	return CALL(CONTEXT, unregister_range(p));
 }
 
-static CUresult get_flags(unsigned int *flags, void *ptr)
+CUresult cuPointerGetAttribute(void *data, CUpointer_attribute attribute, CUdeviceptr ptr)
 {
-	*flags = flags_of(ptr, 1);
-	return flags_of(ptr, 1) < 0 ? CUDA_ERROR_INVALID_VALUE : CUDA_SUCCESS;
-}
-
-CUresult cuMemHostGetFlags(unsigned int *pFlags, void *p)
-{
-	return CALL(CONTEXT, get_flags(pFlags, p));
+	rule(attribute == CU_POINTER_ATTRIBUTE_MEMORY_TYPE, "ask only for the type of memory");
+	*(unsigned int *)data = CU_MEMORYTYPE_HOST;
+	return CALL(START, flags_of((void *)ptr, 1) < 0 ? CUDA_ERROR_INVALID_VALUE : CUDA_SUCCESS);
 }
 
 /* A GPU's memory is ordinary memory here. */
 static CUresult allocate(void **ptr, size_t size)
 {
-	*ptr = calloc(1, size);
-	return *ptr ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
+	return posix_memalign(ptr, 512, size) ? CUDA_ERROR_OUT_OF_MEMORY : CUDA_SUCCESS;
 }
 
 CUresult cuMemAlloc(CUdeviceptr *dptr, size_t bytesize)
@@ -355,63 +347,6 @@ CUresult cuMemHostAlloc(void **pp, size_t bytesize, unsigned int Flags)
 CUresult cuMemFreeHost(void *p)
 {
 	return CALL(CONTEXT, remove_range(p) ?: (free(p), CUDA_SUCCESS));
-}
-
-static void run_steps(void)
-{
-	for (struct step *step = steps; step < steps + step_count; step++) {
-		if (step->callback)
-			step->callback(step->to);
-		else
-			memcpy(step->to, step->from, step->size);
-	}
-	step_count = 0;
-}
-
-static void add_step(struct step step)
-{
-	if (step_count == MAX_STEPS)
-		run_steps();
-	steps[step_count++] = step;
-}
-
-/* A copy is asynchronous only for registered memory, and may not run past its registration. */
-static CUresult copy(void *to, const void *from, size_t size, const void *host, bool async)
-{
-	bool registered = range_touching(host, 1);
-
-	if (registered && flags_of(host, size) < 0)
-		return CUDA_ERROR_INVALID_VALUE;
-	add_step((struct step){ to, from, size, NULL });
-	if (!async || !registered)
-		run_steps();
-	return CUDA_SUCCESS;
-}
-
-CUresult cuMemcpyHtoDAsync(CUdeviceptr dstDevice, const void *srcHost, size_t ByteCount,
-			   CUstream hStream)
-{
-	return CALL(CONTEXT, copy((void *)dstDevice, srcHost, ByteCount, srcHost, true));
-}
-
-CUresult cuMemcpyDtoHAsync(void *dstHost, CUdeviceptr srcDevice, size_t ByteCount, CUstream hStream)
-{
-	return CALL(CONTEXT, copy(dstHost, (void *)srcDevice, ByteCount, dstHost, true));
-}
-
-CUresult cuMemcpyDtoH(void *dstHost, CUdeviceptr srcDevice, size_t ByteCount)
-{
-	return CALL(CONTEXT, copy(dstHost, (void *)srcDevice, ByteCount, dstHost, false));
-}
-
-CUresult cuLaunchHostFunc(CUstream hStream, CUhostFn fn, void *userData)
-{
-	return DO(CONTEXT, add_step((struct step){ .to = userData, .callback = fn }));
-}
-
-CUresult cuCtxSynchronize(void)
-{
-	return DO(CONTEXT, run_steps());
 }
 
 /* HIP has the same numbers. It needs no start and no context, and remembers its last error. */
@@ -455,5 +390,5 @@ int hipHostRegister(void *base, size_t size, unsigned int flags)
 
 int hipHostUnregister(void *base)
 {
-	return remember(CALL(NOTHING, (need_relaxed_capture(), remove_range(base))));
+	return remember(CALL(NOTHING, unregister_range(base)));
 }

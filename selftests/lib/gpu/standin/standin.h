@@ -1,8 +1,10 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
  * A stand-in for the drivers of CUDA and HIP. Where a real one would return an error, so does this.
- * Where a real one might hang or corrupt data, this names the broken rule and aborts. A copy from
- * registered memory happens as late as it may, when somebody synchronises.
+ * Where a real one might hang or corrupt data, this names the broken rule and aborts. A copy of
+ * registered memory happens as late as it may, when somebody waits for it.
+ *
+ * Under LD_PRELOAD it is CUDA's runtime too, and PyPI's torch takes it for a GPU. Kernels do nothing.
  *
  * It has two GPUs, unless CUDA_VISIBLE_DEVICES or HIP_VISIBLE_DEVICES is empty. With
  * STANDIN_ALLOCATES=BYTES, each call takes that much from malloc() while it holds its lock.
@@ -15,17 +17,22 @@
 
 #define STANDIN_GPUS 2
 
+/* common/standin.py reads the names of the numbers here. */
 struct standin {
 	/* For a test to set. */
-	bool cannot_register, uses_host_page_tables, lacks_read_only;
-	bool shut_down; /* as while the process exits */
-	size_t largest; /* registration */
-	int fail_in; /* the call that counts this down to 0 fails */
+	long cannot_register, uses_host_page_tables, lacks_read_only, lacks_context_events;
+	long refusal; /* the result of each registration */
+	long shut_down; /* as while the process exits */
+	long stalled; /* no work ends, and waits for it go on */
+	long broken; /* waits fail, as after a kernel's fault */
+	long fail_in; /* the call that counts this down to 0 fails */
 
 	/* For a test to read. */
+	long registrations, ranges, unregistered_under_gil;
+	long pending, most_pending, blocking_copies; /* copies */
+	long waiters, spinning_waits;
+	long retained[STANDIN_GPUS];
 	const char *failed; /* the name of that call */
-	int registrations, ranges;
-	int retained[STANDIN_GPUS];
 
 	/* -1 unless one registration covers all of the range. */
 	int (*flags_of)(const void *base, size_t size);
