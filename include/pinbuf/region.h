@@ -123,6 +123,35 @@ int pinbuf_pin(void *ptr, size_t size);
 int pinbuf_unpin(void *ptr, size_t size);
 
 /**
+ * struct pinbuf_room - how much more memory the calling thread can get
+ * @struct_size: sizeof(struct pinbuf_room)
+ * @bytes: about the largest region that would be granted, under every limit: those below, the
+ *	module's caps or "ulimit -l", and PINBUF_LIMIT
+ * @limited_by: names the limit that bounds @bytes, for people to read; never to be freed
+ * @memory_bytes: the room for ordinary memory: what is free or can be reclaimed on the machine, on
+ *	the allowed NUMA nodes and in each cgroup, less a margin
+ * @cgroup_limit: the lowest memory.max or memory.high of those cgroups, or PINBUF_UNLIMITED
+ */
+struct pinbuf_room {
+	size_t struct_size;
+	uint64_t bytes;
+	const char *limited_by;
+	uint64_t memory_bytes;
+	uint64_t cgroup_limit;
+};
+
+/**
+ * pinbuf_get_room() - estimate the room that is left, as to size a cache
+ * @room: receives it
+ *
+ * This reserves nothing, and others may take the room at any moment. What the heaps hold counts as
+ * used, even if it is idle. The call reads several files under /proc and /sys.
+ *
+ * Return: 0; -EINVAL if a setting is bad; -ENODEV or -EACCES if the back end cannot be had.
+ */
+int pinbuf_get_room(struct pinbuf_room *room);
+
+/**
  * struct pinbuf_device_info - the module's caps and what counts against them, in bytes
  * @struct_size: sizeof(struct pinbuf_device_info)
  * @total_limit: the cap on all users together

@@ -1,14 +1,13 @@
 // SPDX-License-Identifier: MIT
 /* The CPUs that the worker threads run on: those that a setting names, or else the process's. */
-#include <fcntl.h>
-#include <limits.h>
-#include <stdlib.h>
 #include <string.h>
 
+#include "base/cgroup.h"
 #include "base/cpus.h"
 #include "base/error.h"
 #include "base/fork.h"
 #include "base/lock.h"
+#include "base/policy.h"
 #include "base/text.h"
 
 static struct pb_lock lock;
@@ -17,31 +16,11 @@ static atomic_bool is_chosen; /* spares the others the lock */
 
 PB_LOCK_OVER_FORK(PB_FORK_BASE, &lock);
 
-/* PB_MAX_CPUS or more if there is no number. */
-static unsigned long parse_cpu(const char **text)
-{
-	return **text >= '0' && **text <= '9' ? strtoul(*text, (char **)text, 10) : ULONG_MAX;
-}
-
 static bool parse_list(const char *text, struct pb_cpus *cpus)
 {
 	size_t length = pb_trim(&text);
-	const char *end = text + length;
 
-	for (;; text++) {
-		unsigned long first = parse_cpu(&text), last = first;
-
-		if (*text == '-') {
-			text++;
-			last = parse_cpu(&text);
-		}
-		if (first > last || last >= PB_MAX_CPUS)
-			return false;
-		for (; first <= last; first++)
-			CPU_SET_S(first, sizeof(*cpus), cpus->sets);
-		if (*text != ',')
-			return text == end;
-	}
+	return pb_parse_list(text, (unsigned long *)cpus->sets, PB_MAX_CPUS) == text + length;
 }
 
 int pb_cpus_choose(const char *list, const char *what)
@@ -61,16 +40,18 @@ int pb_cpus_choose(const char *list, const char *what)
 /* A container may see every CPU of its machine, and be throttled if it uses more than a few. */
 static unsigned int read_quota(void)
 {
-	int fd = open("/sys/fs/cgroup/cpu.max", O_RDONLY | O_CLOEXEC);
-	unsigned long quota, period;
-	char text[64] = "", *rest;
+	uint64_t cpus = PB_MAX_CPUS;
+	struct pb_cgroup group;
 
-	if (fd < 0)
-		return PB_MAX_CPUS;
-	quota = read(fd, text, sizeof(text) - 1) > 0 ? strtoul(text, &rest, 10) : 0;
-	period = quota ? strtoul(rest, NULL, 10) : 0;
-	pb_close(fd);
-	return period ? pb_min((quota + period - 1) / period, PB_MAX_CPUS) : PB_MAX_CPUS;
+	pb_for_each_cgroup(&group, "cpu") {
+		uint64_t quota = pb_cgroup_limit(&group, group.version_1 ? "cfs_quota_us" : "max");
+		uint64_t period = group.version_1 ? pb_cgroup_limit(&group, "cfs_period_us") :
+						    pb_figure(group.text, " ", 0);
+
+		if (quota != PB_NO_LIMIT && period && quota / period < cpus)
+			cpus = (quota + period - 1) / period;
+	}
+	return pb_max(cpus, 1);
 }
 
 static unsigned int count(const struct pb_cpus *cpus)
@@ -83,13 +64,8 @@ unsigned int pb_cpus_read(struct pb_cpus *cpus)
 	static atomic_uint quota;
 	unsigned int threads = 1;
 
-	if (!pb_load(&quota)) {
-		int cancel_state;
-
-		pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+	if (!pb_load(&quota))
 		pb_store(&quota, read_quota());
-		pthread_setcancelstate(cancel_state, NULL);
-	}
 	memset(cpus, 0, sizeof(*cpus));
 	if (pb_load(&is_chosen)) {
 		pb_lock(&lock);
@@ -103,9 +79,14 @@ unsigned int pb_cpus_read(struct pb_cpus *cpus)
 	return pb_min(threads, pb_load(&quota));
 }
 
+static bool may_move(void)
+{
+	return pb_load(&is_chosen) || !pb_is_filtered();
+}
+
 void pb_cpus_adopt(struct pb_cpus *current, const struct pb_cpus *wanted)
 {
-	if (!memcmp(current, wanted, sizeof(*current)))
+	if (!memcmp(current, wanted, sizeof(*current)) || !may_move())
 		return;
 	*current = *wanted;
 	/* The kernel leaves out what a cpuset forbids. If that is all, the thread stays put. */
@@ -116,7 +97,8 @@ void pb_cpus_leave(int cpu)
 {
 	struct pb_cpus allowed, others;
 
-	if (cpu < 0 || cpu != sched_getcpu() || sched_getaffinity(0, sizeof(allowed), allowed.sets))
+	if (cpu < 0 || cpu != sched_getcpu() || !may_move() ||
+	    sched_getaffinity(0, sizeof(allowed), allowed.sets))
 		return;
 	others = allowed;
 	CPU_CLR_S(cpu, sizeof(others), others.sets);

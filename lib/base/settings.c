@@ -22,6 +22,7 @@ enum {
 	THREADS,
 	THREAD_CPUS,
 	REGISTER,
+	ROOM_CHECK,
 	SETTINGS
 };
 
@@ -62,6 +63,10 @@ static const struct word gpus[] = {
 	{ "auto", PINBUF_GPU_AUTO + 1 },
 	{ "none", 0 },
 	{ NULL, 0 },
+};
+
+static const struct word switches[] = {
+	{ "on", true }, { "off", false }, { "1", true }, { "0", false }, { NULL, 0 },
 };
 
 const char *pb_getenv(const char *name)
@@ -123,6 +128,7 @@ static struct setting table[SETTINGS] = {
 	[THREADS] = { "PINBUF_THREADS", parse_threads, .value = AUTO_THREADS },
 	[THREAD_CPUS] = { "PINBUF_THREAD_CPUS", .parse = parse_cpus },
 	[REGISTER] = { "PINBUF_REGISTER", parse_word, .words = gpus },
+	[ROOM_CHECK] = { "PINBUF_ROOM_CHECK", parse_word, switches, .value = true },
 };
 
 static void read_variables(void)
@@ -223,6 +229,12 @@ bool pb_gpu_setting(enum pinbuf_gpu *gpu)
 	pb_read_environment();
 	*gpu = (enum pinbuf_gpu)(table[REGISTER].value - 1);
 	return table[REGISTER].value;
+}
+
+bool pb_checks_room(void)
+{
+	pb_read_environment();
+	return table[ROOM_CHECK].value;
 }
 
 int pinbuf_get_settings(struct pinbuf_settings *settings)

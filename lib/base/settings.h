@@ -21,6 +21,9 @@ int pb_check_threads(void);
 /* Sets *@gpu to the driver that PINBUF_REGISTER names. False if it names none. */
 bool pb_gpu_setting(enum pinbuf_gpu *gpu);
 
+/* False under PINBUF_ROOM_CHECK=off. */
+bool pb_checks_room(void);
+
 /* The others do this on first need. It may allocate, so call it before taking a lock. */
 void pb_read_environment(void);
 

@@ -59,6 +59,12 @@ static inline size_t pb_max(size_t a, size_t b)
 	return a > b ? a : b;
 }
 
+/* @a less @b, but not below 0. */
+static inline uint64_t pb_less(uint64_t a, uint64_t b)
+{
+	return a > b ? a - b : 0;
+}
+
 /* Rounds down; @value is not 0. */
 static inline unsigned int pb_log2(uint64_t value)
 {

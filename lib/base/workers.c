@@ -39,12 +39,6 @@ struct batch {
 	_Alignas(PB_CACHE_LINE) atomic_size_t next;
 };
 
-/* What a worker has last adopted. */
-struct worker {
-	struct pb_cpus cpus;
-	struct pb_policy policy;
-};
-
 /* The lock guards the rest, and is never held over a call that could allocate. */
 static struct {
 	struct pb_lock lock;
@@ -191,7 +185,7 @@ static void withdraw_seats(struct batch *batch, unsigned int seats)
 }
 
 /* This and the next are called with the lock, and drop it meanwhile. */
-static void help_first_batch(struct worker *self)
+static void help_first_batch(struct pb_cpus *adopted)
 {
 	struct batch *batch = container_of(pool.batches.next, struct batch, link);
 
@@ -203,13 +197,13 @@ static void help_first_batch(struct worker *self)
 	batch->helpers++;
 	unlock_and_recruit();
 
-	pb_cpus_adopt(&self->cpus, &batch->cpus);
+	pb_cpus_adopt(adopted, &batch->cpus);
 	/*
 	 * On a busy machine the kernel wakes a thread on its waker's CPU, and may leave the two to
 	 * share it for longer than the whole batch takes.
 	 */
 	pb_cpus_leave(batch->cpu);
-	pb_policy_adopt(&self->policy, &batch->policy);
+	pb_policy_adopt(&batch->policy);
 	run_tasks(batch);
 
 	pb_lock(&pool.lock);
@@ -217,15 +211,15 @@ static void help_first_batch(struct worker *self)
 		pb_cond_wake_one(&batch->helpers_left);
 }
 
-static void run_first_work(struct worker *self)
+static void run_first_work(struct pb_cpus *adopted)
 {
 	struct pb_work *work = take_work();
 	struct pb_cpus cpus;
 
 	unlock_and_recruit();
 	pb_cpus_read(&cpus);
-	pb_cpus_adopt(&self->cpus, &cpus);
-	pb_policy_adopt(&self->policy, &work->policy);
+	pb_cpus_adopt(adopted, &cpus);
+	pb_policy_adopt(&work->policy);
 	work->run(work);
 	pb_lock(&pool.lock);
 }
@@ -243,16 +237,16 @@ static bool await_demand(void)
 
 static void *worker_main(void *unused)
 {
-	struct worker self = { 0 };
+	struct pb_cpus adopted = { 0 };
 
 	pthread_setname_np(pthread_self(), "pinbuf-worker");
 	pb_lock(&pool.lock);
 	while (await_demand()) {
 		pool.busy++;
 		if (pb_list_empty(&pool.works))
-			help_first_batch(&self);
+			help_first_batch(&adopted);
 		else
-			run_first_work(&self);
+			run_first_work(&adopted);
 		pool.busy--;
 	}
 	pool.threads--;

@@ -13,7 +13,10 @@
 #include "region/backend/hugetlb.h"
 #include "region/backend/mlock.h"
 #include "region/backend/uring.h"
+#include "region/fill/claim.h"
 #include "region/fill/mapping.h"
+
+#define MOST_TRIES 8
 
 #define KNOWN_FLAGS                                                                \
 	(PINBUF_REGION_NO_INHERIT | PINBUF_REGION_SHAREABLE | PINBUF_REGION_HUGE | \
@@ -111,27 +114,59 @@ struct pb_region *pb_region_finish(struct pb_region *region, int err)
 	return region;
 }
 
+static int make(struct pb_region *region, const struct pb_source *source,
+		const struct pb_region_request *request)
+{
+	*region = (struct pb_region){
+		.size = request->size / pb_mapping_count(request->style->flags),
+		.style = *request->style,
+		.backend = source->backend->id,
+		.fd = -1,
+		.stopgap = source->stopgap,
+	};
+	return source->backend->create(source, request, region);
+}
+
 struct pb_region *pb_region_create(const struct pb_region_request *request)
 {
-	struct pb_region *region = pb_zalloc(sizeof(*region));
+	unsigned int waiver = request->hook_pins ? PINBUF_REGION_BEST_EFFORT : 0;
 	struct pb_source source;
+	struct pb_region *region;
 	int err;
 
-	if (!region)
+	if (pb_source_open(&source, request->style->flags | waiver))
 		return NULL;
-	region->size = request->size / pb_mapping_count(request->style->flags);
-	region->style = *request->style;
-	region->fd = -1;
-
-	err = pb_source_open(&source, region->style.flags |
-					      (request->hook_pins ? PINBUF_REGION_BEST_EFFORT : 0));
-	if (!err) {
-		region->backend = source.backend->id;
-		region->stopgap = source.stopgap;
-		err = source.backend->create(&source, request, region);
-		pb_source_close(&source);
+	region = pb_zalloc(sizeof(*region));
+	err = region ? make(region, &source, request) : -ENOMEM;
+	/* Racers may all be refused together. The last to let go then finds the room free. */
+	for (int tries = 1; err && region && region->outrun && tries < MOST_TRIES; tries++) {
+		region->size = request->size;
+		release_memory(region);
+		err = make(region, &source, request);
 	}
-	return pb_region_finish(region, err);
+	pb_source_close(&source);
+	return region ? pb_region_finish(region, err) : NULL;
+}
+
+int pb_region_room(struct pinbuf_room *info)
+{
+	struct pb_source source;
+	struct pb_room room;
+	int err = pb_source_open(&source, 0);
+
+	if (err)
+		return err;
+	room = pb_room(PB_NO_LIMIT, NULL);
+	info->memory_bytes = room.spare;
+	if (room.kind)
+		room.spare = pb_largest_claim(room.spare);
+	source.backend->narrow(&source, &room);
+	pb_source_close(&source);
+
+	info->bytes = room.spare;
+	info->limited_by = pb_limit_name(room.kind);
+	info->cgroup_limit = pb_lowest_cgroup_limit();
+	return 0;
 }
 
 void pb_region_destroy(struct pb_region *region)

@@ -27,7 +27,7 @@ struct pb_region_style {
 
 /*
  * Writes the first bytes of a large region, each huge page as soon as the kernel has cleared it and
- * while it is still in the cache. The module's pages all arrive at once, and are not filled.
+ * while it is still in the cache. The module's pages cannot be mapped that early, and get none.
  */
 struct pb_filler {
 	size_t size;
@@ -55,7 +55,7 @@ struct pb_region {
 	_Atomic(uint64_t) identity; /* among its back end's regions; 0 until it is shared */
 	void *anchor; /* for private or hugetlb memory: the mapping that holds the module's pin, or a label */
 	bool stopgap; /* the module would have made it, but for a failure that may pass */
-	bool overtook; /* it was begun while a promise that it had to wait for was still open */
+	bool outrun; /* it was refused halfway, as others had taken the room */
 	bool filled; /* its filler wrote all its bytes */
 	bool absent; /* in a child that did not inherit it: only the addresses are held */
 	_Atomic(void *) user; /* publishes the heap's record of it */
@@ -70,6 +70,9 @@ size_t pb_region_round(const struct pb_region_style *style, size_t size);
 
 struct pb_region *pb_region_create(const struct pb_region_request *request);
 void pb_region_destroy(struct pb_region *region);
+
+/* pinbuf_get_room(), but for the limit on the process. */
+int pb_region_room(struct pinbuf_room *info);
 
 /* The last step of making a region: enters it, or after @err frees what there is of it. */
 struct pb_region *pb_region_finish(struct pb_region *region, int err);

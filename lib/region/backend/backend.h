@@ -3,6 +3,7 @@
 #ifndef PB_REGION_BACKEND_H
 #define PB_REGION_BACKEND_H
 
+#include "region/fill/limit.h"
 #include "region/pin.h"
 #include "region/region.h"
 
@@ -26,6 +27,8 @@ struct pb_backend {
 	int (*adopt)(const struct pb_source *source, struct pb_region *region);
 	/* Pins the pages of pin->backing.range and sets their guarantee. */
 	int (*pin)(const struct pb_source *source, struct pb_pin *pin);
+	/* Narrows @room to what the back end's own limits leave. */
+	void (*narrow)(const struct pb_source *source, struct pb_room *room);
 };
 
 extern const struct pb_backend pb_device_backend;
@@ -37,10 +40,5 @@ int pb_source_open(struct pb_source *source, unsigned int flags);
 /* The same for a memfd from elsewhere, for which the device is no choice. */
 int pb_source_open_for_memfd(struct pb_source *source);
 void pb_source_close(struct pb_source *source);
-
-/* A descriptor of /dev/pinbuf, or -errno with no error text set. */
-int pb_device_open(void);
-/* Explains that error from pb_device_open(). @need says what wanted the device. */
-int pb_device_fail(int err, const char *need);
 
 #endif

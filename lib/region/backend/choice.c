@@ -2,11 +2,10 @@
 /* Choosing a back end. */
 #include <pthread.h>
 
-#include <linux/pinbuf.h>
-
 #include "base/error.h"
 #include "base/settings.h"
 #include "region/backend/backend.h"
+#include "region/backend/module.h"
 #include "region/backend/remedy.h"
 #include "region/backend/uring.h"
 

@@ -6,11 +6,13 @@
 #include <sys/resource.h>
 
 #include "base/error.h"
+#include "base/figures.h"
 #include "region/backend/anchor.h"
 #include "region/backend/backend.h"
 #include "region/backend/mlock.h"
 #include "region/backend/remedy.h"
 #include "region/backend/uring.h"
+#include "region/fill/fill.h"
 #include "region/fill/mapping.h"
 
 static int open_memfd(struct pb_region *region)
@@ -117,11 +119,26 @@ static int fallback_pin(const struct pb_source *source, struct pb_pin *pin)
 	return err == -ENOMEM && source->least == PINBUF_PAGEABLE ? 0 : err;
 }
 
+static void fallback_narrow(const struct pb_source *source, struct pb_room *room)
+{
+	char text[PB_FIGURES_SIZE];
+	struct rlimit limit;
+
+	/* Tried, since CAP_IPC_LOCK lifts the limit, but not in a user namespace. */
+	if (source->least == PINBUF_PAGEABLE || getrlimit(RLIMIT_MEMLOCK, &limit) ||
+	    limit.rlim_cur >= SIZE_MAX / 2 || pb_may_mlock(limit.rlim_cur + pb_page_size()))
+		return;
+	pb_read_figures(text, "/proc/thread-self/status");
+	pb_room_narrow(room, PB_LIMIT_MEMLOCK, limit.rlim_cur,
+		       pb_figure(text, "VmLck:", 0) * PB_KIB, 0);
+}
+
 const struct pb_backend pb_fallback_backend = {
 	.id = PINBUF_BACKEND_FALLBACK,
 	.create = fallback_create,
 	.adopt = fallback_adopt,
 	.pin = fallback_pin,
+	.narrow = fallback_narrow,
 };
 
 /* What could not be locked is past io_uring's limit too. Who accepts that takes the best there is. */
@@ -182,4 +199,5 @@ const struct pb_backend pb_uring_backend = {
 	.create = uring_create,
 	.adopt = uring_adopt,
 	.pin = uring_pin,
+	.narrow = fallback_narrow,
 };

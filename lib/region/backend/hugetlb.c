@@ -4,9 +4,11 @@
 #include <sys/mman.h>
 
 #include "base/error.h"
+#include "base/figures.h"
 #include "region/backend/hugetlb.h"
-#include "region/fill/figures.h"
+#include "region/fill/fill.h"
 #include "region/fill/mapping.h"
+#include "region/fill/room.h"
 
 #define MACHINE "/sys/kernel/mm"
 #define POOL "%s/hugepages/hugepages-%zukB/nr_hugepages"
@@ -58,8 +60,11 @@ static int reserve_page(const struct pb_region *region)
 
 int pb_hugetlb_map(struct pb_region *region, size_t alignment)
 {
+	struct pb_room room = pb_hugetlb_room(region->size);
 	int err;
 
+	if (room.spare < region->size)
+		return pb_room_fail(&room, region->size);
 	region->fd = memfd_create("hugetlb",
 				  MFD_CLOEXEC | MFD_HUGETLB | pb_log2(region->size) << SIZE_SHIFT);
 	if (region->fd < 0)
@@ -73,7 +78,7 @@ int pb_hugetlb_map(struct pb_region *region, size_t alignment)
 	if (err)
 		return err;
 
-	/* A reservation knows no nodes, and not every limit of a cgroup, so these can still fail. */
+	/* A reservation knows no nodes, so these can still fail. */
 	if (pb_fault_in(region->base, region->size) ||
 	    ((region->style.flags & PINBUF_REGION_NODE_STRICT) && pb_region_confine(region) < 0))
 		return explain_empty_pool(region);

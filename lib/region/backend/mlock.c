@@ -24,12 +24,17 @@ void pb_munlock(const void *start, size_t size)
 	syscall(SYS_munlock, start, size);
 }
 
-void pb_prepare_mlock(void *start, size_t size)
+bool pb_may_mlock(size_t size)
 {
-	/* Nothing is read in for a lock that RLIMIT_MEMLOCK will refuse. */
 	void *probe = mmap(NULL, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_LOCKED, -1, 0);
 
-	if (probe != MAP_FAILED && !munmap(probe, size))
+	return probe != MAP_FAILED && !munmap(probe, size);
+}
+
+void pb_prepare_mlock(void *start, size_t size)
+{
+	/* Nothing is read in for a lock that will be refused. */
+	if (pb_may_mlock(size))
 		madvise(start, size, MADV_POPULATE_READ);
 }
 

@@ -10,6 +10,9 @@ int pb_mlock(const void *start, size_t size);
 int pb_mlock_on_fault(const void *start, size_t size);
 void pb_munlock(const void *start, size_t size);
 
+/* Whether RLIMIT_MEMLOCK lets this process lock @size more bytes. */
+bool pb_may_mlock(size_t size);
+
 /*
  * Some kernels, such as 6.12, leave a large page of a file or memfd on their lists for reclaim if
  * its range was locked before the page was mapped. Every process would then take it for room.

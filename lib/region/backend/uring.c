@@ -7,12 +7,13 @@
 #include <sys/syscall.h>
 #include <sys/uio.h>
 
+#include "base/clock.h"
 #include "base/error.h"
+#include "base/figures.h"
+#include "base/futex.h"
 #include "region/backend/anchor.h"
 #include "region/backend/remedy.h"
 #include "region/backend/uring.h"
-#include "region/fill/figures.h"
-#include "region/fill/linger.h"
 
 /* Older C libraries lack these, which are the same on every architecture that we run on. */
 #ifndef SYS_io_uring_setup
@@ -24,6 +25,12 @@
 
 /* A buffer may have 1 GiB, but Linux 6.1 takes quadratic time over the huge pages of one ring. */
 #define RING_BYTES (128 * PB_MIB)
+
+/* A worker of the kernel's takes a ring apart, usually within some tens of milliseconds. */
+#define LINGERING_NS (NS_PER_SECOND / 2)
+#define NAP_NS (NS_PER_SECOND / 500)
+
+static _Atomic(int64_t) lingering_until;
 
 struct pb_uring_pin {
 	void *label;
@@ -84,12 +91,27 @@ static int open_ring(void)
 	return ring;
 }
 
+static bool nap_before(int64_t deadline_ns)
+{
+	uint32_t never = 0;
+
+	if (pb_now_ns() >= deadline_ns)
+		return false;
+	pb_futex_wait(&never, 0, NAP_NS, PB_FUTEX_PRIVATE);
+	return true;
+}
+
+bool pb_uring_await(void)
+{
+	return nap_before(pb_load(&lingering_until));
+}
+
 /* The user's total still counts rings that have just gone: ours, or those of a job before us. */
 static int64_t deadline_at_limit(void)
 {
-	if (!pb_lingering_deadline())
-		pb_note_lingering();
-	return pb_lingering_deadline();
+	if (!pb_load(&lingering_until))
+		pb_store(&lingering_until, pb_deadline_ns(LINGERING_NS));
+	return pb_load(&lingering_until);
 }
 
 static int register_buffer(int ring, const struct iovec *buffer)
@@ -109,7 +131,7 @@ static int open_ring_with(const struct iovec *buffer)
 		err = ring < 0 ? ring : register_buffer(ring, buffer);
 		if (err == -ENOMEM && !deadline)
 			deadline = deadline_at_limit();
-	} while (err == -ENOMEM && pb_nap_before(deadline));
+	} while (err == -ENOMEM && nap_before(deadline));
 
 	if (err && ring >= 0)
 		pb_close(ring);
@@ -156,7 +178,7 @@ static int add_rings(struct pb_uring_pin *pin, char *start, size_t size)
 static void drop(struct pb_uring_pin *pin)
 {
 	if (pin->count)
-		pb_note_lingering();
+		pb_store(&lingering_until, pb_deadline_ns(LINGERING_NS));
 	while (pin->count)
 		pb_anchor_drop(pin->rings[--pin->count]);
 	pb_anchor_drop(pin->label);

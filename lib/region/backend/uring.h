@@ -13,4 +13,10 @@ int pb_uring_pin(struct pb_backing *backing, void *start, size_t size);
 /* Undoes that, if it was done. */
 void pb_uring_unpin(struct pb_backing *backing);
 
+/*
+ * The kernel lets the pages go a little later, and gives no notice. Sleeps for a moment if some may
+ * still be on their way back, and else returns false.
+ */
+bool pb_uring_await(void);
+
 #endif

@@ -2,11 +2,11 @@
 /* Getting the module's descriptor back from the mapping that holds a region or pin. */
 #include <sys/ioctl.h>
 
-#include <linux/pinbuf.h>
-
 #include "base/error.h"
-#include "region/backend/backend.h"
+#include "region/backend/module.h"
 #include "region/dma/handle.h"
+#include "region/pin.h"
+#include "region/region.h"
 
 /* The start of the mapping that holds the module's descriptor, or NULL if there is none. */
 static const void *mapping_of(struct pb_backing *backing)

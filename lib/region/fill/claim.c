@@ -1,10 +1,13 @@
 // SPDX-License-Identifier: MIT
 /* Granting claims. A look at the room costs tens of microseconds, so one serves for many slices. */
+#include <string.h>
+
 #include "base/clock.h"
 #include "base/fork.h"
 #include "base/lock.h"
+#include "base/settings.h"
+#include "region/backend/uring.h"
 #include "region/fill/claim.h"
-#include "region/fill/linger.h"
 #include "region/region.h"
 
 /* A look entitles a process to this fraction of what is spare, so that as many can race. */
@@ -23,6 +26,7 @@ static struct ledger {
 	struct pb_lock lock;
 	struct pb_cond settled;
 	struct pb_room room; /* at the last look */
+	struct pb_nodes nodes; /* that it was for */
 	int64_t looked_ns;
 	uint64_t credit; /* what may be granted before the next look */
 	uint64_t unsettled; /* granted, and perhaps not yet in the kernel's figures */
@@ -35,10 +39,11 @@ static void forget(void)
 
 PB_ON_FORK(PB_FORK_REGION, NULL, NULL, forget);
 
-static void look(uint64_t needed, bool no_swap)
+static void look(uint64_t needed, const struct pb_nodes *nodes)
 {
+	ledger.nodes = *nodes;
 	ledger.looked_ns = pb_now_ns();
-	ledger.room = pb_room(needed + PLENTY, no_swap ? PB_ROOM_NO_SWAP : 0);
+	ledger.room = pb_room(needed + PLENTY, nodes);
 	ledger.credit = ledger.room.spare / RACERS;
 }
 
@@ -52,11 +57,12 @@ static bool is_up_to_date(size_t starting)
 }
 
 /* The first claim asks for all of the region, so that a hopeless one is refused at once. */
-static bool has_credit(const struct pb_claims *claims, size_t slice)
+static bool has_credit(const struct pb_claims *claims, size_t slice, const struct pb_nodes *nodes)
 {
 	size_t starting = claims->granted ? 0 : claims->size;
 
-	return ledger.credit >= pb_max(starting, slice) && is_up_to_date(starting);
+	return ledger.credit >= pb_max(starting, slice) && is_up_to_date(starting) &&
+	       !memcmp(&ledger.nodes, nodes, sizeof(*nodes));
 }
 
 /*
@@ -82,20 +88,20 @@ static bool await_lingering(void)
 	bool waited;
 
 	pb_unlock(&ledger.lock);
-	waited = pb_nap_before(pb_lingering_deadline());
+	waited = pb_uring_await();
 	pb_lock(&ledger.lock);
 	return waited;
 }
 
-static bool await_turn(struct pb_claims *claims, size_t slice)
+static bool await_turn(struct pb_claims *claims, size_t slice, const struct pb_nodes *nodes)
 {
 	while (!claims->refused) {
 		uint64_t needed = ledger.unsettled + still_needed(claims);
 
 		if (!is_crowded(slice)) {
-			if (!claims->no_swap && has_credit(claims, slice))
+			if (has_credit(claims, slice, nodes))
 				return true;
-			look(needed, claims->no_swap);
+			look(needed, nodes);
 			if (ledger.room.spare >= needed)
 				return true;
 			ledger.credit = 0;
@@ -111,10 +117,15 @@ static bool await_turn(struct pb_claims *claims, size_t slice)
 
 bool pb_claim(struct pb_claims *claims, size_t slice)
 {
-	bool granted;
+	bool granted = !pb_checks_room();
+	struct pb_nodes nodes;
 
+	if (claims->nodes)
+		nodes = *claims->nodes;
+	else
+		pb_bound_nodes(&nodes);
 	pb_lock(&ledger.lock);
-	granted = await_turn(claims, slice);
+	granted = granted || await_turn(claims, slice, &nodes);
 	if (granted) {
 		ledger.credit -= ledger.credit < slice ? ledger.credit : slice;
 		ledger.unsettled += slice;
@@ -132,14 +143,10 @@ void pb_claim_settle(size_t slice)
 	pb_unlock(&ledger.lock);
 }
 
-uint64_t pb_limited_group(size_t size)
+uint64_t pb_largest_claim(uint64_t spare)
 {
-	uint64_t group;
+	/* Twice over, so that it is still granted after the figures have moved a little. */
+	uint64_t overhead = 2 * (still_needed(&(struct pb_claims){ .size = spare }) - spare);
 
-	pb_lock(&ledger.lock);
-	if (!is_up_to_date(size))
-		look(0, false);
-	group = ledger.room.group;
-	pb_unlock(&ledger.lock);
-	return group;
+	return (spare - overhead) / pb_page_size() * pb_page_size();
 }

@@ -10,9 +10,9 @@
 
 /* One region's claims, which several threads may make. Set @size, and zero the rest. */
 struct pb_claims {
-	size_t size;
-	size_t granted;
-	bool no_swap; /* see PB_ROOM_NO_SWAP */
+	uint64_t size;
+	const struct pb_nodes *nodes; /* as for pb_room() */
+	uint64_t granted;
 	bool refused;
 	struct pb_room room; /* at the refusal */
 };
@@ -21,7 +21,7 @@ struct pb_claims {
 bool pb_claim(struct pb_claims *claims, size_t slice);
 void pb_claim_settle(size_t slice);
 
-/* The @group of a struct pb_room that is recent enough for a region of @size bytes. */
-uint64_t pb_limited_group(size_t size);
+/* The largest region whose claims would be granted with @spare bytes of room. */
+uint64_t pb_largest_claim(uint64_t spare);
 
 #endif

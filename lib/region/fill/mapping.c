@@ -1,16 +1,13 @@
 // SPDX-License-Identifier: MIT
 /* Mapping a region, and placing it on a NUMA node. */
-#include <limits.h>
 #include <linux/mempolicy.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
 #include "base/addresses.h"
 #include "base/error.h"
+#include "base/policy.h"
 #include "region/fill/mapping.h"
-
-#define MAX_NODES 1024
-#define LONG_BITS (sizeof(long) * CHAR_BIT)
 
 int pb_region_map(struct pb_region *region, int fd, size_t alignment, int protection)
 {
@@ -52,11 +49,11 @@ int pb_node_fail(uint64_t node)
 
 static long set_policy(const struct pb_region *region, int mode, unsigned int flags)
 {
-	unsigned long nodes[MAX_NODES / LONG_BITS] = { 0 };
-	unsigned int node = region->style.node;
+	struct pb_nodes nodes = { 0 };
 
-	nodes[node / LONG_BITS] = 1UL << node % LONG_BITS;
-	return syscall(SYS_mbind, region->base, region->size, mode, nodes, MAX_NODES + 1, flags);
+	pb_nodes_add(&nodes, region->style.node);
+	return syscall(SYS_mbind, region->base, region->size, mode, &nodes, PB_MAX_NODES + 1UL,
+		       flags);
 }
 
 int pb_region_bind(const struct pb_region *region)
@@ -66,7 +63,7 @@ int pb_region_bind(const struct pb_region *region)
 
 	if (!(region->style.flags & PB_REGION_NODE_FLAGS))
 		return 0;
-	if (node >= MAX_NODES)
+	if (node >= PB_MAX_NODES)
 		return pb_node_fail(node);
 	/* Even if strict: under MPOL_BIND, a fault on a full node wakes the OOM killer. */
 	if (!set_policy(region, MPOL_PREFERRED, 0))
@@ -81,19 +78,27 @@ int pb_region_bind(const struct pb_region *region)
 		       "mbind() to node %u is refused; use PINBUF_REGION_NODE_PREFERRED", node);
 }
 
-int pb_node_full(const struct pb_region *region)
+int pb_region_confine(const struct pb_region *region)
 {
+	/* Moving stalls every CPU, so look first. It reclaims on the node, and kills no one. */
+	if (!set_policy(region, MPOL_BIND, MPOL_MF_STRICT) || errno == ENOSYS)
+		return 0;
+	if (!set_policy(region, MPOL_BIND, MPOL_MF_STRICT | MPOL_MF_MOVE))
+		return 1;
 	return pb_fail(
 		ENOMEM,
 		"NUMA node %u has no room for %zu bytes; free some, or use PINBUF_REGION_NODE_PREFERRED",
 		region->style.node, region->size);
 }
 
-int pb_region_confine(const struct pb_region *region)
+/* It passes over memory that has a policy. This one changes nothing else. */
+void pb_region_stop_balancing(const struct pb_region *region)
 {
-	/* Moving stalls every CPU, so look first. It reclaims on the node, and kills no one. */
-	if (!set_policy(region, MPOL_BIND, MPOL_MF_STRICT) || errno == ENOSYS)
-		return 0;
-	return set_policy(region, MPOL_BIND, MPOL_MF_STRICT | MPOL_MF_MOVE) ? pb_node_full(region) :
-									      1;
+	struct pb_policy policy;
+
+	if (!pb_has_several_nodes() || (region->style.flags & PB_REGION_NODE_FLAGS))
+		return;
+	pb_policy_read(&policy);
+	if (policy.mode == MPOL_DEFAULT && !pb_is_filtered())
+		syscall(SYS_mbind, region->base, region->size, MPOL_LOCAL, NULL, 0UL, 0);
 }

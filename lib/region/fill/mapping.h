@@ -18,18 +18,10 @@ int pb_region_map(struct pb_region *region, int fd, size_t alignment, int protec
 int pb_region_bind(const struct pb_region *region);
 /* Moves to a strict region's node the pages that were faulted in elsewhere. 1 if there were any. */
 int pb_region_confine(const struct pb_region *region);
+/* Keeps NUMA balancing from revoking the entries of a full region, which stalls devices. */
+void pb_region_stop_balancing(const struct pb_region *region);
 
-/*
- * Faults in a region that is not the module's, on huge pages where the kernel gives them.
- * With @lock_slices it tries to lock each page once that is there.
- */
-int pb_region_populate(struct pb_region *region, const struct pb_filler *filler, bool lock_slices);
-
-/* Faults in a range for writing, or returns -errno with no text set. Overwrites nothing. */
-int pb_fault_in(char *start, size_t size);
-
-/* These set the error for a node that cannot be used, and return it. */
+/* Sets the error for a node that cannot be used, and returns it. */
 int pb_node_fail(uint64_t node);
-int pb_node_full(const struct pb_region *region);
 
 #endif

@@ -1,273 +1,231 @@
 // SPDX-License-Identifier: MIT
-/* Finding the room that the machine and each cgroup above this process have left. */
+/* The one reader of the kernel's limits on memory. */
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 
-#include "base/error.h"
-#include "region/backend/remedy.h"
-#include "region/fill/figures.h"
+#include "region/backend/module.h"
 #include "region/fill/room.h"
 
-#define NO_LIMIT UINT64_MAX
-#define MOST_MARGIN (28 * PB_MIB)
+#define NODES "/sys/devices/system/node/"
+#define CGROUP_MARGIN (28 * PB_MIB)
 
-/* Where a version of cgroups keeps its figures. */
-struct layout {
-	const char *line; /* in /proc/self/cgroup, up to the path */
-	const char *mount;
+/* Two files for each limit of a controller, in version 2 of cgroups and then in version 1. */
+struct cgroup_limit {
 	const char *limit, *usage;
-	const char *caches[3], *anonymous[2]; /* keys in memory.stat */
+	enum pb_limit kind;
 };
 
-static const struct layout version_1 = {
-	":memory:",
-	"/sys/fs/cgroup/memory",
-	"memory.limit_in_bytes",
-	"memory.usage_in_bytes",
-	{ "\ntotal_active_file ", "\ntotal_inactive_file " },
-	{ "\ntotal_active_anon ", "\ntotal_inactive_anon " },
+static const struct cgroup_limit memory_limits[2][2] = {
+	{ { "max", "current", PB_LIMIT_CGROUP }, { "high", "current", PB_LIMIT_CGROUP_HIGH } },
+	{ { "limit_in_bytes", "usage_in_bytes", PB_LIMIT_CGROUP },
+	  { "memsw.limit_in_bytes", "memsw.usage_in_bytes", PB_LIMIT_CGROUP } },
 };
 
-static const struct layout version_2 = {
-	"0::",
-	"/sys/fs/cgroup",
-	"memory.max",
-	"memory.current",
-	{ "\nactive_file ", "\ninactive_file ", "\nslab_reclaimable " },
-	{ "\nactive_anon ", "\ninactive_anon " },
+static const struct cgroup_limit hugetlb_limits[2][2] = {
+	{ { "max", "current", PB_LIMIT_HUGETLB },
+	  { "rsvd.max", "rsvd.current", PB_LIMIT_HUGETLB } },
+	{ { "limit_in_bytes", "usage_in_bytes", PB_LIMIT_HUGETLB },
+	  { "rsvd.limit_in_bytes", "rsvd.usage_in_bytes", PB_LIMIT_HUGETLB } },
 };
 
-/* A cgroup is a leading part of our own cgroup's path, so it goes by its length. */
-struct search {
-	struct pb_room room;
-	uint64_t wanted;
-	unsigned int flags;
-	const struct layout *layout;
-	const char *path;
-	int own;
-	char text[PB_FIGURES_SIZE];
+/* The figures of the machine, or their sums over some nodes. */
+struct memory {
+	uint64_t total, anonymous, files;
+	uint64_t loose; /* free, or in a cache */
 };
-
-static uint64_t less(uint64_t a, uint64_t b)
-{
-	return a > b ? a - b : 0;
-}
 
 static uint64_t least(uint64_t a, uint64_t b)
 {
 	return a < b ? a : b;
 }
 
-static uint64_t margin(uint64_t limit)
+static uint64_t kib(const char *text, const char *key)
 {
-	return least(limit / 8, MOST_MARGIN);
+	return pb_figure(text, key, 0) * PB_KIB;
 }
 
-static bool is_enough(const struct search *search, uint64_t limit, uint64_t used)
+/* Page cache that the module pins looks like any other. */
+static uint64_t pinned_cache(char text[PB_FIGURES_SIZE])
 {
-	return less(limit, used + margin(limit)) >= search->wanted;
+	return pb_figure(pb_read_figures(text, "/sys/class/misc/pinbuf/cache_bytes"), "", 0);
 }
 
-static void note(struct search *search, uint64_t limit, uint64_t used, bool in_cgroup)
+static uint64_t pinned_cache_in(struct pb_cgroup *group)
 {
-	uint64_t spare = less(limit, used + margin(limit));
+	uint64_t all = pinned_cache(group->text);
+	struct pinbuf_ioc_device_info info;
+	struct stat folder;
 
-	if (spare < search->room.spare)
-		search->room =
-			(struct pb_room){ spare, limit, used, in_cgroup, search->room.group };
+	if (!all || stat(group->folder, &folder) || pb_device_query(&info, folder.st_ino))
+		return all;
+	return info.cgroup_cache_bytes;
 }
 
-static uint64_t sum(const char *text, const char *const *keys, size_t count)
+/* Swap is no room here: what a neighbour holds may be a region that it is about to pin. */
+static uint64_t droppable_in(struct pb_cgroup *group)
 {
-	uint64_t total = 0;
+	uint64_t pinned = pinned_cache_in(group), files;
+	const char *text = pb_cgroup_read(group, "stat");
 
-	for (size_t i = 0; i < count && keys[i]; i++)
-		total += pb_figure(text, keys[i], 0);
-	return total;
+	if (group->version_1)
+		files = pb_figure(text, "\ntotal_active_file ", 0) +
+			pb_figure(text, "\ntotal_inactive_file ", 0);
+	else
+		files = pb_figure(text, "\nactive_file ", 0) +
+			pb_figure(text, "\ninactive_file ", 0);
+	return pb_less(files, pinned) + pb_figure(text, "\nslab_reclaimable ", 0);
 }
 
-/*
- * A page on its way out has taken its place in swap already, and still has its memory. Once swap
- * is full, the kernel no longer looks for such pages, so they count only while that is far off.
- */
-static uint64_t free_swap(const char *meminfo)
+static void look_at_cgroup(struct pb_room *room, struct pb_cgroup *group,
+			   const struct cgroup_limit *files, uint64_t wanted)
 {
-	uint64_t unused = pb_figure(meminfo, "SwapFree:", 0) * PB_KIB;
+	uint64_t limit = pb_cgroup_limit(group, files->limit), used;
+	uint64_t margin = least(limit / 8, CGROUP_MARGIN);
 
-	if (unused < MOST_MARGIN)
-		return unused;
-	return unused + pb_figure(meminfo, "SwapCached:", 0) * PB_KIB;
+	if (limit == PB_NO_LIMIT)
+		return;
+	used = pb_figure(pb_cgroup_read(group, files->usage), "", 0);
+	if (pb_less(limit, used + margin) < wanted)
+		used = pb_less(used, droppable_in(group));
+	pb_room_narrow(room, files->kind, limit, used, margin);
 }
 
-/*
- * How much of @anonymous swap could take. Pinned pages count as anonymous but never leave, and
- * our own may be about to be pinned.
- */
-static uint64_t swappable(struct search *search, uint64_t anonymous)
+/* Pinned pages count as anonymous but never leave, and our own may be about to be pinned. */
+static uint64_t swappable(char text[PB_FIGURES_SIZE], uint64_t anonymous)
 {
-	char *text = search->text;
-	uint64_t swap = free_swap(pb_read_figures(text, "/proc/meminfo"));
-	uint64_t pinned, own;
+	uint64_t swap = kib(pb_read_figures(text, "/proc/meminfo"), "SwapFree:"), pinned, own;
 
 	if (!swap)
 		return 0;
+	/* Pages on their way out have a place already. Once swap is full, reclaim overlooks them. */
+	if (swap >= CGROUP_MARGIN)
+		swap += kib(text, "SwapCached:");
 	pb_read_figures(text, "/proc/vmstat");
-	pinned = less(pb_figure(text, "nr_foll_pin_acquired", 0),
-		      pb_figure(text, "nr_foll_pin_released", 0));
+	pinned = pb_less(pb_figure(text, "nr_foll_pin_acquired", 0),
+			 pb_figure(text, "nr_foll_pin_released", 0));
 	pb_read_figures(text, "/proc/thread-self/status");
-	own = less(pb_figure(text, "RssAnon:", 0) + pb_figure(text, "RssShmem:", 0),
-		   pb_figure(text, "VmLck:", 0));
-	return least(swap, less(anonymous, pinned * pb_page_size() + own * PB_KIB));
+	own = pb_less(kib(text, "RssAnon:") + kib(text, "RssShmem:"), kib(text, "VmLck:"));
+	return least(swap, pb_less(anonymous, pinned * pb_page_size() + own));
 }
 
-static void look_at_machine(struct search *search)
+static void add_meminfo(struct memory *memory, const char *text)
 {
-	const char *text = pb_read_figures(search->text, "/proc/meminfo");
-	uint64_t total = pb_figure(text, "MemTotal:", 0) * PB_KIB;
-	uint64_t used = less(total, pb_figure(text, "MemAvailable:", total / PB_KIB) * PB_KIB);
-	uint64_t anonymous =
-		pb_figure(text, "Active(anon):", 0) + pb_figure(text, "Inactive(anon):", 0);
+	uint64_t files = kib(text, "Active(file):") + kib(text, "Inactive(file):");
 
-	if (!total)
+	memory->total += kib(text, "MemTotal:");
+	memory->anonymous += kib(text, "Active(anon):") + kib(text, "Inactive(anon):");
+	memory->files += files;
+	memory->loose += files + kib(text, "MemFree:") + kib(text, "SReclaimable:");
+}
+
+/* False if the nodes that this thread may use are all that have memory, or are unknown. */
+static bool add_nodes(struct memory *memory, const struct pb_nodes *bound,
+		      char text[PB_FIGURES_SIZE])
+{
+	static const char key[] = "Mems_allowed_list:\t";
+	const char *list = strstr(pb_read_figures(text, "/proc/thread-self/status"), key);
+	struct pb_nodes cpuset = { 0 }, usable = { 0 }, all = { 0 };
+	bool is_bound = memcmp(bound, &all, sizeof(all)) != 0;
+
+	if (list)
+		pb_parse_list(list + strlen(key), cpuset.bits, PB_MAX_NODES);
+	pb_parse_list(pb_read_figures(text, NODES "has_memory"), all.bits, PB_MAX_NODES);
+	for (size_t i = 0; i < ARRAY_SIZE(all.bits); i++)
+		usable.bits[i] = (list ? cpuset.bits[i] : ~0UL) & all.bits[i] &
+				 (is_bound ? bound->bits[i] : ~0UL);
+	if (!memcmp(&usable, &all, sizeof(all)))
+		return false;
+	for (unsigned int node = 0; node < PB_MAX_NODES; node++)
+		if (pb_nodes_have(&usable, node))
+			add_meminfo(memory, pb_read_figures(text, NODES "node%u/meminfo", node));
+	return memory->total;
+}
+
+static void look_at_memory(struct pb_room *room, enum pb_limit kind, const struct memory *memory,
+			   uint64_t wanted, char text[PB_FIGURES_SIZE])
+{
+	/* As the module's, so that it never refuses a slice that was granted here. */
+	uint64_t margin = pb_max(least(memory->total / 32, 256 * PB_MIB), 32 * PB_MIB);
+	uint64_t available = pb_less(memory->loose, least(memory->files, pinned_cache(text)));
+
+	if (pb_less(available, margin) < wanted)
+		available += swappable(text, memory->anonymous);
+	pb_room_narrow(room, kind, memory->total, pb_less(memory->total, available),
+		       least(margin, memory->total / 8));
+}
+
+static void look_at_machine(struct pb_room *room, const struct pb_nodes *bound, uint64_t wanted,
+			    char text[PB_FIGURES_SIZE])
+{
+	struct memory machine = { 0 }, nodes = { 0 };
+	uint64_t loose;
+
+	add_meminfo(&machine, pb_read_figures(text, "/proc/meminfo"));
+	if (!machine.total)
 		return;
-	if (!is_enough(search, total, used) && free_swap(text))
-		used = less(used, swappable(search, anonymous * PB_KIB));
-	note(search, total, used, false);
+	loose = machine.loose;
+	machine.loose = pb_figure(text, "MemAvailable:", loose / PB_KIB) * PB_KIB;
+	look_at_memory(room, PB_LIMIT_MACHINE, &machine, wanted, text);
+
+	if (!pb_has_several_nodes() || !add_nodes(&nodes, bound, text))
+		return;
+	/* What the kernel keeps back may all lie on these. */
+	nodes.loose = pb_less(nodes.loose, pb_less(loose, machine.loose));
+	look_at_memory(room, PB_LIMIT_NODES, &nodes, wanted, text);
 }
 
-static int parent_of(const struct search *search, int group)
+struct pb_room pb_room(uint64_t wanted, const struct pb_nodes *nodes)
 {
-	const char *slash = memrchr(search->path, '/', (size_t)group);
+	struct pb_room room = { .spare = PB_NO_LIMIT };
+	struct pb_cgroup group;
+	struct pb_nodes bound;
 
-	return slash ? (int)(slash - search->path) : -1;
+	if (!nodes)
+		pb_bound_nodes(&bound);
+	pb_for_each_cgroup(&group, "memory")
+		for (size_t i = 0; i < ARRAY_SIZE(*memory_limits); i++)
+			look_at_cgroup(&room, &group, &memory_limits[group.version_1][i], wanted);
+	look_at_machine(&room, nodes ?: &bound, wanted, group.text);
+	return room;
 }
 
-static const char *read_file(struct search *search, int group, const char *file)
+uint64_t pb_lowest_cgroup_limit(void)
 {
-	return pb_read_figures(search->text, "%s%.*s/%s", search->layout->mount, group,
-			       search->path, file);
+	uint64_t lowest = PB_NO_LIMIT;
+	struct pb_cgroup group;
+
+	pb_for_each_cgroup(&group, "memory")
+		for (size_t i = 0; i < ARRAY_SIZE(*memory_limits); i++)
+			lowest = least(lowest,
+				       pb_cgroup_limit(&group,
+						       memory_limits[group.version_1][i].limit));
+	return lowest;
 }
 
-static uint64_t read_usage(struct search *search, int group, const char *file)
+static uint64_t read_hugetlb(struct pb_cgroup *group, size_t page, const char *file)
 {
-	return pb_figure(read_file(search, group, file), "", 0);
+	unsigned int unit = pb_log2(page) / 10;
+	char name[48];
+
+	snprintf(name, sizeof(name), "%zu%cB.%s", page >> 10 * unit, " KMG"[unit], file);
+	return pb_cgroup_limit(group, name);
 }
 
-/* Version 1 writes a huge number for no limit. */
-static uint64_t read_limit(struct search *search, int group, const char *file)
+struct pb_room pb_hugetlb_room(size_t page)
 {
-	uint64_t limit = pb_figure(read_file(search, group, file), "", NO_LIMIT);
+	struct pb_room room = { .spare = PB_NO_LIMIT };
+	struct pb_cgroup group;
 
-	return limit >> 62 ? NO_LIMIT : limit;
-}
+	pb_for_each_cgroup(&group, "hugetlb") {
+		for (size_t i = 0; i < ARRAY_SIZE(*hugetlb_limits); i++) {
+			const struct cgroup_limit *files = &hugetlb_limits[group.version_1][i];
+			uint64_t limit = read_hugetlb(&group, page, files->limit);
 
-/* In a container our cgroup may be the top of the mount, with no folder at its own path. */
-static uint64_t swappiness_in_version_1(struct search *search)
-{
-	uint64_t swappiness = NO_LIMIT;
-
-	for (int group = search->own; group >= 0 && swappiness == NO_LIMIT;
-	     group = parent_of(search, group))
-		swappiness = read_limit(search, group, "memory.swappiness");
-	return swappiness;
-}
-
-/* Reclaim within a cgroup does not swap at all if the swappiness is 0. */
-static uint64_t swap_allowed(struct search *search)
-{
-	uint64_t allowed = NO_LIMIT;
-
-	if (search->layout == &version_1)
-		return swappiness_in_version_1(search) ? NO_LIMIT : 0;
-	if (!pb_figure(pb_read_figures(search->text, "/proc/sys/vm/swappiness"), "", 1))
-		return 0;
-	for (int group = search->own; group >= 0 && allowed; group = parent_of(search, group))
-		allowed = least(allowed, less(read_limit(search, group, "memory.swap.max"),
-					      read_usage(search, group, "memory.swap.current")));
-	return allowed;
-}
-
-static void look_at_limit(struct search *search, int group, uint64_t limit, const char *usage,
-			  bool swap_helps)
-{
-	const struct layout *layout = search->layout;
-	uint64_t used = read_usage(search, group, usage), swap = 0;
-
-	if (!is_enough(search, limit, used)) {
-		const char *text = read_file(search, group, "memory.stat");
-
-		used = less(used, sum(text, layout->caches, ARRAY_SIZE(layout->caches)));
-		if (swap_helps && !is_enough(search, limit, used))
-			swap = swappable(search, sum(text, layout->anonymous,
-						     ARRAY_SIZE(layout->anonymous)));
+			if (limit != PB_NO_LIMIT)
+				pb_room_narrow(&room, files->kind, limit,
+					       read_hugetlb(&group, page, files->usage), 0);
+		}
 	}
-	note(search, limit, less(used, swap ? least(swap, swap_allowed(search)) : 0), true);
-}
-
-static void look_at_cgroup(struct search *search, int group)
-{
-	const struct layout *layout = search->layout;
-	uint64_t limit = read_limit(search, group, layout->limit);
-	struct stat status;
-
-	if (limit == NO_LIMIT)
-		return;
-	snprintf(search->text, sizeof(search->text), "%s%.*s", layout->mount, group, search->path);
-	search->room.group = stat(search->text, &status) ? 1 : status.st_ino;
-	look_at_limit(search, group, limit, layout->usage, !(search->flags & PB_ROOM_NO_SWAP));
-
-	/* Version 1 has a second limit, on memory and swap together. */
-	limit = layout == &version_1 ? read_limit(search, group, "memory.memsw.limit_in_bytes") :
-				       NO_LIMIT;
-	if (limit != NO_LIMIT)
-		look_at_limit(search, group, limit, "memory.memsw.usage_in_bytes", false);
-}
-
-/* A container may see its own cgroup at the top of the mount. The walk ends there in any case. */
-static void look_at_cgroups(struct search *search)
-{
-	char groups[PB_FIGURES_SIZE];
-	const char *line;
-
-	pb_read_figures(groups, "/proc/thread-self/cgroup");
-	search->layout = strstr(groups, version_1.line) ? &version_1 : &version_2;
-	line = strstr(groups, search->layout->line);
-	if (!line)
-		return;
-	search->path = line + strlen(search->layout->line);
-	search->own = strncmp(search->path, "/\n", 2) ? (int)strcspn(search->path, "\n") : 0;
-	for (int group = search->own; group >= 0; group = parent_of(search, group))
-		look_at_cgroup(search, group);
-}
-
-struct pb_room pb_room(uint64_t wanted, unsigned int flags)
-{
-	struct search search = { .room.spare = NO_LIMIT, .wanted = wanted, .flags = flags };
-
-	look_at_cgroups(&search);
-	if (!(flags & PB_ROOM_CGROUPS_ONLY))
-		look_at_machine(&search);
-	return search.room;
-}
-
-int pb_room_fail(const struct pb_room *room, size_t size, size_t taken)
-{
-	return pb_fail(ENOMEM,
-		       "%zu more bytes exceed %s, %ju bytes with %ju in use and %ju kept free; %s",
-		       size, room->in_cgroup ? "the cgroup's limit" : "the machine's memory",
-		       (uintmax_t)room->limit, (uintmax_t)less(room->used, taken),
-		       (uintmax_t)margin(room->limit),
-		       room->in_cgroup ? pb_remedy(PB_RAISE_CGROUP) : "free some, or ask for less");
-}
-
-uint64_t pb_room_on_node(unsigned int node)
-{
-	static const char *const keys[] = { "MemFree:", "Active(file):", "Inactive(file):",
-					    "SReclaimable:" };
-	char text[PB_FIGURES_SIZE];
-
-	if (!*pb_read_figures(text, "/sys/devices/system/node/node%u/meminfo", node))
-		return NO_LIMIT;
-	return sum(text, keys, ARRAY_SIZE(keys)) * PB_KIB;
+	return room;
 }

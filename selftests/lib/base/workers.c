@@ -18,7 +18,7 @@
 /* The linker sends the library's calls through these, which count them or describe a machine. */
 static _Thread_local int started, woken;
 static int pretended_cpus;
-static const char *quota;
+static const char *groups = "0::/\n";
 
 __typeof__(pthread_create) __real_pthread_create;
 __typeof__(pb_cond_wake_one) __real_pb_cond_wake_one;
@@ -47,13 +47,33 @@ int __wrap_sched_getaffinity(pid_t pid, size_t size, cpu_set_t *cpus)
 	return 0;
 }
 
+static const char *pretended_text(const char *path)
+{
+	const char *const files[][2] = {
+		{ "/proc/thread-self/cgroup", groups },
+		{ "/sys/fs/cgroup/pod/job/cpu.max", "max 100000\n" },
+		{ "/sys/fs/cgroup/pod/cpu.max", "250000 100000\n" },
+		{ "/sys/fs/cgroup/cpu/pod/job/cpu.cfs_quota_us", "-1\n" },
+		{ "/sys/fs/cgroup/cpu/pod/job/cpu.cfs_period_us", "100000\n" },
+		{ "/sys/fs/cgroup/cpu/pod/cpu.cfs_quota_us", "250000\n" },
+		{ "/sys/fs/cgroup/cpu/pod/cpu.cfs_period_us", "50000\n" },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(files); i++)
+		if (!strcmp(path, files[i][0]))
+			return files[i][1];
+	return strncmp(path, "/sys/fs/cgroup/", 15) ? NULL : "";
+}
+
+/* The machine may be a container, whose quota would count too. */
 int __wrap_open(const char *path, int flags, mode_t mode)
 {
+	const char *text = pretended_text(path);
 	int ends[2];
 
-	if (!quota || strcmp(path, "/sys/fs/cgroup/cpu.max") != 0)
+	if (!text)
 		return openat(AT_FDCWD, path, flags, mode);
-	CHECK(!pipe(ends) && write(ends[1], quota, strlen(quota)) > 0 && !close(ends[1]));
+	CHECK(!pipe(ends) && write(ends[1], text, strlen(text)) >= 0 && !close(ends[1]));
 	return ends[0];
 }
 
@@ -222,17 +242,22 @@ TEST(a_process_ends_when_its_own_threads_have)
 
 TEST(by_default_a_job_takes_all_of_64_cpus)
 {
-	/* The machine may be a container, whose quota would count too. */
-	quota = "max 100000\n";
 	pretended_cpus = 64;
 	EXPECT_EQ(64, pb_parallelism());
 }
 
-TEST(a_containers_quota_bounds_the_default)
+TEST(the_quota_of_a_cgroup_further_up_bounds_the_default)
 {
-	quota = "250000 100000\n";
+	groups = "0::/pod/job\n";
 	pretended_cpus = 64;
 	EXPECT_EQ(3, pb_parallelism());
+}
+
+TEST(so_does_a_quota_in_version_1)
+{
+	groups = "3:cpuset:/\n2:cpuacct,cpu:/pod/job\n1:name=systemd:/a:cpu:/\n0::/\n";
+	pretended_cpus = 64;
+	EXPECT_EQ(5, pb_parallelism());
 }
 
 TEST(a_caller_recruits_two_of_63_workers_and_they_the_rest)
@@ -265,7 +290,6 @@ TEST(named_cpus_override_the_affinity_of_the_first_thread)
 		CPU_SET(cpu, &last);
 		snprintf(list, sizeof(list), "%d\n", cpu);
 	}
-	quota = "max 100000\n";
 	setenv("PINBUF_THREAD_CPUS", list, 1);
 	ASSERT_EQ(0, sched_setaffinity(0, sizeof(first), &first));
 	probe = send_probe();
@@ -284,7 +308,6 @@ TEST(a_bad_list_of_cpus_is_refused_by_name)
 					   "1-2-3", "8192", "0x1", "99999999999999999999" };
 	int count;
 
-	quota = "max 100000\n";
 	setenv("PINBUF_THREAD_CPUS", "all", 1);
 	EXPECT_EQ(-EINVAL, pinbuf_get_threads(&count));
 	EXPECT_TRUE(error_says("PINBUF_THREAD_CPUS is \"all\""));

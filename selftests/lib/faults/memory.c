@@ -31,6 +31,16 @@ static void scratch(void)
 }
 SWEEP(scratch)
 
+static void room(void)
+{
+	struct pinbuf_room left = { .struct_size = sizeof(left) };
+
+	TRY(pinbuf_get_room(&left));
+	CHECK(left.bytes && left.bytes <= left.memory_bytes && *left.limited_by);
+	pinbuf_unref(GET(pinbuf_new_region(left.bytes < SIZE ? left.bytes : SIZE, NULL)));
+}
+SWEEP(room)
+
 static int attach(void *count, const struct pinbuf_region_info *region, uint64_t *cookie)
 {
 	++*(int *)count;

@@ -34,14 +34,16 @@ TEST(both_of_its_limits_refuse_and_nobody_is_killed)
 	ask_twice_for_120_mib();
 	ask_four_times_at_once(MiB(96), "the cgroup's limit");
 
-	/* Swap could take the idler, if the limit on memory and swap together were higher. */
-	ASSERT_EQ(0, swap_to_disk());
 	ASSERT_EQ(0, write_number("memory.memsw.limit_in_bytes", MiB(200)));
-	start_idler(MiB(80));
+	ASSERT_EQ(0, swap_to_disk());
+	/* What is in swap counts only against the limit on memory and swap together. */
+	ASSERT_EQ(0, madvise(memset(map_pages(MiB(80) / PAGE), 1, MiB(80)), MiB(80), MADV_PAGEOUT));
+	ASSERT_TRUE(EVENTUALLY(!write_number("memory.force_empty", 0) &&
+			       read_number("memory.usage_in_bytes") < MiB(20)));
 	for (size_t i = 0; i < ARRAY_SIZE(memories); i++)
-		CHECK(was_refused_by_cgroup(new_region(MiB(130), memories[i])));
+		ask_for_130_mib_in_vain(0, memories[i]);
 	ASSERT_EQ(0, write_number("memory.memsw.limit_in_bytes", MiB(400)));
-	EXPECT_TRUE(EVENTUALLY(new_region(MiB(130), PINBUF_MEMORY_PRIVATE)));
+	EXPECT_NE(NULL, new_region(MiB(130), PINBUF_MEMORY_PRIVATE));
 	EXPECT_EQ(kills, oom_kills());
 	EXPECT_EQ(0, write_number("memory.limit_in_bytes", MiB(400)));
 	EXPECT_EQ(0, swapoff(getenv("PINBUF_TEST_DISK")));

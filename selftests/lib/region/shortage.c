@@ -3,8 +3,10 @@
  * At a limit of memory, a request is refused and nobody is killed; below it, it is granted.
  * selftest: where=guest timeout=900 vm="--memory 768M --hardware none"
  */
+#include <linux/mempolicy.h>
 #include <sys/mount.h>
 #include <sys/socket.h>
+#include <sys/time.h>
 
 #include "shortage.h"
 
@@ -13,6 +15,23 @@
 static void limit_to(size_t limit)
 {
 	enter(CGROUP, "memory.max", limit);
+}
+
+/* The room is as reported, between the two bounds: that much is granted, and more is refused. */
+static void expect_room(size_t least, size_t most, const char *limit)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(memories); i++) {
+		struct pinbuf_room room;
+		struct pinbuf *buf;
+
+		/* io_uring lets go of the last region a moment later. */
+		CHECK(EVENTUALLY((room = room_left()).bytes > least));
+		CHECK(room.bytes < most && strstr(room.limited_by, limit));
+		CHECK(error_of(new_region(most, memories[i])) == ENOMEM && error_says(limit));
+		buf = new_region(room.bytes, memories[i]);
+		CHECK(buf && room_left().bytes < room.bytes / 2);
+		pinbuf_unref(buf);
+	}
 }
 
 FIXTURE(shortage)
@@ -45,33 +64,70 @@ FIXTURE_TEARDOWN_PARENT(shortage)
 	swapoff(getenv("PINBUF_TEST_DISK"));
 }
 
-TEST_F(shortage, the_machines_swap_is_no_room_for_a_cgroup_that_may_not_swap)
+static void take_130_mib_unchecked(int number, enum pinbuf_memory memory)
 {
-	ASSERT_EQ(0, swap_to_disk());
-	limit_to(MiB(200));
-	ASSERT_EQ(0, write_text(CGROUP "/cgroup.subtree_control", "+memory"));
-	ASSERT_EQ(0, write_number(CGROUP "/inner/memory.swap.max", 0));
-	ask_twice_for_120_mib();
-
-	start_idler(MiB(80));
-	for (size_t i = 0; i < ARRAY_SIZE(memories); i++)
-		CHECK(was_refused_by_cgroup(new_region(MiB(130), memories[i])));
+	setenv("PINBUF_ROOM_CHECK", "off", 1);
+	CHECK(new_region(MiB(130), memory));
 }
 
-TEST_F(shortage, swap_is_room_in_a_cgroup_only_for_what_can_go_there)
+TEST_F(shortage, swap_is_no_room_in_a_cgroup_unless_the_check_is_off)
 {
 	ASSERT_EQ(0, swap_to_disk());
 	limit_to(MiB(200));
-	ask_twice_for_120_mib();
-
 	start_idler(MiB(80));
-	for (size_t i = 0; i < ARRAY_SIZE(memories); i++) {
-		struct pinbuf *buf;
+	for (size_t i = 0; i < ARRAY_SIZE(memories); i++)
+		EXPECT_EQ(1, race(1, ask_for_130_mib_in_vain, memories[i]));
+	EXPECT_EQ(1, race(1, take_130_mib_unchecked, PINBUF_MEMORY_PRIVATE));
+}
 
-		/* The kernel's count of pins also waits for rings to end. */
-		ASSERT_TRUE(EVENTUALLY((buf = new_region(MiB(130), memories[i]))));
-		pinbuf_unref(buf);
-	}
+TEST_F(shortage, memory_high_is_a_limit)
+{
+	limit_to(MiB(200));
+	ASSERT_EQ(0, write_number(CGROUP "/memory.high", MiB(80)));
+	expect_room(MiB(56), MiB(70), "the cgroup's memory.high");
+	EXPECT_EQ(MiB(80), room_left().cgroup_limit);
+	EXPECT_EQ(0, number_after(read_text(CGROUP "/memory.events"), "high "));
+}
+
+static void expect_the_room_of_node_1(void)
+{
+	const char *meminfo = read_text("/sys/devices/system/node/node1/meminfo");
+	size_t total = KiB(number_after(meminfo, "MemTotal:"));
+
+	expect_room(total / 4, total, "NUMA nodes");
+}
+
+TEST_F(shortage, a_policy_that_binds_to_a_node_is_a_limit)
+{
+	/* The second counts round the two nodes. */
+	ASSERT_EQ(0,
+		  syscall(SYS_set_mempolicy, MPOL_BIND | MPOL_F_RELATIVE_NODES, &(long){ 8 }, 8L));
+	EXPECT_NE(NULL, strstr(room_left().limited_by, "NUMA nodes"));
+	ASSERT_EQ(0, syscall(SYS_set_mempolicy, MPOL_BIND, &(long){ 2 }, 8L));
+	expect_the_room_of_node_1();
+}
+
+TEST_F(shortage, so_is_a_cpuset_even_where_policies_cannot_be_read)
+{
+	ASSERT_EQ(0, write_text("/sys/fs/cgroup/cgroup.subtree_control", "+cpuset"));
+	enter(CGROUP, "cpuset.mems", 1);
+	refuse_call(SYS_get_mempolicy, ANY_ARGUMENT, EPERM);
+	expect_the_room_of_node_1();
+}
+
+TEST_F(shortage, a_cgroups_hugetlb_limit_is_named)
+{
+	const struct pinbuf_region_opts *opts =
+		OPTS(pinbuf_region_opts, .flags = PINBUF_REGION_HUGETLB);
+
+	NEED_DEVICE_BACKEND();
+	ASSERT_EQ(0, write_text("/sys/fs/cgroup/cgroup.subtree_control", "+hugetlb"));
+	enter(CGROUP, "hugetlb.2MB.max", MiB(2));
+	ASSERT_EQ(0, write_number("/proc/sys/vm/nr_hugepages", 2));
+	EXPECT_NE(NULL, pinbuf_new_region(MiB(2), opts));
+	EXPECT_EQ(ENOMEM, error_of(pinbuf_new_region(MiB(2), opts)));
+	EXPECT_TRUE(error_says("the cgroup's hugetlb limit, 2097152 bytes with 2097152 in use"));
+	EXPECT_EQ(0, write_number("/proc/sys/vm/nr_hugepages", 0));
 }
 
 static void ask_for_120_mib_in_vain(int number, enum pinbuf_memory memory)
@@ -87,6 +143,12 @@ static void expect_no_room_for_as_much_again(void)
 		CHECK(race(1, ask_for_120_mib_in_vain, memories[i]) == 1);
 	}
 	CHECK(read_number(CGROUP "/memory.peak") < MiB(150));
+}
+
+TEST_F(shortage, a_second_request_that_does_not_fit_is_refused)
+{
+	limit_to(MiB(200));
+	ask_twice_for_120_mib();
 }
 
 TEST_F(shortage, a_shared_region_is_not_taken_for_room)
@@ -156,6 +218,7 @@ TEST_F(shortage, the_page_cache_makes_room)
 TEST_F(shortage, stepping_down_from_the_limit_ends_within_the_margin)
 {
 	limit_to(MiB(256));
+	expect_room(MiB(208), MiB(256) - MARGIN, "the cgroup's limit");
 	for (size_t i = 0; i < ARRAY_SIZE(memories); i++) {
 		size_t size = MiB(256);
 		struct pinbuf *buf;
@@ -204,55 +267,50 @@ TEST_F(shortage, regions_that_others_are_filling_are_not_taken_for_room)
 	EXPECT_LT(read_number(CGROUP "/memory.peak"), MiB(195));
 }
 
-static void run_until_the_cgroup_holds(pid_t child, size_t size)
+static void stop_past_32_mib(int signal)
 {
-	kill(child, SIGCONT);
-	while (read_number(CGROUP "/memory.current") < size)
-		CHECK(!waitpid(child, NULL, WNOHANG));
-	kill(child, SIGSTOP);
-}
+	static bool stopped;
 
-/* The first needs 7 s or more. One that took nothing for 4 s would be overtaken. */
-TEST_F(shortage, a_slow_request_is_not_overtaken)
-{
-	pid_t first, second;
-
-	NEED_DEVICE_BACKEND();
-	limit_to(MiB(200));
-	first = fork();
-	if (!first)
-		_exit(!new_region(MiB(150), PINBUF_MEMORY_PRIVATE) || pause());
-	run_until_the_cgroup_holds(first, MiB(8));
-	second = fork();
-	if (!second)
-		_exit(!was_refused_by_cgroup(new_region(MiB(60), PINBUF_MEMORY_SHARED)));
-	for (size_t size = MiB(16); size <= MiB(64); size += MiB(8)) {
-		sleep(1);
-		run_until_the_cgroup_holds(first, size);
+	if (!stopped && read_number(CGROUP "/memory.current") > MiB(32)) {
+		stopped = true;
+		raise(SIGSTOP);
 	}
-	kill(first, SIGCONT);
-	EXPECT_EQ(0, test_wait(second));
-	EXPECT_TRUE(EVENTUALLY(read_number(CGROUP "/memory.current") >= MiB(150)));
-	kill(first, SIGKILL);
-	test_wait(first);
 }
 
-/* The first is stopped while its pages are not yet pinned, for longer than the second waits. */
-TEST_F(shortage, a_request_that_overtakes_another_does_not_count_on_swap)
+/* With no workers, the signal comes between two slices. */
+static struct pinbuf *new_region_paused(size_t size, enum pinbuf_memory memory)
 {
-	pid_t first;
+	const struct timeval tick = { .tv_usec = 1000 };
 
-	NEED_DEVICE_BACKEND();
-	ASSERT_EQ(0, swap_to_disk());
-	limit_to(MiB(200));
-	first = fork();
-	if (!first)
-		_exit(new_region(MiB(150), PINBUF_MEMORY_PRIVATE) && pause());
-	run_until_the_cgroup_holds(first, MiB(80));
-	EXPECT_TRUE(was_refused_by_cgroup(new_region(MiB(110), PINBUF_MEMORY_PRIVATE)));
-	kill(first, SIGKILL);
-	test_wait(first);
+	CHECK(!pinbuf_set_threads(0) && signal(SIGPROF, stop_past_32_mib) != SIG_ERR);
+	CHECK(!setitimer(ITIMER_PROF, &(struct itimerval){ tick, tick }, NULL));
+	return new_region(size, memory);
 }
+
+/* Its rest would not fit beside the second request, so it is the one to be refused. */
+TEST_F(shortage, a_paused_job_holds_up_no_neighbour)
+{
+	limit_to(MiB(200));
+	for (size_t i = 0; i < ARRAY_SIZE(memories); i++) {
+		struct pinbuf *buf;
+		pid_t paused;
+
+		ASSERT_TRUE(EVENTUALLY(read_number(CGROUP "/memory.current") < MiB(16)));
+		paused = fork();
+		if (!paused)
+			_exit(!was_refused_by_cgroup(new_region_paused(MiB(150), memories[i])));
+		ASSERT_EQ(paused, waitpid(paused, NULL, WUNTRACED));
+		buf = new_region(MiB(60), memories[i]);
+		EXPECT_NE(NULL, buf);
+		kill(paused, SIGCONT);
+		EXPECT_EQ(0, test_wait(paused));
+		pinbuf_unref(buf);
+	}
+}
+
+/* A busy machine makes few requests in the time given. */
+#define LEAST_GRANTED 200
+#define LEAST_REFUSED 20
 
 static uint64_t seed;
 
@@ -263,7 +321,8 @@ static void allocate_and_free_at_random(int number, enum pinbuf_memory memory)
 	struct pinbuf *held[6] = { 0 };
 
 	pinbuf_set_idle_limit(0);
-	while (time(NULL) < end || !racers->granted || racers->answered == racers->granted) {
+	while (time(NULL) < end || racers->granted < LEAST_GRANTED ||
+	       racers->answered - racers->granted < LEAST_REFUSED) {
 		size_t size = test_random_size(&random, MiB(1), MiB(64)) - KiB(1020);
 		struct pinbuf **slot = &held[test_random_below(&random, ARRAY_SIZE(held))];
 		uint64_t source = test_random_below(&random, 3);

@@ -101,6 +101,12 @@ static inline void ask_twice_for_120_mib(void)
 	}
 }
 
+static inline void ask_for_130_mib_in_vain(int number, enum pinbuf_memory memory)
+{
+	CHECK(was_refused_by_cgroup(new_region(MiB(130), memory)));
+	CHECK(error_says("PINBUF_ROOM_CHECK=off"));
+}
+
 static size_t asked;
 static const char *expected_limit;
 
@@ -119,8 +125,11 @@ static inline void ask_four_times_at_once(size_t size, const char *limit)
 	asked = size;
 	expected_limit = limit;
 	for (size_t i = 0; i < ARRAY_SIZE(memories); i++) {
+		/* io_uring lets go of the last winner's region a moment later. */
+		CHECK(EVENTUALLY(room_left().bytes > size));
 		CHECK(race(4, ask_and_hold, memories[i]) == 4);
 		printf("# %d of 4 were granted\n", racers->granted);
+		CHECK(racers->granted);
 	}
 }
 

@@ -31,9 +31,18 @@ static inline struct pinbuf *new_region(size_t size, enum pinbuf_memory memory)
 	return pinbuf_new_region(size, OPTS(pinbuf_region_opts, .memory = memory));
 }
 
-#define ANY_ARGUMENT (-1)
+static inline struct pinbuf_room room_left(void)
+{
+	struct pinbuf_room room = { .struct_size = sizeof(room) };
 
-/* From now on the system call fails with @code, if its third argument is @argument. */
+	CHECK(!pinbuf_get_room(&room));
+	return room;
+}
+
+#define ANY_ARGUMENT (-1)
+#define KILLED 0
+
+/* From now on the system call fails with @code, or is KILLED, if its third argument is @argument. */
 static inline void refuse_call(long number, int argument, int code)
 {
 	struct sock_filter steps[] = {
@@ -41,7 +50,8 @@ static inline void refuse_call(long number, int argument, int code)
 		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, number, 0, 3),
 		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, args[2])),
 		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, argument, 0, argument != ANY_ARGUMENT),
-		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | code),
+		BPF_STMT(BPF_RET | BPF_K,
+			 code ? SECCOMP_RET_ERRNO | code : SECCOMP_RET_KILL_PROCESS),
 		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
 	};
 

@@ -35,7 +35,7 @@ NOT_FAILED = {
         "close fclose free munmap shutdown unlinkat SYS_close SYS_io_destroy SYS_munlock",
     "lib/gpu runs without a driver, and with one that lacks a call": "dlerror dlopen dlsym",
     "they place workers, which do their work wherever they are":
-        "SYS_get_mempolicy SYS_set_mempolicy SYS_getcpu",
+        "SYS_get_mempolicy SYS_set_mempolicy SYS_getcpu SYS_prctl",
     "they serve a constructor, where there is no call to refuse": "__ehdr_start dladdr getauxval",
     "they wait or wake": "nanosleep SYS_nanosleep SYS_futex SYS_write",
     "they do without what they cannot get": "qsort pthread_setname_np",

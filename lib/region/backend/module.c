@@ -1,0 +1,69 @@
+// SPDX-License-Identifier: MIT
+/* Opening the device, and asking the module for its figures. */
+#include <fcntl.h>
+#include <pthread.h>
+#include <sys/ioctl.h>
+
+#include <pinbuf/region.h>
+
+#include "base/error.h"
+#include "base/sized.h"
+#include "region/backend/module.h"
+#include "region/backend/remedy.h"
+
+int pb_device_open(void)
+{
+	int fd = open(PINBUF_DEVICE_PATH, O_RDWR | O_CLOEXEC);
+
+	return fd < 0 ? pb_errno() : fd;
+}
+
+const char *pb_device_remedy(int code)
+{
+	return code == EMFILE ? "close some descriptors, or raise \"ulimit -n\"" :
+				"run \"pinbuf doctor\"";
+}
+
+int pb_device_fail(int err, const char *need)
+{
+	if (err == -ENOENT || err == -ENODEV || err == -ENXIO)
+		return pb_fail(ENODEV, "%s needs " PINBUF_DEVICE_PATH ", which is not there; %s",
+			       need, pb_remedy(PB_LOAD_MODULE));
+	/* The second is from a container's list of devices. */
+	if (err == -EACCES || err == -EPERM)
+		return pb_fail(-err,
+			       "%s needs " PINBUF_DEVICE_PATH ", which this user may not open; %s",
+			       need, pb_remedy(PB_JOIN_GROUP));
+	return pb_fail(-err, "%s needs " PINBUF_DEVICE_PATH ": %m; %s", need,
+		       pb_device_remedy(-err));
+}
+
+int pb_device_query(struct pinbuf_ioc_device_info *info, uint64_t cgroup)
+{
+	int device, err, cancel_state;
+
+	*info = (struct pinbuf_ioc_device_info){ .struct_size = sizeof(*info), .cgroup = cgroup };
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+	device = pb_device_open();
+	pthread_setcancelstate(cancel_state, NULL);
+	if (device < 0)
+		return device;
+	err = ioctl(device, PINBUF_IOC_DEVICE_INFO, info) ? pb_errno() : 0;
+	pb_close(device);
+	return err;
+}
+
+int pinbuf_get_device_info(struct pinbuf_device_info *info)
+{
+	struct pinbuf_device_info ours = { 0 };
+	struct pinbuf_ioc_device_info raw;
+	int err = pb_device_query(&raw, 0);
+
+	if (err)
+		return pb_device_fail(err, "pinned memory");
+	ours.total_limit = raw.max_total_bytes;
+	ours.total_bytes = raw.total_bytes;
+	ours.user_limit = raw.max_user_bytes;
+	ours.user_bytes = raw.user_bytes;
+	return pb_sized_out(info, &ours, "pinbuf_device_info");
+}
