@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * At a limit of memory, a request is refused and nobody is killed; below it, it is granted.
- * selftest: where=guest timeout=900 vm="--memory 768M --hardware none"
+ * selftest: where=guest timeout=900 vm="--memory 768M --hardware numa"
  */
 #include <linux/mempolicy.h>
 #include <sys/mount.h>
