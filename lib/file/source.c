@@ -6,6 +6,8 @@
 #include <stdlib.h>
 #include <sys/vfs.h>
 
+#include <pinbuf/save.h>
+
 #include "file/identity.h"
 #include "file/source.h"
 
@@ -106,9 +108,11 @@ int pb_file_resolve(const struct pb_file *source, uint64_t file_size, uint64_t o
 
 static int open_path(struct pb_file *source, const char *path, int access, bool lasting)
 {
-	/* A FIFO is about to be refused in that case, so do not wait for its writer. */
-	int fd = pb_open(path, access | (lasting ? O_NONBLOCK : 0));
+	int fd;
 
+	pinbuf_wait_for_saves(path);
+	/* A FIFO is about to be refused in that case, so do not wait for its writer. */
+	fd = pb_open(path, access | (lasting ? O_NONBLOCK : 0));
 	/* Somebody holds a lease on a regular file, and that is worth the wait. */
 	if (fd < 0 && errno == EWOULDBLOCK)
 		fd = pb_open(path, access);

@@ -1,102 +1,86 @@
 // SPDX-License-Identifier: MIT
-/* Saves in the background, and their order: the last save of a file has the last word. */
+/* A save in the background: a snapshot, the entry that it is to replace, and a fence. */
 #include <pthread.h>
+#include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include <pinbuf/heap.h>
 
-#include "base/error.h"
 #include "base/fence.h"
-#include "base/fork.h"
-#include "base/lock.h"
-#include "base/workers.h"
-#include "file/failure.h"
+#include "base/sized.h"
+#include "file/descriptor.h"
 #include "file/options.h"
+#include "file/pending.h"
 #include "file/write/save.h"
 #include "file/write/snapshot.h"
 
 struct queued_save {
-	struct pb_list link;
+	struct pb_pending pending;
 	struct pinbuf_save_opts opts;
-	char *path;
+	char *path, *name;
 	struct pinbuf *snapshot;
+	struct pb_error failure; /* to find the entry */
 	struct pinbuf_fence *fence;
 };
 
-static void work_off_queue(struct pb_work *work);
+_Static_assert(!offsetof(struct queued_save, pending), "the queue frees it");
 
-static struct {
-	struct pb_lock lock; /* guards the rest */
-	struct pb_list saves; /* the first may be running */
-	bool working;
-	struct pb_work work;
-} queue = { .saves = PB_LIST_INIT(queue.saves), .work.run = work_off_queue };
-
-/* The saves are the parent's. */
-static void forget_in_child(void)
+/* All but its fence and its own memory. */
+static void clear(struct queued_save *save)
 {
-	pb_list_init(&queue.saves);
-	queue.working = false;
+	struct pinbuf *snapshot = save->snapshot;
+
+	save->snapshot = NULL;
+	pinbuf_unref(snapshot);
+	pb_entry_close(&save->pending.entry);
+	pb_error_clear(&save->failure);
+	free(save->path);
+	free(save->name);
 }
 
-PB_ON_FORK(PB_FORK_FILE, NULL, NULL, forget_in_child);
-
-/* All but its fence. */
-static void free_save(struct queued_save *save)
+static int tell_unless_exiting(uint64_t done, uint64_t total, void *context)
 {
-	pinbuf_unref(save->snapshot);
-	free(save->path);
-	free(save);
+	const struct pinbuf_save_opts *theirs = context;
+
+	return pb_exit_has_begun() ? 0 : theirs->progress(done, total, theirs->context);
+}
+
+static int write_snapshot(struct queued_save *save)
+{
+	const struct pb_entry *entry = &save->pending.entry;
+	struct pb_fd_path directory = pb_fd_path(entry->directory);
+	char path[sizeof(directory.text) + sizeof(entry->name)];
+	struct pinbuf_file_report report = { .struct_size = sizeof(report) };
+	struct pinbuf_save_opts opts = save->opts;
+	int err;
+
+	opts.struct_size = sizeof(opts);
+	opts.progress = opts.progress ? tell_unless_exiting : NULL;
+	opts.context = &save->opts;
+	opts.report = &report;
+	snprintf(path, sizeof(path), "%s/%s", directory.text, entry->name);
+	err = pb_save(access(directory.text, F_OK) ? save->path : path, save->name, &save->snapshot,
+		      1, &opts);
+	if (err || !save->opts.report || pb_exit_has_begun())
+		return err;
+	return pb_sized_out(save->opts.report, &report, "pinbuf_file_report");
 }
 
 /* The snapshot goes first, so that whoever waits for the fence has its memory for the next. */
-static void run(struct queued_save *save)
+static void run(struct pb_pending *pending)
 {
-	struct pinbuf_fence *fence = save->fence;
-	int err = pb_save(save->path, &save->snapshot, 1, &save->opts);
+	struct queued_save *save = container_of(pending, struct queued_save, pending);
+	int err;
 
-	pb_lock(&queue.lock);
-	pb_list_del(&save->link);
-	pb_unlock(&queue.lock);
-	free_save(save);
+	if (!save->snapshot)
+		return;
+	err = save->failure.code ? pb_error_raise(&save->failure) : write_snapshot(save);
+	clear(save);
 	if (err)
-		pb_fence_fail(fence);
+		pb_fence_fail(save->fence);
 	else
-		pb_fence_succeed(fence);
-	pinbuf_fence_unref(fence);
-}
-
-static void work_off_queue(struct pb_work *work)
-{
-	int cancel_state;
-
-	/* With no worker this is the caller's thread, whose end would strand every later save. */
-	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-	pb_lock(&queue.lock);
-	while (!pb_list_empty(&queue.saves)) {
-		struct queued_save *save = container_of(queue.saves.next, struct queued_save, link);
-
-		pb_unlock(&queue.lock);
-		run(save);
-		pb_lock(&queue.lock);
-	}
-	queue.working = false;
-	pb_unlock(&queue.lock);
-	pthread_setcancelstate(cancel_state, NULL);
-}
-
-static void enqueue(struct queued_save *save)
-{
-	bool was_working;
-
-	pb_lock(&queue.lock);
-	pb_list_add_tail(&save->link, &queue.saves);
-	was_working = queue.working;
-	queue.working = true;
-	pb_unlock(&queue.lock);
-	if (!was_working)
-		pb_work_submit(&queue.work);
+		pb_fence_succeed(save->fence);
+	pinbuf_fence_unref(save->fence);
 }
 
 /* Private memory is the quickest to get. No child or GPU needs a snapshot, so it is kept from both. */
@@ -119,68 +103,64 @@ static struct pinbuf_heap *snapshot_heap(void)
 	return first;
 }
 
+static int prepare(struct queued_save *save, const char *path, const struct pb_parts *parts)
+{
+	uint64_t flags = save->opts.flags;
+	struct pinbuf_opts memory = pb_memory_opts(pb_page_size(), save->opts.heap, flags);
+	int err;
+
+	save->name = pb_origin_name(PB_BY_PATH(path));
+	save->path = save->name ? pb_absolute_path(path) : NULL;
+	if (!save->path)
+		return pb_errno();
+	err = pb_pending_aim(&save->pending, path, !(flags & PINBUF_FILE_REPLACE_LINK));
+	if (err) {
+		pb_set_file_error(-err, "save to", save->name);
+		pb_error_save(&save->failure);
+	}
+	if (!memory.heap && !memory.flags) {
+		memory.heap = snapshot_heap();
+		if (!memory.heap)
+			return pb_errno();
+	}
+	save->snapshot = pb_snapshot(parts, &memory);
+	save->fence = save->snapshot ? pb_fence_new() : NULL;
+	return save->fence ? 0 : pb_errno();
+}
+
+/* Takes over @save, and uses up its place. */
+static struct pinbuf_fence *start(struct queued_save *save, const char *path,
+				  const struct pb_parts *parts)
+{
+	struct pinbuf_fence *fence;
+
+	if (prepare(save, path, parts)) {
+		clear(save);
+		free(save);
+		pb_pending_unreserve();
+		return NULL;
+	}
+	fence = pinbuf_fence_ref(save->fence);
+	pb_pending_add(&save->pending);
+	return fence;
+}
+
 struct pinbuf_fence *pinbuf_save_async(const char *path, struct pinbuf *const *bufs, size_t count,
 				       const struct pinbuf_save_opts *opts)
 {
 	struct queued_save *save = pb_zalloc(sizeof(*save));
+	struct pb_parts parts = { .bufs = bufs, .count = count };
 	struct pinbuf_fence *fence;
-	struct pinbuf_opts memory;
-	uint64_t total;
+	int cancel_state;
 
-	if (!save)
+	if (!save || pb_check_save(&save->opts, opts, &parts) || pb_pending_reserve()) {
+		free(save);
 		return NULL;
-	if (pb_check_save(&save->opts, opts, bufs, count, &total))
-		goto free_save;
-	save->path = pb_absolute_path(path);
-	if (!save->path)
-		goto free_save;
-	save->opts.struct_size = sizeof(save->opts);
-	memory = pb_memory_opts(pb_page_size(), save->opts.heap ?: snapshot_heap(),
-				save->opts.flags);
-	if (!memory.heap)
-		goto free_save;
-	save->snapshot = pb_snapshot(bufs, count, &memory);
-	fence = save->snapshot ? pb_fence_new() : NULL;
-	if (!fence)
-		goto free_save;
-	save->fence = pinbuf_fence_ref(fence);
-	enqueue(save);
-	return fence;
-
-free_save:
-	free_save(save);
-	return NULL;
-}
-
-static const char *last_name(const char *path)
-{
-	const char *slash = strrchr(path, '/');
-
-	return slash ? slash + 1 : path;
-}
-
-/* By the name alone, since a directory has many spellings. A false match costs only time. */
-static void wait_for_earlier_saves(const char *path)
-{
-	struct pinbuf_fence *fence = NULL;
-	struct queued_save *save;
-
-	pb_lock(&queue.lock);
-	pb_list_for_each(save, &queue.saves, link) {
-		if (!strcmp(last_name(save->path), last_name(path)))
-			fence = save->fence;
 	}
-	pinbuf_fence_ref(fence);
-	pb_unlock(&queue.lock);
-	if (fence)
-		pinbuf_fence_wait(fence, PINBUF_FOREVER);
-	pinbuf_fence_unref(fence);
-}
-
-int pinbuf_save(const char *path, struct pinbuf *const *bufs, size_t count,
-		const struct pinbuf_save_opts *opts)
-{
-	if (path)
-		wait_for_earlier_saves(path);
-	return pb_save(path, bufs, count, opts);
+	save->pending.run = run;
+	save->pending.entry.directory = -1;
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+	fence = start(save, path, &parts);
+	pthread_setcancelstate(cancel_state, NULL);
+	return fence;
 }

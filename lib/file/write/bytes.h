@@ -1,12 +1,43 @@
 /* SPDX-License-Identifier: MIT */
-/* A buffer that is to be saved. A lazy one stays unloaded, so its bytes are still in its file. */
+/* The bytes that are to be saved. A lazy buffer stays unloaded, so its bytes are still in its file. */
 #ifndef PB_FILE_BYTES_H
 #define PB_FILE_BYTES_H
 
 #include <string.h>
 
+#include <pinbuf/save.h>
+
 #include "file/load/lazy.h"
 #include "file/read/reader.h"
+
+/* A part without a buffer has its size in @opts, whose fill function makes it. */
+struct pb_parts {
+	struct pinbuf *const *bufs;
+	size_t count;
+	const struct pinbuf_save_opts *opts;
+	uint64_t total;
+};
+
+static inline size_t pb_part_size(const struct pb_parts *parts, size_t index)
+{
+	return parts->bufs[index] ? pinbuf_size(parts->bufs[index]) : parts->opts->sizes[index];
+}
+
+/* Has such a part written to @room, from @offset on. Returns 0 or -errno. */
+static inline int pb_part_fill(const struct pb_parts *parts, size_t index, struct pinbuf *room,
+			       size_t offset)
+{
+	struct pinbuf *place = pinbuf_slice(room, offset, pb_part_size(parts, index));
+	int refused;
+
+	if (!place)
+		return pb_errno();
+	refused = parts->opts->fill(index, place, parts->opts->context);
+	pinbuf_unref(place);
+	return refused ? pb_fail(ECANCELED, "the fill function cancelled the save at part %zu",
+				 index) :
+			 0;
+}
 
 struct pb_bytes {
 	const char *data; /* or else: */

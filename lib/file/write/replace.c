@@ -1,11 +1,10 @@
 // SPDX-License-Identifier: MIT
 /* Replacing a file atomically. */
+#include <dirent.h>
 #include <fcntl.h>
-#include <linux/magic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/vfs.h>
 #include <sys/xattr.h>
 #include <time.h>
 
@@ -13,64 +12,10 @@
 #include "file/failure.h"
 #include "file/write/replace.h"
 
-#define MAX_LINKS 40
+#define DRAFT_NAME ".pinbuf-%x-%x"
+#define ABANDONED_SECONDS 3600
 #define MAX_DRAFT_NAMES 100
 #define ACL_ATTRIBUTE "system.posix_acl_access"
-
-/* Moves on to the entry that @path names, which is relative to the directory so far. */
-static int enter(struct pb_replacement *replacement, char *path)
-{
-	char *slash = strrchr(path, '/');
-	const char *entry = slash ? slash + 1 : path;
-	int directory;
-
-	if (!*entry || strlen(entry) > NAME_MAX)
-		return pb_fail_file(*entry ? ENAMETOOLONG : ENOENT, "save to", replacement->name);
-	memcpy(replacement->entry, entry, strlen(entry) + 1);
-	if (slash)
-		slash[1] = '\0';
-	directory = openat(replacement->directory, slash ? path : ".",
-			   O_PATH | O_DIRECTORY | O_CLOEXEC);
-	if (directory < 0)
-		return pb_fail_file(errno, "open the directory of", replacement->name);
-	if (replacement->directory >= 0)
-		close(replacement->directory);
-	replacement->directory = directory;
-	return 0;
-}
-
-static bool is_in_proc(int directory)
-{
-	struct statfs filesystem;
-
-	return !fstatfs(directory, &filesystem) && filesystem.f_type == PROC_SUPER_MAGIC;
-}
-
-/* Unlike realpath(), this gets through a link to a file that does not exist yet. */
-static int follow_links(struct pb_replacement *replacement)
-{
-	char path[PATH_MAX];
-
-	/* stat() would have refused a longer one. */
-	snprintf(path, sizeof(path), "%s", replacement->path);
-	for (int links = 0; links <= MAX_LINKS; links++) {
-		int err = enter(replacement, path);
-		ssize_t length;
-
-		if (err)
-			return err;
-		/* A link there stands for an open file, whose holder would not see a new one. */
-		replacement->in_place = is_in_proc(replacement->directory);
-		length = readlinkat(replacement->directory, replacement->entry, path,
-				    sizeof(path) - 1);
-		if (length < 0 && errno != EINVAL && errno != ENOENT)
-			return pb_fail_file(errno, "save to", replacement->name);
-		if (length < 0 || replacement->in_place)
-			return 0;
-		path[length] = '\0';
-	}
-	return pb_fail_file(ELOOP, "save to", replacement->name);
-}
 
 /* Finds the draft a name: that of a new file, or a link to the one that is open. Sets errno. */
 static bool name_draft(struct pb_replacement *replacement, mode_t permissions)
@@ -80,14 +25,14 @@ static bool name_draft(struct pb_replacement *replacement, mode_t permissions)
 		int result;
 
 		clock_gettime(CLOCK_MONOTONIC, &now);
-		snprintf(replacement->draft, sizeof(replacement->draft), ".pinbuf-%x-%x",
+		snprintf(replacement->draft, sizeof(replacement->draft), DRAFT_NAME,
 			 (unsigned int)gettid(), (unsigned int)(now.tv_nsec + attempt));
 		if (replacement->fd >= 0) {
 			result = linkat(AT_FDCWD, pb_fd_path(replacement->fd).text,
-					replacement->directory, replacement->draft,
+					replacement->entry.directory, replacement->draft,
 					AT_SYMLINK_FOLLOW);
 		} else {
-			result = openat(replacement->directory, replacement->draft,
+			result = openat(replacement->entry.directory, replacement->draft,
 					O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, permissions);
 			replacement->fd = result;
 		}
@@ -123,6 +68,48 @@ static bool is_mount_point(const char *path)
 	return false;
 }
 
+static bool is_draft_name(const char *name)
+{
+	int length = 0;
+
+	return sscanf(name, ".pinbuf-%*[0-9a-f]-%*[0-9a-f]%n", &length) >= 0 && length &&
+	       !name[length];
+}
+
+/*
+ * Removes this user's named drafts that kills have left in the directory. Their writers may be on
+ * other machines, so only their age tells, by the filesystem's own clock.
+ */
+static void remove_abandoned_drafts(const struct pb_replacement *replacement)
+{
+	static _Atomic(uint64_t) last_swept; /* so that a run of saves lists a directory once */
+	int directory = replacement->entry.directory, fd;
+	struct stat ours, other;
+	const struct dirent *entry;
+	uint64_t mark;
+	DIR *listing;
+
+	if (fstat(replacement->fd, &ours) || fstat(directory, &other))
+		return;
+	mark = other.st_ino ^ (uint64_t)(ours.st_mtime / ABANDONED_SECONDS) << 32;
+	if (atomic_exchange(&last_swept, mark) == mark)
+		return;
+	fd = openat(directory, ".", O_RDONLY | O_CLOEXEC);
+	listing = fdopendir(fd);
+	if (!listing) {
+		pb_close(fd);
+		return;
+	}
+	while ((entry = readdir(listing))) {
+		if (is_draft_name(entry->d_name) &&
+		    !fstatat(directory, entry->d_name, &other, AT_SYMLINK_NOFOLLOW) &&
+		    other.st_uid == ours.st_uid &&
+		    other.st_mtime < ours.st_mtime - ABANDONED_SECONDS)
+			unlinkat(directory, entry->d_name, 0);
+	}
+	closedir(listing);
+}
+
 int pb_replacement_open_draft(struct pb_replacement *replacement)
 {
 	mode_t permissions = replacement->exists ? 0600 : replacement->permissions;
@@ -130,11 +117,14 @@ int pb_replacement_open_draft(struct pb_replacement *replacement)
 	if (replacement->exists && is_mount_point(replacement->path))
 		return fail_draft(replacement, EBUSY, "replace");
 	/* A draft without a name leaves nothing behind after a kill. It needs /proc to get one. */
-	if (!access(pb_fd_path(replacement->directory).text, F_OK))
-		replacement->fd = openat(replacement->directory, ".",
+	if (!access(pb_fd_path(replacement->entry.directory).text, F_OK))
+		replacement->fd = openat(replacement->entry.directory, ".",
 					 O_TMPFILE | O_WRONLY | O_CLOEXEC, permissions);
-	if (replacement->fd < 0 && !name_draft(replacement, permissions))
+	if (replacement->fd >= 0)
+		return 0;
+	if (!name_draft(replacement, permissions))
 		return fail_draft(replacement, errno, "make a new file in the directory of");
+	remove_abandoned_drafts(replacement);
 	return 0;
 }
 
@@ -143,7 +133,7 @@ static void discard_draft(struct pb_replacement *replacement)
 	if (replacement->fd >= 0)
 		close(replacement->fd);
 	if (replacement->draft[0])
-		unlinkat(replacement->directory, replacement->draft, 0);
+		unlinkat(replacement->entry.directory, replacement->draft, 0);
 	replacement->fd = -1;
 	replacement->draft[0] = '\0';
 }
@@ -156,35 +146,68 @@ int pb_replacement_open_in_place(struct pb_replacement *replacement)
 		replacement->fd = pb_open(replacement->path, O_WRONLY | O_TRUNC);
 	else
 		replacement->fd =
-			openat(replacement->directory, replacement->entry,
+			openat(replacement->entry.directory, replacement->entry.name,
 			       O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, replacement->permissions);
 	if (replacement->fd < 0)
 		return pb_fail_file(errno, "save to", replacement->name);
 	if (!replacement->exists)
-		memcpy(replacement->draft, replacement->entry, sizeof(replacement->draft));
+		memcpy(replacement->draft, replacement->entry.name, sizeof(replacement->draft));
+	return 0;
+}
+
+static bool stop_at_once(const struct pb_entry *entry, void *context)
+{
+	return false;
+}
+
+/* The new file is no more open to others than the one that the link led to. */
+static int aim_at_link(struct pb_replacement *replacement)
+{
+	if (replacement->exists)
+		replacement->permissions &= replacement->old.st_mode | S_IRWXU;
+	replacement->is_link = true;
+	replacement->exists = false;
+	pb_entry_close(&replacement->entry);
+	if (!pb_entry_find(&replacement->entry, replacement->path, stop_at_once, NULL))
+		return pb_fail_file(errno, "save to", replacement->name);
 	return 0;
 }
 
 int pb_replacement_begin(struct pb_replacement *replacement, const char *path, const char *name,
-			 mode_t permissions)
+			 const struct pinbuf_save_opts *opts)
 {
-	int err = 0;
+	struct stat link = { 0 };
+	int err;
 
 	*replacement = (struct pb_replacement){
 		.path = path,
 		.name = name,
-		.permissions = permissions,
+		.permissions = opts->permissions ?: DEFFILEMODE,
 		.fd = -1,
-		.directory = AT_FDCWD,
+		.entry.directory = -1,
 	};
 	replacement->exists = !stat(path, &replacement->old);
 	if (!replacement->exists && errno != ENOENT)
 		return pb_fail_file(errno, "save to", name);
 	replacement->in_place = replacement->exists && !S_ISREG(replacement->old.st_mode);
-	if (!replacement->in_place)
-		err = follow_links(replacement);
-	if (err || replacement->in_place || !replacement->exists)
-		return err;
+	if (replacement->in_place)
+		return 0;
+	/* A link may lead into a directory that is gone, and can still be replaced. */
+	err = pb_entry_find(&replacement->entry, path, NULL, NULL) ? 0 : errno;
+	if (err && err != ENOENT)
+		return pb_fail_file(err, "save to", name);
+	/* Whoever holds the open file that it stands for would not see a new one. */
+	replacement->in_place = replacement->entry.in_proc;
+	if (!replacement->in_place && (opts->flags & PINBUF_FILE_REPLACE_LINK)) {
+		if (lstat(path, &link) && errno != ENOENT)
+			return pb_fail_file(errno, "save to", name);
+		if (S_ISLNK(link.st_mode))
+			return aim_at_link(replacement);
+	}
+	if (err)
+		return pb_fail_file(err, "open the directory of", name);
+	if (replacement->in_place || !replacement->exists)
+		return 0;
 	/* A rename would get around a read-only file. Old sandboxes answer any question with EPERM. */
 	if (faccessat(AT_FDCWD, path, W_OK, AT_EACCESS) && errno != EPERM)
 		return pb_fail_file(errno, "save to", name);
@@ -257,7 +280,7 @@ static int sync_file(const struct pb_replacement *replacement, int fd, const cha
 
 static int sync_directory(const struct pb_replacement *replacement)
 {
-	int fd = openat(replacement->directory, ".", O_RDONLY | O_CLOEXEC);
+	int fd = openat(replacement->entry.directory, ".", O_RDONLY | O_CLOEXEC);
 	int err;
 
 	/* A directory that may only be written to. After a power cut, either file is whole. */
@@ -290,8 +313,8 @@ int pb_replacement_commit(struct pb_replacement *replacement)
 		err = close_file(replacement);
 	if (err || !replacement->draft[0])
 		return err;
-	if (is_draft && renameat(replacement->directory, replacement->draft, replacement->directory,
-				 replacement->entry))
+	if (is_draft && renameat(replacement->entry.directory, replacement->draft,
+				 replacement->entry.directory, replacement->entry.name))
 		return fail_draft(replacement, errno, "replace");
 	replacement->draft[0] = '\0';
 	return sync_directory(replacement);
@@ -302,7 +325,6 @@ void pb_replacement_end(struct pb_replacement *replacement)
 	int saved = errno;
 
 	discard_draft(replacement);
-	if (replacement->directory >= 0)
-		close(replacement->directory);
+	pb_entry_close(&replacement->entry);
 	errno = saved;
 }

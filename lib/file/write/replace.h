@@ -3,9 +3,11 @@
 #ifndef PB_FILE_REPLACE_H
 #define PB_FILE_REPLACE_H
 
-#include <limits.h>
-#include <stdbool.h>
 #include <sys/stat.h>
+
+#include <pinbuf/save.h>
+
+#include "file/entry.h"
 
 struct pb_replacement {
 	const char *path; /* as the caller gave it */
@@ -16,14 +18,14 @@ struct pb_replacement {
 	bool refused; /* the last error says that no draft can take this name */
 	bool exists;
 	struct stat old; /* if it exists */
-	int directory;
-	char entry[NAME_MAX + 1]; /* its name in @directory, after symbolic links */
-	char draft[NAME_MAX + 1]; /* the name there of what we made; empty while it has none */
+	bool is_link; /* a symbolic link is what is replaced, so no old file exists */
+	struct pb_entry entry;
+	char draft[NAME_MAX + 1]; /* the name beside it of what we made; empty while it has none */
 };
 
 /* End the replacement whether this fails or not. */
 int pb_replacement_begin(struct pb_replacement *replacement, const char *path, const char *name,
-			 mode_t permissions);
+			 const struct pinbuf_save_opts *opts);
 /* If it is not to be written in place, this comes first. */
 int pb_replacement_open_draft(struct pb_replacement *replacement);
 /* Otherwise, or after a draft has failed: makes the file itself, or empties it. */

@@ -12,32 +12,36 @@
 #include "file/write/save.h"
 #include "file/write/writer.h"
 
-#define SAVE_FLAGS (PINBUF_FILE_MUST_BE_DIRECT | PINBUF_FILE_OVERWRITE | PINBUF_FILE_PAGEABLE)
+#define SAVE_FLAGS                                                                   \
+	(PINBUF_FILE_MUST_BE_DIRECT | PINBUF_FILE_OVERWRITE | PINBUF_FILE_PAGEABLE | \
+	 PINBUF_FILE_REPLACE_LINK)
 
 struct save {
 	struct pinbuf_save_opts opts;
-	struct pinbuf *const *bufs;
-	size_t count;
-	char *name;
+	struct pb_parts parts;
+	const char *name;
 	struct pb_tally tally;
 };
 
-static int measure(struct pinbuf *const *bufs, size_t count, uint64_t *total)
+static int measure(struct pb_parts *parts)
 {
-	*total = 0;
-	if (count && !bufs)
-		return pb_fail(EINVAL, "the list of buffers is NULL; pass an array of %zu", count);
-	for (size_t i = 0; i < count; i++) {
-		if (!bufs[i])
-			return pb_fail(EINVAL, "buffer %zu is NULL; leave it out", i);
-		if (pb_add_overflows(*total, pinbuf_size(bufs[i]), total))
+	if (parts->count && !parts->bufs)
+		return pb_fail(EINVAL, "the list of buffers is NULL; pass an array of %zu",
+			       parts->count);
+	for (size_t i = 0; i < parts->count; i++) {
+		if (!parts->bufs[i] && !(parts->opts->fill && parts->opts->sizes))
+			return pb_fail(EINVAL,
+				       "buffer %zu is NULL; leave it out, or set fill and sizes",
+				       i);
+		if (pb_add_overflows(parts->total, pb_part_size(parts, i), &parts->total) ||
+		    parts->total > INT64_MAX)
 			return pb_fail(EFBIG, "the buffers are larger than any file; save fewer");
 	}
 	return 0;
 }
 
 int pb_check_save(struct pinbuf_save_opts *ours, const struct pinbuf_save_opts *theirs,
-		  struct pinbuf *const *bufs, size_t count, uint64_t *total)
+		  struct pb_parts *parts)
 {
 	int err = pb_sized_in(ours, theirs, "pinbuf_save_opts");
 
@@ -54,24 +58,22 @@ int pb_check_save(struct pinbuf_save_opts *ours, const struct pinbuf_save_opts *
 	err = pb_check_flags(ours->mode, ours->flags, SAVE_FLAGS);
 	if (!err)
 		err = pb_tally_report(&(struct pb_tally){ 0 }, ours->report);
-	return err ? err : measure(bufs, count, total);
+	parts->opts = ours;
+	return err ? err : measure(parts);
 }
 
-static int begin(struct save *save, struct pb_origin origin, const struct pinbuf_save_opts *opts)
+static int begin(struct save *save, const struct pinbuf_save_opts *opts)
 {
-	int err = pb_check_save(&save->opts, opts, save->bufs, save->count, &save->tally.total);
+	int err = pb_check_save(&save->opts, opts, &save->parts);
 
-	if (err)
-		return err;
+	save->tally.total = save->parts.total;
 	save->tally.progress = save->opts.progress;
 	save->tally.context = save->opts.context;
-	save->name = pb_origin_name(origin);
-	return save->name ? 0 : pb_errno();
+	return err;
 }
 
 static int end(struct save *save, int err)
 {
-	free(save->name);
 	if (!err)
 		return pb_tally_report(&save->tally, save->opts.report);
 	errno = -err;
@@ -91,7 +93,7 @@ static int write_to(struct save *save, struct pb_descriptor *descriptor, uint64_
 
 	if (sink.must_be_direct && !direct)
 		return pb_fail_not_direct(save->name);
-	return pb_write_buffers(&sink, save->bufs, save->count, &save->tally);
+	return pb_write_parts(&sink, &save->parts, &save->tally);
 }
 
 static bool has_offsets(const struct stat *stat)
@@ -112,8 +114,9 @@ static int write_and_commit(struct save *save, struct pb_replacement *replacemen
 
 static int write_in_place(struct save *save, struct pb_replacement *replacement)
 {
-	for (size_t i = 0; S_ISREG(replacement->old.st_mode) && i < save->count; i++) {
-		const struct pb_file *source = pb_file_behind(save->bufs[i]);
+	for (size_t i = 0; S_ISREG(replacement->old.st_mode) && i < save->parts.count; i++) {
+		struct pinbuf *buf = save->parts.bufs[i];
+		const struct pb_file *source = buf ? pb_file_behind(buf) : NULL;
 
 		if (source && pb_descriptor_is_of(source->descriptor, &replacement->old))
 			return pb_fail(
@@ -140,7 +143,8 @@ static int write_file(struct save *save, struct pb_replacement *replacement)
 	if (replacement->in_place)
 		return write_in_place(save, replacement);
 	err = pb_replacement_open_draft(replacement) ?: write_and_commit(save, replacement);
-	if (!replacement->refused && !lacked_old_room(save, replacement, err))
+	if (replacement->is_link ||
+	    (!replacement->refused && !lacked_old_room(save, replacement, err)))
 		return err;
 	if (!replacement->exists || (save->opts.flags & PINBUF_FILE_OVERWRITE))
 		return write_in_place(save, replacement);
@@ -150,21 +154,34 @@ static int write_file(struct save *save, struct pb_replacement *replacement)
 		save->name, replacement->refused ? "" : "free some space, or ");
 }
 
-int pb_save(const char *path, struct pinbuf *const *bufs, size_t count,
+int pb_save(const char *path, const char *name, struct pinbuf *const *bufs, size_t count,
 	    const struct pinbuf_save_opts *opts)
 {
-	struct save save = { .bufs = bufs, .count = count };
+	struct save save = { .parts = { .bufs = bufs, .count = count }, .name = name };
 	struct pb_replacement replacement;
-	int err = begin(&save, PB_BY_PATH(path), opts);
+	int err = begin(&save, opts);
 
 	if (err)
 		return end(&save, err);
-	err = pb_replacement_begin(&replacement, path, save.name,
-				   save.opts.permissions ? save.opts.permissions : DEFFILEMODE);
+	err = pb_replacement_begin(&replacement, path, name, &save.opts);
 	if (!err)
 		err = write_file(&save, &replacement);
 	pb_replacement_end(&replacement);
 	return end(&save, err);
+}
+
+int pinbuf_save(const char *path, struct pinbuf *const *bufs, size_t count,
+		const struct pinbuf_save_opts *opts)
+{
+	char *name = pb_origin_name(PB_BY_PATH(path));
+	int err;
+
+	if (!name)
+		return pb_errno();
+	pinbuf_wait_for_saves(path);
+	err = pb_save(path, name, bufs, count, opts);
+	free(name);
+	return err;
 }
 
 /* Takes over @descriptor, which is NULL if there was none to be had. */
@@ -202,10 +219,12 @@ static int write_to_callers(struct save *save, int fd, uint64_t offset)
 int pinbuf_save_fd(int fd, uint64_t offset, struct pinbuf *const *bufs, size_t count,
 		   const struct pinbuf_save_opts *opts)
 {
-	struct save save = { .bufs = bufs, .count = count };
-	int err = begin(&save, PB_BY_FD(fd), opts);
+	char *name = pb_origin_name(PB_BY_FD(fd));
+	struct save save = { .parts = { .bufs = bufs, .count = count }, .name = name };
+	int err = name ? begin(&save, opts) : pb_errno();
 
 	if (!err)
 		err = write_to_callers(&save, fd, offset);
+	free(name);
 	return end(&save, err);
 }

@@ -4,14 +4,13 @@
 
 #include "base/workers.h"
 #include "buffer/buffer.h"
-#include "file/write/bytes.h"
 #include "file/write/snapshot.h"
 #include "region/region.h"
 
 #define SLICE (2 * PB_MIB)
 
 struct part {
-	struct pb_bytes bytes;
+	struct pb_bytes bytes; /* zeroes if the fill function makes them */
 	size_t start, end; /* in the snapshot */
 };
 
@@ -46,6 +45,8 @@ static bool copy_span(const struct pb_filler *filler, size_t offset, size_t size
 		const struct part *part = part_at(snapshot, at);
 
 		step = pb_min(part->end, offset + size) - at;
+		if (!part->bytes.data && !part->bytes.source)
+			continue;
 		if (pb_bytes_copy(&part->bytes, at - part->start, step,
 				  (char *)data + (at - offset))) {
 			pb_reader_fail(snapshot->failure);
@@ -65,7 +66,7 @@ static void copy_slice(void *context, size_t index)
 			  snapshot->data + offset);
 }
 
-static int lay_out(struct snapshot *snapshot, struct pinbuf *const *bufs)
+static int lay_out(struct snapshot *snapshot, const struct pb_parts *parts)
 {
 	int err = 0;
 
@@ -73,33 +74,37 @@ static int lay_out(struct snapshot *snapshot, struct pinbuf *const *bufs)
 		struct part *part = &snapshot->parts[i];
 
 		part->start = snapshot->filler.size;
-		part->end = part->start + pinbuf_size(bufs[i]);
+		part->end = part->start + pb_part_size(parts, i);
 		snapshot->filler.size = part->end;
-		err = pb_bytes_of(&part->bytes, bufs[i]);
+		if (parts->bufs[i])
+			err = pb_bytes_of(&part->bytes, parts->bufs[i]);
 	}
 	return err;
 }
 
-struct pinbuf *pb_snapshot(struct pinbuf *const *bufs, size_t count,
-			   const struct pinbuf_opts *memory)
+struct pinbuf *pb_snapshot(const struct pb_parts *parts, const struct pinbuf_opts *memory)
 {
 	struct pb_reader failure = { 0 };
 	struct snapshot snapshot = {
 		.filler.fill = copy_span,
-		.parts = pb_zalloc(pb_max(count, 1) * sizeof(*snapshot.parts)),
-		.count = count,
+		.parts = pb_zalloc(pb_max(parts->count, 1) * sizeof(*snapshot.parts)),
+		.count = parts->count,
 		.failure = &failure,
 	};
 	struct pinbuf *buf = NULL;
 	bool filled = false;
 
-	if (snapshot.parts && !lay_out(&snapshot, bufs))
+	if (snapshot.parts && !lay_out(&snapshot, parts))
 		buf = snapshot.filler.size > SLICE ?
 			      pb_buffer_new_filled(memory, &snapshot.filler, &filled) :
 			      pinbuf_new(snapshot.filler.size, memory);
 	if (buf && !filled) {
 		snapshot.data = pinbuf_data(buf);
 		pb_parallel((snapshot.filler.size + SLICE - 1) / SLICE, copy_slice, &snapshot);
+	}
+	for (size_t i = 0; buf && i < parts->count && !pb_load(&failure.failed); i++) {
+		if (!parts->bufs[i] && pb_part_fill(parts, i, buf, snapshot.parts[i].start))
+			pb_reader_fail(&failure);
 	}
 	free(snapshot.parts);
 	if (!pb_load(&failure.failed))

@@ -3,10 +3,8 @@
 #ifndef PB_FILE_SNAPSHOT_H
 #define PB_FILE_SNAPSHOT_H
 
-#include <pinbuf/buffer.h>
+#include "file/write/bytes.h"
 
-/* None of @bufs is NULL, and the sum of their sizes does not overflow. */
-struct pinbuf *pb_snapshot(struct pinbuf *const *bufs, size_t count,
-			   const struct pinbuf_opts *memory);
+struct pinbuf *pb_snapshot(const struct pb_parts *parts, const struct pinbuf_opts *memory);
 
 #endif

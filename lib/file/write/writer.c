@@ -3,8 +3,8 @@
 #include <poll.h>
 #include <stdlib.h>
 
+#include "file/options.h"
 #include "file/split.h"
-#include "file/write/bytes.h"
 #include "file/write/writer.h"
 
 #define STAGE_SIZE (4 * PB_MIB)
@@ -18,6 +18,7 @@ struct writer {
 	uint64_t offset; /* of the first byte that is not written */
 	char *stage; /* in step with the file's pages: its bytes start at @start */
 	size_t start, end;
+	struct pinbuf *room; /* for parts that the fill function makes */
 };
 
 /* After a write failed: 0 if it can be tried again, perhaps no longer *@direct. */
@@ -133,15 +134,36 @@ static int write_bytes(struct writer *writer, const struct pb_bytes *bytes, size
 	return err ? err : stage(writer, bytes, whole.end, size);
 }
 
-static int write_buffer(struct writer *writer, struct pinbuf *buf)
+/* Enough for the largest such part, wherever in a page it starts. */
+static struct pinbuf *make_room(const struct pb_parts *parts)
 {
-	struct pb_bytes bytes = { 0 };
+	struct pinbuf_opts memory = pb_memory_opts(pb_page_size(), NULL, PINBUF_FILE_PAGEABLE);
+	size_t size = 0;
 
-	return pb_bytes_of(&bytes, buf) ?: write_bytes(writer, &bytes, pinbuf_size(buf));
+	for (size_t i = 0; i < parts->count; i++)
+		size = pb_max(size, parts->bufs[i] ? 0 : pb_part_size(parts, i));
+	return pinbuf_new(size + pb_page_size(), &memory);
 }
 
-int pb_write_buffers(const struct pb_sink *sink, struct pinbuf *const *bufs, size_t count,
-		     struct pb_tally *tally)
+static int write_part(struct writer *writer, const struct pb_parts *parts, size_t index)
+{
+	size_t lead = (writer->offset + (writer->end - writer->start)) % pb_page_size();
+	struct pb_bytes bytes = { 0 };
+	int err;
+
+	if (parts->bufs[index]) {
+		err = pb_bytes_of(&bytes, parts->bufs[index]);
+	} else {
+		writer->room = writer->room ?: make_room(parts);
+		if (!writer->room)
+			return pb_errno();
+		bytes.data = (char *)pinbuf_data(writer->room) + lead;
+		err = pb_part_fill(parts, index, writer->room, lead);
+	}
+	return err ?: write_bytes(writer, &bytes, pb_part_size(parts, index));
+}
+
+int pb_write_parts(const struct pb_sink *sink, const struct pb_parts *parts, struct pb_tally *tally)
 {
 	struct writer writer = {
 		.sink = sink,
@@ -151,10 +173,11 @@ int pb_write_buffers(const struct pb_sink *sink, struct pinbuf *const *bufs, siz
 	};
 	int err = pb_tally_tell(tally, sink->name);
 
-	for (size_t i = 0; !err && i < count; i++)
-		err = write_buffer(&writer, bufs[i]);
+	for (size_t i = 0; !err && i < parts->count; i++)
+		err = write_part(&writer, parts, i);
 	if (!err)
 		err = flush(&writer);
+	pinbuf_unref(writer.room);
 	free(writer.stage);
 	return err;
 }

@@ -3,10 +3,9 @@
 #ifndef PB_FILE_WRITER_H
 #define PB_FILE_WRITER_H
 
-#include <pinbuf/save.h>
-
 #include "file/descriptor.h"
 #include "file/tally.h"
+#include "file/write/bytes.h"
 
 struct pb_sink {
 	struct pb_descriptor *descriptor; /* the writes are direct if it is */
@@ -15,7 +14,7 @@ struct pb_sink {
 	bool must_be_direct;
 };
 
-int pb_write_buffers(const struct pb_sink *sink, struct pinbuf *const *bufs, size_t count,
-		     struct pb_tally *tally);
+int pb_write_parts(const struct pb_sink *sink, const struct pb_parts *parts,
+		   struct pb_tally *tally);
 
 #endif

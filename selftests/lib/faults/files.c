@@ -251,23 +251,38 @@ static void save(void)
 }
 SWEEP_FILES(save)
 
-static int save_and_wait(struct pinbuf *const bufs[2])
+static int fill_last(size_t index, struct pinbuf *buf, void *context)
 {
-	struct pinbuf_fence *fence = pinbuf_save_async("saved", bufs, 2, NULL);
-	int err = fence ? pinbuf_fence_wait(fence, PINBUF_FOREVER) : -errno;
+	test_fill(pinbuf_data(buf), pinbuf_size(buf), 30);
+	return 0;
+}
 
+#define WITH_FILL OPTS(pinbuf_save_opts, .fill = fill_last, .sizes = (size_t[]){ 0, 0, 5 })
+
+static int save_and_wait(struct pinbuf *const bufs[3])
+{
+	struct pinbuf_fence *fence = pinbuf_save_async("saved", bufs, 3, WITH_FILL);
+	int err;
+
+	if (!fence)
+		return -errno;
+	pinbuf_wait_for_saves("saved");
+	err = pinbuf_fence_wait(fence, PINBUF_FOREVER);
 	pinbuf_fence_unref(fence);
 	return err;
 }
 
 static void save_in_background(void)
 {
-	struct pinbuf *bufs[] = { GET(pinbuf_wrap(pattern, 10, NULL, NULL)),
-				  GET(pinbuf_load(input, 10, 20, LOAD(.mode = PINBUF_FILE_LAZY))) };
+	struct pinbuf *bufs[3] = { GET(pinbuf_wrap(pattern, 10, NULL, NULL)),
+				   GET(pinbuf_load(input, 10, 20,
+						   LOAD(.mode = PINBUF_FILE_LAZY))) };
 
 	unlink(output);
 	TRY(save_and_wait(bufs));
-	SPARE(is_saved(0, 30));
+	SPARE(is_saved(0, 35) && !unlink(output));
+	TRY(pinbuf_save(output, bufs, 3, WITH_FILL));
+	SPARE(is_saved(0, 35));
 	pinbuf_unref(bufs[0]);
 	pinbuf_unref(bufs[1]);
 }

@@ -402,6 +402,21 @@ TEST(full_disk_leaves_the_old_file_and_no_draft)
 	pinbuf_unref(buf);
 }
 
+TEST(drafts_that_kills_left_long_ago_are_removed)
+{
+	static const char *const names[] = { ".pinbuf-1-a", ".pinbuf-2-b", ".pinbuf-1-a.txt" };
+
+	faults.no_unnamed_files = true;
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
+		ASSERT_EQ(0, link(test_file(1, 0), test_path(names[i])));
+		ASSERT_EQ(0, utimensat(AT_FDCWD, test_path(names[i]),
+				       i == 1 ? NULL : (struct timespec[2]){ 0 }, 0));
+	}
+	ASSERT_EQ(0, pinbuf_save(test_path("saved"), NULL, 0, NULL));
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
+		EXPECT_EQ(i ? 0 : -1, unlink(test_path(names[i])));
+}
+
 TEST(without_rename_a_new_file_is_written_and_an_old_one_needs_the_flag)
 {
 	struct pinbuf *buf = pinbuf_load(test_file(3001, 0), 0, PINBUF_TO_END, NULL);

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Saving: the bytes, and what becomes of the old file. */
 #include <pthread.h>
-#include <semaphore.h>
 #include <signal.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
@@ -228,30 +227,43 @@ TEST(file_that_can_be_replaced_is_never_overwritten)
 	EXPECT_TRUE(file_holds_pattern(test_path("old"), 7, 10));
 }
 
-TEST(background_save_writes_what_random_buffers_held)
+static int fill_from_offset(size_t index, struct pinbuf *buf, void *offsets)
+{
+	test_fill(pinbuf_data(buf), pinbuf_size(buf), ((size_t *)offsets)[index]);
+	return 0;
+}
+
+TEST(random_parts_are_saved_as_they_were_or_as_they_are_made)
 {
 	const char *source = test_file(MiB(6), 0), *path = test_path("snapshot");
 	uint64_t state = test_seed();
 
-	for (int round = 0; round < (test_is_slow() ? 2 : 8); round++) {
-		size_t count = 0, total = 0;
-		struct pinbuf_fence *fence;
+	for (int round = 0; round < (test_is_slow() ? 3 : 12); round++) {
+		size_t count = 0, total = 0, sizes[20], offsets[20];
+		struct pinbuf_save_opts *opts = SAVE(.mode = round % 2, .fill = fill_from_offset,
+						     .sizes = sizes, .context = offsets);
+		struct pinbuf_fence *fence = NULL;
 		struct pinbuf *bufs[20];
 
-		for (; count < 20 && total <= MiB(3); count++) {
-			size_t size = count % 7 == 1 ? 0 : test_random_size(&state, 1, MiB(3));
+		for (; count < 20 && total <= MiB(3); total += sizes[count++]) {
+			int mode = test_random_below(&state, 6);
 
-			bufs[count] = pinbuf_load(source, total, size,
-						  LOAD(.mode = test_random_below(&state, 4)));
-			total += size;
+			offsets[count] = total;
+			sizes[count] = count % 7 == 1 ? 0 : test_random_size(&state, 1, MiB(3));
+			bufs[count] = mode > 3 ? NULL :
+						 pinbuf_load(source, total, sizes[count],
+							     LOAD(.mode = mode));
 		}
-		fence = pinbuf_save_async(path, bufs, count, SAVE(.mode = round % 2));
+		if (round % 3)
+			fence = pinbuf_save_async(path, bufs, count, opts);
+		else
+			ASSERT_EQ(0, pinbuf_save(path, bufs, count, opts));
 		while (count--) {
-			if (pinbuf_kind_of(bufs[count]) == PINBUF_KIND_HEAP)
+			if (bufs[count] && pinbuf_kind_of(bufs[count]) == PINBUF_KIND_HEAP)
 				memset(pinbuf_data(bufs[count]), 0, pinbuf_size(bufs[count]));
 			pinbuf_unref(bufs[count]);
 		}
-		ASSERT_EQ(0, pinbuf_fence_wait(fence, PINBUF_FOREVER));
+		ASSERT_EQ(0, round % 3 ? pinbuf_fence_wait(fence, PINBUF_FOREVER) : 0);
 		ASSERT_EQ(0, live_blocks());
 		ASSERT_TRUE(file_holds_pattern(path, 0, total));
 		pinbuf_fence_unref(fence);
@@ -259,71 +271,21 @@ TEST(background_save_writes_what_random_buffers_held)
 	}
 }
 
-static int pause_at_start(uint64_t done, uint64_t total, void *go_on)
+static int refuse_to_fill(size_t index, struct pinbuf *buf, void *context)
 {
-	return done ? 0 : sem_wait(go_on);
+	return 1;
 }
 
-TEST(background_saves_end_in_order_and_fail_through_their_fences)
+TEST(part_that_cannot_be_made_leaves_the_old_file)
 {
-	struct pinbuf *bufs[] = { pattern(7, 100), pattern(0, 200), pattern(9, 300) };
-	struct progress_log log = { .cancel_at = 1 };
-	struct pinbuf_fence *fences[4];
-	sem_t go_on;
+	struct pinbuf_save_opts *opts = SAVE(.fill = refuse_to_fill, .sizes = &(size_t){ 5 });
+	const char *path = test_file(100, 7);
+	struct pinbuf *none = NULL;
 
-	sem_init(&go_on, 0, 0);
-	ASSERT_EQ(0, pinbuf_set_threads(4));
-	ASSERT_EQ(0, chdir(test_path("")));
-	fences[0] = pinbuf_save_async("model", &bufs[0], 1,
-				      SAVE(.progress = pause_at_start, .context = &go_on));
-	fences[1] = pinbuf_save_async("model", &bufs[1], 1, NULL);
-	fences[2] = pinbuf_save_async("model", &bufs[2], 1,
-				      SAVE(.progress = record_progress, .context = &log));
-	fences[3] = pinbuf_save_async("none/model", NULL, 0, NULL);
-	ASSERT_EQ(0, mkdir("elsewhere", 0755) || chdir("elsewhere"));
-	memset(pinbuf_data(bufs[1]), 0, 200);
-	EXPECT_EQ(-ETIMEDOUT, pinbuf_fence_wait(fences[1], 10000000));
-	sem_post(&go_on);
-
-	EXPECT_EQ(-ENOENT, pinbuf_fence_wait(fences[3], PINBUF_FOREVER));
-	EXPECT_ERROR_SAYS("none/model");
-	EXPECT_EQ(-ECANCELED, pinbuf_fence_poll(fences[2]));
-	EXPECT_EQ(0, pinbuf_fence_poll(fences[1]) || pinbuf_fence_poll(fences[0]));
-	EXPECT_TRUE(file_holds_pattern(test_path("model"), 0, 200));
-	for (size_t i = 0; i < 4; i++) {
-		pinbuf_fence_unref(fences[i]);
-		pinbuf_unref(i < 3 ? bufs[i] : NULL);
-	}
-}
-
-static int dawdle_at_start(uint64_t done, uint64_t total, void *context)
-{
-	return done ? 0 : usleep(200000);
-}
-
-TEST(earlier_background_save_does_not_replace_a_later_file)
-{
-	struct pinbuf *old = pattern(7, 100), *new = pattern(0, 200);
-	struct pinbuf_fence *fences[2];
-	sem_t go_on;
-
-	sem_init(&go_on, 0, 0);
-	ASSERT_EQ(0, pinbuf_set_threads(1));
-	ASSERT_EQ(0, chdir(test_path("")));
-	fences[0] = pinbuf_save_async("model", &old, 1,
-				      SAVE(.progress = pause_at_start, .context = &go_on));
-	fences[1] = pinbuf_save_async("model", &old, 1, SAVE(.progress = dawdle_at_start));
-	ASSERT_EQ(0, pinbuf_save("notes", &new, 1, NULL));
-	sem_post(&go_on);
-
-	ASSERT_EQ(0, pinbuf_save("./model", &new, 1, NULL));
-	for (size_t i = 0; i < 2; i++) {
-		EXPECT_EQ(0, pinbuf_fence_wait(fences[i], PINBUF_FOREVER));
-		pinbuf_fence_unref(fences[i]);
-	}
-	EXPECT_TRUE(file_holds_pattern("model", 0, 200));
-	pinbuf_unref(old);
-	pinbuf_unref(new);
+	EXPECT_EQ(-ECANCELED, pinbuf_save(path, &none, 1, opts));
+	for (int i = 0; i < 3; i++)
+		EXPECT_NULL_WITH(ECANCELED, pinbuf_save_async(path, &none, 1, opts));
+	EXPECT_TRUE(file_holds_pattern(path, 7, 100));
 }
 
 static int cancel_own_thread(uint64_t done, uint64_t total, void *context)
@@ -381,6 +343,23 @@ TEST(symbolic_links_stay_and_their_target_is_written)
 	}
 }
 
+TEST(symbolic_link_is_replaced_on_request_and_its_target_stays)
+{
+	struct pinbuf_save_opts *opts = SAVE(.flags = PINBUF_FILE_REPLACE_LINK);
+	const char *blob = test_file(100, 7), *link = test_path("link");
+	const char *targets[] = { "gone/blob", blob };
+
+	ASSERT_EQ(0, chmod(blob, 0400));
+	for (size_t i = 0; i < ARRAY_SIZE(targets); i++) {
+		unlink(link);
+		ASSERT_EQ(0, symlink(targets[i], link));
+		ASSERT_EQ(0, save_pattern(link, 10, opts));
+		EXPECT_TRUE(file_holds_pattern(link, 0, 10));
+	}
+	EXPECT_EQ(S_IFREG | 0600, status_of(link).st_mode);
+	EXPECT_TRUE(file_holds_pattern(blob, 7, 100));
+}
+
 TEST(what_cannot_be_replaced_is_written_in_place)
 {
 	const char *fifo = test_path("fifo"), *file = test_file(100, 7);
@@ -395,7 +374,7 @@ TEST(what_cannot_be_replaced_is_written_in_place)
 	EXPECT_TRUE(consume_pattern(pinbuf_load_fd(fd, 0, PINBUF_TO_END, NULL), 0, 3000));
 
 	snprintf(name, sizeof(name), "/proc/self/fd/%d", open(file, O_WRONLY));
-	ASSERT_EQ(0, save_pattern(name, 50, NULL));
+	ASSERT_EQ(0, save_pattern(name, 50, SAVE(.flags = PINBUF_FILE_REPLACE_LINK)));
 	EXPECT_EQ(inode, status_of(file).st_ino);
 	EXPECT_TRUE(file_holds_pattern(file, 0, 50));
 }
