@@ -6,6 +6,7 @@
 #include <cerrno>
 #include <cstddef>
 #include <cstdio>
+#include <cstring>
 #include <exception>
 #include <memory_resource>
 #include <new>
@@ -397,10 +398,13 @@ class memory_resource : public std::pmr::memory_resource
 		pinbuf_free(block);
 	}
 
-	// By identity, which needs no RTTI.
+	// Objects of one class start with the same pointer to its virtual functions. That needs no RTTI.
 	bool do_is_equal(const std::pmr::memory_resource &other) const noexcept override
 	{
-		return this == &other;
+		const void *ours = this, *theirs = &other;
+
+		return !std::memcmp(ours, theirs, sizeof(void *)) &&
+		       static_cast<const memory_resource &>(other).heap_ == heap_;
 	}
 
 	pinbuf_heap *heap_ = nullptr;

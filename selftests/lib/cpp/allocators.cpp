@@ -117,7 +117,8 @@ TEST(memory_resource_serves_pmr_containers)
 		ASSERT(block_at(texts[0].data()).heap == heap && is_aligned(block, 8192));
 		resource.deallocate(block, 10, 8192);
 	}
-	ASSERT(resource.is_equal(resource) && !resource.is_equal(other));
+	ASSERT(resource == pinbufxx::memory_resource(heap) && other == pinbufxx::memory_resource());
+	ASSERT(resource != other && other != *std::pmr::new_delete_resource());
 	ASSERT(pinbuf_heap_destroy(heap, nullptr, nullptr) == 0);
 }
 
