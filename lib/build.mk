@@ -10,7 +10,8 @@ LIB_SO := $(O)/libpinbuf.so
 
 all: $(LIB_A) $(LIB_SO)
 
-$(LIB_OBJS): LOCAL_CFLAGS += -Ilib -fPIC -fvisibility=hidden -fno-semantic-interposition
+LIB_CFLAGS := -Ilib -fPIC -fvisibility=hidden -fno-semantic-interposition
+$(LIB_OBJS): LOCAL_CFLAGS += $(LIB_CFLAGS)
 
 # Nothing calls the handlers of fork() and exit, so a static link would leave them out. Each layer
 # that has some goes into the archive as one object.

@@ -17,8 +17,12 @@
 #define pb_hidden __attribute__((__visibility__("hidden")))
 #define pb_printf(string, first) __attribute__((__format__(__printf__, string, first)))
 
+#ifdef PB_DYNAMIC_TLS
+#define pb_thread_local _Thread_local
+#else
 /* One instruction to reach, but it comes from a small reserve under dlopen(): keep these tiny. */
 #define pb_thread_local _Thread_local __attribute__((__tls_model__("initial-exec")))
+#endif
 
 #ifndef ARRAY_SIZE
 #define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))

@@ -20,9 +20,20 @@ python: $(PYTHON_NATIVE) $(PYTHON_FILES) ## build the Python package into build/
 
 $(PYTHON_OBJS): LOCAL_CFLAGS += -fPIC -fvisibility=hidden $(PYTHON_INCLUDES)
 
+# Other modules may have used up the loader's static TLS, so the files that have thread-local
+# variables are compiled once more, to do without it.
+THREAD_LOCAL_SOURCES := $(sort $(wildcard lib/alloc/*/*.c) \
+	$(shell grep -rlE --include='*.c' 'pb_thread_local|pb_self' lib))
+
+$(O)/obj/dynamic/%.o: %.c
+	@mkdir -p $(@D)
+	$(call say,CC,$< for Python)$(CC) $(ALL_CPPFLAGS) -DPB_DYNAMIC_TLS $(ALL_CFLAGS) $(LIB_CFLAGS) \
+		-MMD -MP -c -o $@ $<
+
 # The package brings the library along, so that pip needs nothing else installed. It is a file of
 # its own, so that a copy which the process has preloaded wins over it.
-$(PYTHON_LIBRARY): $(LIB_OBJS)
+$(PYTHON_LIBRARY): $(filter-out $(call objects,$(THREAD_LOCAL_SOURCES)),$(LIB_OBJS)) \
+		$(call objects,$(addprefix dynamic/,$(THREAD_LOCAL_SOURCES)))
 	@mkdir -p $(@D)
 	$(link_shared)
 
