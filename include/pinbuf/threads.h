@@ -32,7 +32,8 @@ int pinbuf_set_threads(int count);
  *
  * By default workers have the CPU affinity of the process's first thread. That is too narrow
  * where this thread is bound to one core, as OpenMP does under OMP_PROC_BIND. Workers never run
- * outside the process's cpuset, so name only CPUs within it.
+ * outside the process's cpuset, so name only CPUs within it. Under a seccomp filter, workers are
+ * placed only if CPUs are named.
  *
  * Return: 0, or -EINVAL if @list is no such list.
  */

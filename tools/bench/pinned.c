@@ -212,24 +212,39 @@ static double run_load(void *threads)
 	return seconds * 1e3;
 }
 
-static void bench_load(void)
+static double run_region(void *threads)
 {
-	if (!bench_wanted("pinned/load"))
-		return;
-	make_pieces();
+	const size_t size = PIECES * PIECE_SIZE;
+	double start, seconds;
+	struct pinbuf *buf;
+	const char *bytes;
+
+	pinbuf_set_threads(*(int *)threads);
+	start = bench_now();
+	buf = pinbuf_new_region(size, NULL);
+	seconds = bench_now() - start;
+	if (!buf || pinbuf_guarantee_of(buf) != PINBUF_PINNED)
+		bench_fail("no pinned region: %s", pinbuf_last_error());
+	bytes = pinbuf_data(buf);
+	for (size_t at = 0; at < size; at += HUGE_PAGE / 4)
+		if (bytes[at])
+			bench_fail("the region is not zeroed at %zu", at);
+	memset(pinbuf_data(buf), 1, HUGE_PAGE);
+	pinbuf_unref(buf);
+	return seconds * 1e3;
+}
+
+static void bench_threads(const char *name, const char *title, double (*run)(void *threads))
+{
 	bench_run(&(struct bench_row){
-		.name = "pinned/load",
-		.title =
-			"256 MiB in 32 pieces, from the page cache into fresh memory of the module",
+		.name = name,
+		.title = title,
 		.unit = "ms",
-		.rounds = 5,
 		.speedup = 1.6,
 		.entries = { { .name = "pinbuf",
-			       .run = run_load,
+			       .run = run,
 			       .context = &(int){ PINBUF_THREADS_AUTO } },
-			     { .name = "PINBUF_THREADS=0",
-			       .run = run_load,
-			       .context = &(int){ 0 } } },
+			     { .name = "PINBUF_THREADS=0", .run = run, .context = &(int){ 0 } } },
 	});
 }
 
@@ -263,6 +278,11 @@ int main(int argc, char **argv)
 								      .context = way };
 	bench_run(&time);
 	bench_run(&faults);
-	bench_load();
+	bench_threads("pinned/region", "one region of 256 MiB from the module", run_region);
+	if (bench_wanted("pinned/load"))
+		make_pieces();
+	bench_threads("pinned/load",
+		      "256 MiB in 32 pieces, from the page cache into fresh memory of the module",
+		      run_load);
 	return 0;
 }

@@ -6,7 +6,6 @@
 #include "base/settings.h"
 #include "region/backend/backend.h"
 #include "region/backend/module.h"
-#include "region/backend/remedy.h"
 #include "region/backend/uring.h"
 
 /* Whether an error from pb_device_open() says nothing of the next try. */
@@ -29,7 +28,7 @@ static int pin_without_device(struct pb_source *source, int err)
 
 	if (source->stopgap)
 		return pb_device_fail(err, "PINBUF_REQUIRE=pinned");
-	if (!use_uring(source, need, pb_remedy(err == -EACCES ? PB_JOIN_GROUP : PB_LOAD_MODULE)))
+	if (!use_uring(source, need, pb_device_remedy(-err)))
 		return 0;
 	errno = err == -EACCES ? EACCES : ENODEV;
 	return pb_errno();

@@ -18,24 +18,30 @@ int pb_device_open(void)
 	return fd < 0 ? pb_errno() : fd;
 }
 
+static bool is_absent(int code)
+{
+	return code == ENOENT || code == ENODEV || code == ENXIO;
+}
+
 const char *pb_device_remedy(int code)
 {
+	/* EPERM is from a cgroup's list of devices. */
+	if (code == EPERM || (is_absent(code) && !access("/sys/module/pinbuf", F_OK)))
+		return pb_remedy(PB_PASS_DEVICE);
+	if (code == EACCES || is_absent(code))
+		return pb_remedy(code == EACCES ? PB_JOIN_GROUP : PB_LOAD_MODULE);
 	return code == EMFILE ? "close some descriptors, or raise \"ulimit -n\"" :
 				"run \"pinbuf doctor\"";
 }
 
 int pb_device_fail(int err, const char *need)
 {
-	if (err == -ENOENT || err == -ENODEV || err == -ENXIO)
+	const char *remedy = pb_device_remedy(-err);
+
+	if (is_absent(-err))
 		return pb_fail(ENODEV, "%s needs " PINBUF_DEVICE_PATH ", which is not there; %s",
-			       need, pb_remedy(PB_LOAD_MODULE));
-	/* The second is from a container's list of devices. */
-	if (err == -EACCES || err == -EPERM)
-		return pb_fail(-err,
-			       "%s needs " PINBUF_DEVICE_PATH ", which this user may not open; %s",
-			       need, pb_remedy(PB_JOIN_GROUP));
-	return pb_fail(-err, "%s needs " PINBUF_DEVICE_PATH ": %m; %s", need,
-		       pb_device_remedy(-err));
+			       need, remedy);
+	return pb_fail(-err, "%s needs " PINBUF_DEVICE_PATH ": %m; %s", need, remedy);
 }
 
 int pb_device_query(struct pinbuf_ioc_device_info *info, uint64_t cgroup)

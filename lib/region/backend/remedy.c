@@ -11,6 +11,10 @@ static const struct {
 		"load the module with \"sudo modprobe pinbuf\"",
 		"run \"sudo modprobe pinbuf\" on the host, and start the container with \"--device /dev/pinbuf\"",
 	},
+	[PB_PASS_DEVICE] = {
+		"give the service \"BindPaths=/dev/pinbuf\" and \"DeviceAllow=/dev/pinbuf rw\"",
+		"start the container with \"--device /dev/pinbuf\"",
+	},
 	[PB_JOIN_GROUP] = {
 		"join its group with \"sudo usermod -aG pinbuf $USER\", then log in again",
 		"start the container with \"--device /dev/pinbuf --group-add GID\", the ID of the host's group pinbuf",
