@@ -6,11 +6,12 @@
 #include "base/settings.h"
 #include "base/sized.h"
 #include "buffer/buffer.h"
+#include "share/view.h"
 
 /* A mapping that is there already must agree in these. */
 #define MAPPING_FLAGS (PINBUF_REGION_NO_INHERIT | PINBUF_REGION_RING)
 #define REGION_FLAGS ((uint64_t)(MAPPING_FLAGS | PINBUF_REGION_SHAREABLE))
-#define RECEIVE_FLAGS (REGION_FLAGS | PINBUF_RECEIVE_BEST_EFFORT)
+#define RECEIVE_FLAGS (REGION_FLAGS | PINBUF_RECEIVE_BEST_EFFORT | PINBUF_RECEIVE_COPY_ON_WRITE)
 
 struct pb_region *pb_region_under(const struct pinbuf *buf)
 {
@@ -85,6 +86,11 @@ int pb_receive_opts_in(struct pinbuf_receive_opts *ours, const struct pinbuf_rec
 			EINVAL,
 			"flags %#jx do not apply to a received region; use those of struct pinbuf_receive_opts",
 			(uintmax_t)(ours->flags & ~RECEIVE_FLAGS));
+	if ((ours->flags & PINBUF_RECEIVE_COPY_ON_WRITE) &&
+	    (ours->flags & (PINBUF_REGION_SHAREABLE | PINBUF_REGION_RING)))
+		return pb_fail(
+			EINVAL,
+			"a copy-on-write view cannot be sent on, or be a ring; drop one flag");
 	if (!ours->heap)
 		ours->heap = pinbuf_default_heap(PINBUF_MEMORY_SHARED);
 	if (!ours->max_size || ours->max_size > PB_MAX_BLOCK)
@@ -184,6 +190,9 @@ struct pinbuf *pb_buffer_import(const struct pb_import *import, uint64_t offset,
 			ERANGE,
 			"%ju bytes at offset %ju do not fit a region of %ju; check the sender, and receive a ring with PINBUF_REGION_RING",
 			(uintmax_t)size, (uintmax_t)offset, (uintmax_t)mapped);
+	if (opts->flags & PINBUF_RECEIVE_COPY_ON_WRITE)
+		return pb_private_view(import, (size_t)offset, (size_t)size,
+				       !(opts->flags & PINBUF_REGION_NO_INHERIT));
 	if (pb_settings(&settings) || pb_register_if_asked(opts->heap))
 		return NULL;
 	wanted.least =

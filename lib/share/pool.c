@@ -79,8 +79,8 @@ static int open_opts_in(struct pinbuf_receive_opts *ours, const struct pinbuf_re
 
 	ours->struct_size = sizeof(*ours);
 	ours->flags |= PINBUF_REGION_SHAREABLE;
-	if (!err && (ours->flags & PINBUF_REGION_RING))
-		return pb_fail(EINVAL, "a pool cannot be a ring; drop PINBUF_REGION_RING");
+	if (!err && (ours->flags & (PINBUF_REGION_RING | PINBUF_RECEIVE_COPY_ON_WRITE)))
+		return pb_fail(EINVAL, "a pool cannot be a ring, or copy-on-write; drop that flag");
 	return err;
 }
 

@@ -41,6 +41,10 @@ static void sharing(void)
 	int fd = TRY(pinbuf_share_fd(buf, 0, NULL));
 
 	consume(GET(pinbuf_from_fd(fd, 10, 100, AFRESH)), 10, 100);
+	consume(GET(pinbuf_from_fd(fd, 10, 100,
+				   OPTS(pinbuf_receive_opts,
+					.flags = PINBUF_RECEIVE_COPY_ON_WRITE))),
+		10, 100);
 	close(fd);
 	consume(GET(pass(buf, NULL)), 0, SIZE);
 	pinbuf_unref(buf);

@@ -85,6 +85,24 @@ TEST_F(read_only, follows_the_sender_s_writes)
 	test_fill(pinbuf_data(self->original), SIZE, 0);
 }
 
+TEST_F(read_only, copy_on_write_view_keeps_its_writes_and_is_never_registered)
+{
+	struct pinbuf_receive_opts opts = { sizeof(opts), .flags = PINBUF_RECEIVE_COPY_ON_WRITE };
+	int attached = self->seen.attached;
+	struct pinbuf *own = pinbuf_from_fd(self->fd, 100, SIZE - 100, &opts);
+
+	ASSERT_NE(NULL, own);
+	EXPECT_EQ(0, peer_finish(peer_start(write_to, pinbuf_data(own))));
+	EXPECT_EQ(SIZE - 100, test_matching(pinbuf_data(own), SIZE - 100, 100));
+	test_fill(pinbuf_data(own), SIZE / 2, 9);
+	EXPECT_EQ(SIZE / 2, test_matching(pinbuf_data(own), SIZE / 2, 9));
+	EXPECT_FALSE(pinbuf_is_read_only(own));
+	EXPECT_EQ(PINBUF_PAGEABLE, pinbuf_guarantee_of(own));
+	EXPECT_EQ(attached, self->seen.attached);
+	pinbuf_unref(own);
+	EXPECT_TRUE(!pinbuf_slots_open(self->fd, &opts) && failed_with(EINVAL, "copy-on-write"));
+}
+
 TEST_F(read_only, mapping_cannot_be_written)
 {
 	int memory = open("/proc/self/mem", O_RDWR);
