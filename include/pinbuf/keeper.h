@@ -6,6 +6,10 @@
  * Each call that talks to the keeper can fail with ECONNREFUSED if none is running, EACCES if its
  * socket is closed to this user, ECONNRESET if it keeps hanging up, ETIMEDOUT, EINVAL,
  * ENAMETOOLONG, EBADMSG or EPROTONOSUPPORT. No descriptor stays open after a call.
+ *
+ * Unless a socket is named, a call tries this user's keeper and then the system's. What it gives to
+ * a keeper that it has found so is always private. A keeper before 1.2 has no private names, and
+ * serves for them only if no other user can reach it; else the error is EPROTONOSUPPORT.
  */
 #ifndef PINBUF_KEEPER_H
 #define PINBUF_KEEPER_H
@@ -83,7 +87,7 @@ typedef int (*pinbuf_keep_fill_fn)(struct pinbuf *buf, void *context);
 /**
  * struct pinbuf_keep_opts - how to talk to the keeper
  * @struct_size: sizeof(struct pinbuf_keep_opts)
- * @keeper: the path of its socket; the default is that of pinbuf_keeper_path()
+ * @keeper: the path of its socket; by default that of pinbuf_keeper_path(), or else the system's
  * @flags: of enum pinbuf_keep_flags
  * @timeout_ns: how long to wait for each answer, which includes another's filling; 0 is for ever
  * @tag: up to 255 bytes that say which version of the contents this is. They are stored when
@@ -145,7 +149,7 @@ struct pinbuf *pinbuf_attach(const char *name, const struct pinbuf_keep_opts *op
 
 /**
  * pinbuf_withdraw() - have the keeper forget a name
- * @name: one of this user's; root may withdraw any
+ * @name: one of this user's; root may withdraw any, and then all of that name if they are private
  * @opts: may be NULL
  *
  * Those who have attached the buffer keep it, and its memory is freed after the last of them. If the
@@ -161,12 +165,14 @@ int pinbuf_withdraw(const char *name, const struct pinbuf_keep_opts *opts);
  * @context: for @visit
  * @opts: may be NULL
  *
+ * Only root sees other users' private names.
+ *
  * Return: 0, or what @visit returned to end the listing.
  */
 int pinbuf_list_kept(pinbuf_kept_fn visit, void *context, const struct pinbuf_keep_opts *opts);
 
 /**
- * pinbuf_keeper_path() - find where the keeper's socket is by default
+ * pinbuf_keeper_path() - find where a keeper that this user starts has its socket
  * @path: receives PINBUF_KEEPER if that is set, or else "pinbuf-keeper" in the user's runtime
  *        directory, which is XDG_RUNTIME_DIR or /run/user/UID
  * @size: the room at @path; a socket's path has 107 bytes at most

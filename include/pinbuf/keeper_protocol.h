@@ -2,7 +2,7 @@
 /*
  * What the keeper and its clients say to each other.
  *
- * Programs that use the library need none of this. The keeper's page in the manual has the order of
+ * Programs that use the library need none of this. The manual's page on sharing has the order of
  * the messages. Numbers have the machine's byte order, and the layout is the same for 32 and 64 bits.
  */
 #ifndef PINBUF_KEEPER_PROTOCOL_H
@@ -26,6 +26,7 @@
  * @PINBUF_KEEPER_ENTRY: an answer that describes a name
  * @PINBUF_KEEPER_SEND: an answer that asks for the buffer
  * @PINBUF_KEEPER_END: an answer that ends the conversation, with or without an error
+ * @PINBUF_KEEPER_WAIT: an entry that another is filling, ahead of the real answer
  */
 enum pinbuf_keeper_type {
 	PINBUF_KEEPER_ATTACH = 1,
@@ -38,6 +39,7 @@ enum pinbuf_keeper_type {
 	PINBUF_KEEPER_ENTRY = 64,
 	PINBUF_KEEPER_SEND = 65,
 	PINBUF_KEEPER_END = 66,
+	PINBUF_KEEPER_WAIT = 67,
 };
 
 /**
@@ -45,12 +47,15 @@ enum pinbuf_keeper_type {
  * @magic: PINBUF_KEEPER_MAGIC
  * @version: PINBUF_KEEPER_VERSION; this field and @magic keep their places in every version
  * @type: an enum pinbuf_keeper_type
- * @flags: PINBUF_KEEP_WRITABLE; in an entry, PINBUF_KEEP_FILLING too
+ * @flags: PINBUF_KEEP_WRITABLE, and PINBUF_KEEP_PRIVATE, which a keeper before 1.2 refuses with
+ *         EBADMSG; in an entry, PINBUF_KEEP_FILLING too
  * @size: the buffer's bytes
  * @age_ns: in an entry: as in struct pinbuf_kept
  * @guarantee: likewise
  * @owner: likewise
  * @error: at the end: 0, or an errno
+ * @process: in an entry: as in struct pinbuf_kept
+ * @hears_wait: in a request: not 0 if the client knows PINBUF_KEEPER_WAIT
  * @spare: written as zero, and ignored
  * @name: ends with a NUL
  * @tag: ends with a NUL
@@ -66,7 +71,9 @@ struct pinbuf_keeper_message {
 	uint32_t guarantee;
 	uint32_t owner;
 	uint32_t error;
-	uint32_t spare[3];
+	uint32_t process;
+	uint32_t hears_wait;
+	uint32_t spare;
 	char name[PINBUF_KEEP_TEXT_SIZE];
 	char tag[PINBUF_KEEP_TEXT_SIZE];
 	char reason[448];

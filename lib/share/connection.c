@@ -5,25 +5,33 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/time.h>
 
 #include "base/clock.h"
 #include "base/error.h"
+#include "base/lock.h"
 #include "base/settings.h"
 #include "share/connection.h"
 
 #define SOCKET_NAME "pinbuf-keeper"
+#define SYSTEM_PATH "/run/pinbuf/keeper"
 #define NS_PER_MS 1000000
+#define PATIENCE_NS (2 * NS_PER_SECOND)
 
 _Static_assert(sizeof(struct pinbuf_keeper_message) == 1024, "the format is fixed");
+
+/* The socket that the program or the environment names, or NULL. */
+static const char *chosen_path(const struct pinbuf_keep_opts *opts)
+{
+	return opts && opts->keeper && *opts->keeper ? opts->keeper : pb_getenv("PINBUF_KEEPER");
+}
 
 static int find_path(const char *chosen, char *path, size_t size)
 {
 	const char *directory = pb_getenv("XDG_RUNTIME_DIR");
 	int length;
 
-	if (!chosen || !*chosen)
-		chosen = pb_getenv("PINBUF_KEEPER");
 	if (chosen)
 		length = snprintf(path, size, "%s", chosen);
 	else if (directory)
@@ -40,11 +48,18 @@ static int find_path(const char *chosen, char *path, size_t size)
 
 int pinbuf_keeper_path(char *path, size_t size)
 {
-	return find_path(NULL, path, path ? size : 0);
+	return find_path(chosen_path(NULL), path, path ? size : 0);
 }
 
 static int time_out(const struct pb_connection *connection)
 {
+	const struct pinbuf_kept *filler = &connection->filler;
+
+	if (!connection->answered && filler->name[0])
+		return pb_fail(
+			ETIMEDOUT,
+			"process %ju of user %u is still filling \"%s\"; allow longer, or end its turn with \"pinbuf drop\"",
+			(uintmax_t)filler->process, filler->owner, filler->name);
 	return pb_fail(
 		ETIMEDOUT,
 		"the keeper at %s did not answer in time; allow longer, or see with \"pinbuf kept\" whether the name is being filled",
@@ -65,7 +80,7 @@ static int explain(const struct pb_connection *connection)
 	case EACCES:
 		return pb_fail(
 			EACCES,
-			"this user may not reach the keeper at %s; ask its owner for write access to the socket",
+			"this user may not reach the keeper at %s; ask its owner for write access to the socket, or start your own with \"pinbuf keep\"",
 			path);
 	case EAGAIN:
 		return time_out(connection);
@@ -107,26 +122,92 @@ static int limit_connect(const struct pb_connection *connection)
 	return setsockopt(connection->socket, SOL_SOCKET, SO_SNDTIMEO, &value, sizeof(value));
 }
 
+static bool reach(const struct pb_connection *connection, const struct sockaddr_un *address)
+{
+	while (connect(connection->socket, (const struct sockaddr *)address, sizeof(*address))) {
+		if (!goes_on(connection))
+			return false;
+	}
+	return true;
+}
+
+static bool nobody_listens(void)
+{
+	return errno == ENOENT || errno == ECONNREFUSED;
+}
+
+static bool reach_system(struct pb_connection *connection)
+{
+	static const struct sockaddr_un system = { AF_UNIX, SYSTEM_PATH };
+	bool reached = reach(connection, &system);
+
+	if (reached || !nobody_listens())
+		connection->address = system;
+	return reached;
+}
+
+static bool is_ours_alone(const char *path)
+{
+	struct stat status;
+
+	return !stat(path, &status) && status.st_uid == geteuid() &&
+	       !(status.st_mode & (S_IWGRP | S_IWOTH));
+}
+
+static int ask(struct pb_connection *connection, struct pinbuf_keeper_message request,
+	       bool is_unasked)
+{
+	const char *path = connection->address.sun_path;
+
+	/* A program whose own keeper happens to be down did not mean to deal with other users. */
+	if (is_unasked && request.type >= PINBUF_KEEPER_FILL &&
+	    request.type <= PINBUF_KEEPER_PUBLISH)
+		request.flags |= PINBUF_KEEP_PRIVATE;
+	if ((request.flags & PINBUF_KEEP_PRIVATE) && connection->lacks_privacy) {
+		if (!is_ours_alone(path))
+			return pb_fail(
+				EPROTONOSUPPORT,
+				"the keeper at %s is open to other users, and too old to keep a name from them; upgrade it, or start your own",
+				path);
+		request.flags &= ~(uint64_t)PINBUF_KEEP_PRIVATE;
+	}
+	connection->is_private = request.flags & PINBUF_KEEP_PRIVATE;
+	if (send(connection->socket, &request, sizeof(request), MSG_NOSIGNAL) < 0)
+		return pb_connection_check(connection, explain(connection));
+	return 0;
+}
+
+static int64_t next_deadline(const struct pinbuf_keep_opts *opts)
+{
+	return pb_deadline_ns(opts->timeout_ns ?: -1);
+}
+
 int pb_connect(struct pb_connection *connection, const struct pinbuf_keep_opts *opts,
 	       const struct pinbuf_keeper_message *request)
 {
 	struct sockaddr_un *address = &connection->address;
+	const char *chosen = chosen_path(opts);
 	int err;
 
-	*connection = (struct pb_connection){ opts, { .sun_family = AF_UNIX }, .socket = -1 };
-	err = find_path(opts->keeper, address->sun_path, sizeof(address->sun_path));
+	*connection = (struct pb_connection){
+		.opts = opts,
+		.address.sun_family = AF_UNIX,
+		.socket = -1,
+		.lacks_privacy = connection->lacks_privacy,
+		.deadline = next_deadline(opts),
+		.tell_at = PB_FOREVER,
+	};
+	err = find_path(chosen, address->sun_path, sizeof(address->sun_path));
 	if (err)
 		return err;
 	connection->socket = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
 	if (connection->socket < 0 || limit_connect(connection))
 		return explain(connection);
-	while (connect(connection->socket, (struct sockaddr *)address, sizeof(*address))) {
-		if (!goes_on(connection))
-			return explain(connection);
-	}
-	if (send(connection->socket, request, sizeof(*request), MSG_NOSIGNAL) < 0)
-		return pb_connection_check(connection, explain(connection));
-	return 0;
+	if (reach(connection, address))
+		return ask(connection, *request, false);
+	if (!chosen && nobody_listens() && reach_system(connection))
+		return ask(connection, *request, true);
+	return explain(connection);
 }
 
 void pb_disconnect(struct pb_connection *connection)
@@ -143,15 +224,25 @@ void pb_disconnect(struct pb_connection *connection)
 
 int pb_connection_wait(struct pb_connection *connection)
 {
-	int64_t deadline = pb_deadline_ns(connection->opts->timeout_ns ?: -1);
+	const struct pinbuf_keep_opts *opts = connection->opts;
+	int64_t deadline = connection->answered ? next_deadline(opts) : connection->deadline;
 	struct pollfd wanted = { .fd = connection->socket, .events = POLLIN };
 
 	for (;;) {
-		int64_t left = deadline - pb_now_ns();
+		int64_t now = pb_now_ns();
+		int64_t left =
+			(connection->tell_at < deadline ? connection->tell_at : deadline) - now;
 		int ready;
 
-		if (left <= 0)
+		if (now >= deadline)
 			return time_out(connection);
+		if (left <= 0) {
+			connection->tell_at = PB_FOREVER;
+			if (opts->waiting && opts->waiting(&connection->filler, opts->context))
+				return pb_fail(ECANCELED, "its callback ended the wait for \"%s\"",
+					       connection->filler.name);
+			continue;
+		}
 		ready = poll(&wanted, 1,
 			     left / NS_PER_MS < INT_MAX ? (int)(left / NS_PER_MS) + 1 : INT_MAX);
 		if (ready > 0)
@@ -167,14 +258,13 @@ int pb_connection_garbled(const struct pb_connection *connection)
 		       connection->address.sun_path);
 }
 
-int pb_connection_read(struct pb_connection *connection, struct pinbuf_keeper_message *message)
+static int read_message(struct pb_connection *connection, struct pinbuf_keeper_message *message)
 {
 	int err = pb_connection_wait(connection);
 	ssize_t length;
 
 	if (err)
 		return err;
-	connection->answered = true;
 	memset(message, 0, sizeof(*message));
 	length = recv(connection->socket, message, sizeof(*message), MSG_TRUNC);
 	if (length <= 0)
@@ -193,4 +283,36 @@ int pb_connection_read(struct pb_connection *connection, struct pinbuf_keeper_me
 	message->tag[sizeof(message->tag) - 1] = '\0';
 	message->reason[sizeof(message->reason) - 1] = '\0';
 	return 0;
+}
+
+struct pinbuf_kept pb_kept_of(const struct pinbuf_keeper_message *entry)
+{
+	struct pinbuf_kept kept = {
+		.struct_size = sizeof(kept),
+		.size = entry->size,
+		.age_ns = entry->age_ns,
+		.flags = entry->flags,
+		.guarantee = entry->guarantee,
+		.owner = entry->owner,
+		.process = entry->process,
+	};
+
+	memcpy(kept.name, entry->name, sizeof(kept.name));
+	memcpy(kept.tag, entry->tag, sizeof(kept.tag));
+	return kept;
+}
+
+int pb_connection_read(struct pb_connection *connection, struct pinbuf_keeper_message *message)
+{
+	int err;
+
+	while (!(err = read_message(connection, message)) && message->type == PINBUF_KEEPER_WAIT) {
+		connection->filler = pb_kept_of(message);
+		connection->tell_at = pb_deadline_ns(PATIENCE_NS);
+	}
+	if (!err && message->error == EBADMSG && connection->is_private && !connection->answered)
+		connection->lost = connection->lacks_privacy = true;
+	connection->tell_at = PB_FOREVER;
+	connection->answered = true;
+	return err;
 }

@@ -13,9 +13,14 @@ struct pb_connection {
 	int socket;
 	bool answered; /* from then on, a signal would waste too much to end the call */
 	bool lost; /* the keeper hung up, so the request is worth another try */
+	bool is_private; /* the request that was sent */
+	bool lacks_privacy; /* the keeper is of a release without it; this lasts for later tries */
+	int64_t deadline; /* for the first answer */
+	struct pinbuf_kept filler; /* whom the keeper has told us to wait for, if it has a name */
+	int64_t tell_at; /* when the caller is to hear of that, or PB_FOREVER */
 };
 
-/* Connects and sends @request. Disconnect afterwards, even if this fails. */
+/* @connection starts as zeroes. Connects and sends @request. Disconnect afterwards, even if this fails. */
 int pb_connect(struct pb_connection *connection, const struct pinbuf_keep_opts *opts,
 	       const struct pinbuf_keeper_message *request);
 void pb_disconnect(struct pb_connection *connection);
@@ -25,6 +30,8 @@ int pb_connection_wait(struct pb_connection *connection);
 
 /* Waits for a message and checks its form. */
 int pb_connection_read(struct pb_connection *connection, struct pinbuf_keeper_message *message);
+
+struct pinbuf_kept pb_kept_of(const struct pinbuf_keeper_message *entry);
 
 /* Passes on the result of a call on the socket, and notes if it means that the keeper hung up. */
 int pb_connection_check(struct pb_connection *connection, int err);

@@ -13,8 +13,10 @@
 #include "share/connection.h"
 #include "share/descriptor.h"
 
-#define CALLER_FLAGS \
-	((uint64_t)(PINBUF_KEEP_WRITABLE | PINBUF_KEEP_BEST_EFFORT | PINBUF_KEEP_INTERRUPTIBLE))
+#define SENT_FLAGS (PINBUF_KEEP_WRITABLE | PINBUF_KEEP_PRIVATE)
+#define CALLER_FLAGS                                                                   \
+	((uint64_t)(SENT_FLAGS | PINBUF_KEEP_BEST_EFFORT | PINBUF_KEEP_INTERRUPTIBLE | \
+		    PINBUF_KEEP_COPY_ON_WRITE))
 
 /* A keeper that is restarted hangs up once. One that does so again and again is given up. */
 #define MAX_TRIES 8
@@ -54,12 +56,17 @@ static int prepare(struct call *call, enum pinbuf_keeper_type type, const char *
 	if (call->opts.flags & ~CALLER_FLAGS)
 		return pb_fail(EINVAL, "flags %#jx cannot be asked for; see enum pinbuf_keep_flags",
 			       (uintmax_t)(call->opts.flags & ~CALLER_FLAGS));
+	/* So that a bad struct fails before the keeper has changed anything. */
+	if (call->opts.kept &&
+	    pb_sized_out(call->opts.kept, &(struct pinbuf_kept){ 0 }, "pinbuf_kept"))
+		return pb_errno();
 	if (type == PINBUF_KEEPER_LIST)
 		return 0;
 	if (!name || !*name)
 		return pb_fail(EINVAL, "the name is empty; give 1 to %d bytes",
 			       PINBUF_KEEP_TEXT_SIZE - 1);
-	request->flags = call->opts.flags & PINBUF_KEEP_WRITABLE;
+	request->flags = call->opts.flags & SENT_FLAGS;
+	request->hears_wait = true;
 	request->size = call->opts.size;
 	return set_text(request->name, name, "name") ?:
 		       set_text(request->tag, call->opts.tag ?: "", "tag");
@@ -98,25 +105,9 @@ static int expect(struct call *call, enum pinbuf_keeper_type type)
 	return call->answer.type == type ? 0 : pb_connection_garbled(&call->connection);
 }
 
-static struct pinbuf_kept describe(const struct pinbuf_keeper_message *entry)
-{
-	struct pinbuf_kept kept = {
-		.struct_size = sizeof(kept),
-		.size = entry->size,
-		.age_ns = entry->age_ns,
-		.flags = entry->flags,
-		.guarantee = entry->guarantee,
-		.owner = entry->owner,
-	};
-
-	memcpy(kept.name, entry->name, sizeof(kept.name));
-	memcpy(kept.tag, entry->tag, sizeof(kept.tag));
-	return kept;
-}
-
 static int report(struct call *call)
 {
-	struct pinbuf_kept kept = describe(&call->answer);
+	struct pinbuf_kept kept = pb_kept_of(&call->answer);
 
 	if (expect(call, PINBUF_KEEPER_ENTRY))
 		return -EBADMSG;
@@ -241,6 +232,8 @@ static int attach(struct call *call)
 	if ((call->opts.flags & PINBUF_KEEP_BEST_EFFORT) ||
 	    call->answer.guarantee >= settings.require)
 		opts.flags = PINBUF_RECEIVE_BEST_EFFORT;
+	if (call->opts.flags & PINBUF_KEEP_COPY_ON_WRITE)
+		opts.flags |= PINBUF_RECEIVE_COPY_ON_WRITE;
 	call->attached = pinbuf_receive(call->connection.socket, NULL, &opts);
 	return call->attached ? 0 : pb_connection_check(&call->connection, pb_errno());
 }
@@ -278,7 +271,7 @@ static int list(struct call *call)
 
 		if (err || call->answer.type != PINBUF_KEEPER_ENTRY)
 			return err ?: expect(call, PINBUF_KEEPER_END);
-		kept = describe(&call->answer);
+		kept = pb_kept_of(&call->answer);
 		/* Another try goes on from here. */
 		memcpy(call->request.name, kept.name, sizeof(kept.name));
 		err = call->visit(&kept, call->context);

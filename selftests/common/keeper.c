@@ -15,6 +15,7 @@
 
 #include "common/data.h"
 #include "common/keeper.h"
+#include "common/machine.h"
 
 /* Not through the library, whose first use some tests want to watch. */
 static bool answers(const struct sockaddr_un *address)
@@ -42,8 +43,9 @@ static void run_keeper(const char *option)
 		return;
 	memcpy(last, "/pinbuf", sizeof("/pinbuf"));
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
-	execl(path, "pinbuf", "keep", option, NULL);
-	perror(path);
+	/* Its log would drown the results, but a sanitizer's report must come through. */
+	if (TEST_SANITIZED || freopen("/dev/null", "w", stderr))
+		execl(path, "pinbuf", "keep", option, NULL);
 }
 
 pid_t test_start_keeper(const char *option)

@@ -21,7 +21,7 @@ static void send_request(int socket, struct input *input)
 	size_t length = sizeof(*message);
 
 	message->type = take(input, 1) % 9;
-	message->flags = take(input, 1) % 2;
+	message->flags = take(input, 1) & (PINBUF_KEEP_WRITABLE | PINBUF_KEEP_PRIVATE);
 	message->size = take(input, 1);
 	/* Long enough, these run on into the next field. */
 	memset(message->name, 'a' + (int)take(input, 1) % 2, take(input, 1) * 2 % 300);
@@ -69,9 +69,12 @@ static void check_answers(int socket)
 
 static void withdraw_all(void)
 {
-	struct request root = { 0 };
+	for (;;) {
+		struct request root = { 0 };
 
-	for (table_next(&root); root.answer.type == PINBUF_KEEPER_ENTRY; table_next(&root)) {
+		table_next(&root);
+		if (root.answer.type != PINBUF_KEEPER_ENTRY)
+			return;
 		table_withdraw(&root);
 		require(!root.answer.error);
 	}
@@ -83,7 +86,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	struct input input = { data, size };
 
 	pinbuf_set_require(PINBUF_PAGEABLE);
-	table_open(6 * (uint64_t)getpagesize(), NULL, 0);
+	table_open((struct table_rules){ .limit = 6 * (uint64_t)getpagesize(), .stranger = 2 },
+		   NULL, 0);
 	for (int i = 0; i < REQUESTS && input.size; i++) {
 		struct request request = { .peer = { getpid(), take(&input, 1) % 3, 0 } };
 		int ends[2];

@@ -9,8 +9,10 @@ import shlex
 import shutil
 import socket
 import subprocess
+from unittest import mock
 
 import tap
+from keeping import start_keeper
 from tap import BUILD, TOP, run
 
 RELEASE, COMMIT = "1.1.0", "5a6fb10"
@@ -24,7 +26,9 @@ LIBRARY_TESTS = """alloc/heap alloc/hook alloc/malloc alloc/plugin alloc/scratch
 KEEPER_TESTS = ["share/keeper", "share/keeper_fill"]
 # These ask for the release's version, expect an error for a value that has since got a meaning, or
 # rely on a default for which the changelog has an upgrade step.
-OUTDATED = """values_have_names""".split()
+OUTDATED = """background_saves_end_in_order_and_fail_through_their_fences values_have_names
+    options_of_older_and_newer_programs_work a_zeroed_result_needs_no_struct_size
+    a_bad_variable_fails_every_allocation_by_name""".split()
 MODULE_TESTS = "create export lifetime mapping pin quota read_only".split()
 
 
@@ -70,6 +74,14 @@ class Release(tap.TestCase):
     def test_its_keeper_works_with_todays_clients(self):
         for name in KEEPER_TESTS:
             self.check_library_test(name, keeper=OLD / "build")
+
+    def test_its_keeper_holds_private_names_only_if_nobody_else_can_reach_it(self):
+        with mock.patch.object(tap, "PINBUF", OLD / "build/pinbuf"):
+            start_keeper(self)
+        put = [tap.PINBUF, "put", "--private", "name", "/dev/null"]
+        run(*put)
+        (self.dir / "keeper").chmod(0o660)
+        self.assertIn("open to other users", run(*put, status=1).stderr)
 
     def test_messages_and_slot_pools_pass_both_ways(self):
         peer = self.link(TOP / "selftests/packaging/release/peer.c")

@@ -243,6 +243,101 @@ TEST(only_the_owner_or_root_changes_a_name)
 	EXPECT_EQ(0, peer_finish(peer_start(find_the_socket_closed, NULL)));
 }
 
+#define USERS 3
+
+/* What each user has under one name: a size, or 0. The first user is root. */
+struct owned {
+	size_t size[USERS];
+	bool is_private[USERS];
+};
+
+static int note_owner(const struct pinbuf_kept *kept, void *context)
+{
+	struct owned *seen = context;
+
+	seen->size[kept->owner] = kept->size;
+	seen->is_private[kept->owner] = kept->flags & PINBUF_KEEP_PRIVATE;
+	return 0;
+}
+
+static int open_owner(const struct owned *model)
+{
+	for (int user = 0; user < USERS; user++) {
+		if (model->size[user] && !model->is_private[user])
+			return user;
+	}
+	return -1;
+}
+
+/* Whose entry a request of @user's means, or -1. */
+static int owner_meant(const struct owned *model, int user, bool is_private)
+{
+	if (model->size[user] && model->is_private[user])
+		return user;
+	return is_private ? -1 : open_owner(model);
+}
+
+static void model_publish(struct owned *model, int user, size_t size, struct pinbuf_keep_opts *opts)
+{
+	int rival = opts->flags ? -1 : open_owner(model);
+	bool allowed = !user || rival < 0 || rival == user;
+
+	CHECK(publish("name", size, size, opts) == (allowed ? 0 : -EPERM));
+	if (!allowed)
+		return;
+	model->size[rival < 0 ? user : rival] = 0;
+	model->size[user] = size;
+	model->is_private[user] = opts->flags;
+}
+
+static void model_withdraw(struct owned *model, int user, struct pinbuf_keep_opts *opts)
+{
+	int owner = owner_meant(model, user, opts->flags), err = pinbuf_withdraw("name", opts);
+
+	if (owner >= 0) {
+		CHECK(err == (user && user != owner ? -EPERM : 0));
+		model->size[owner] *= !!err;
+	} else if (!user && !opts->flags && !is_zero((char *)model->size, sizeof(model->size))) {
+		CHECK(!err);
+		*model = (struct owned){ 0 };
+	} else {
+		CHECK(err == -ENOENT);
+	}
+}
+
+TEST(private_names_of_several_users_agree_with_a_model)
+{
+	uint64_t state = test_seed();
+	struct owned model = { 0 };
+
+	NEED_ROOT();
+	ASSERT_GT(start_open_keeper(), 0);
+	ASSERT_EQ(0, pinbuf_set_backend(PINBUF_BACKEND_FALLBACK) ||
+			     pinbuf_set_require(PINBUF_PAGEABLE));
+	for (size_t step = 1; step < (test_is_slow() ? 40 : 400); step++) {
+		int user = test_random_below(&state, USERS);
+		struct pinbuf_keep_opts *opts =
+			KEEP(.flags = test_random_below(&state, 2) * PINBUF_KEEP_PRIVATE);
+		int owner = owner_meant(&model, user, opts->flags);
+		struct owned seen = { 0 };
+		struct pinbuf *buf;
+
+		CHECK(!seteuid(user));
+		buf = pinbuf_attach("name", opts);
+		CHECK(owner < 0 ? error_of(buf) == ENOENT :
+				  holds(buf, model.size[owner], model.size[owner]));
+		pinbuf_unref(buf);
+		if (test_random_below(&state, 3))
+			model_publish(&model, user, step, opts);
+		else
+			model_withdraw(&model, user, opts);
+		CHECK(!pinbuf_list_kept(note_owner, &seen, NULL) && !seteuid(0));
+		for (int i = 0; i < USERS; i++)
+			CHECK(seen.size[i] ==
+			      (user && user != i && model.is_private[i] ? 0 : model.size[i]));
+	}
+}
+
 TEST(limit_counts_regions_and_frees_what_is_replaced)
 {
 	struct filler filler = { 0 };

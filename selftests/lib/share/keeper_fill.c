@@ -61,6 +61,25 @@ TEST(one_fills_and_the_others_wait)
 		CHECK(receive_number(waiters[i].socket) == 1);
 }
 
+static int note_filler(const struct pinbuf_kept *kept, void *process)
+{
+	*(pid_t *)process = kept->process;
+	return 1;
+}
+
+TEST(waiter_hears_who_keeps_it_waiting)
+{
+	struct peer filler;
+	pid_t heard = 0;
+
+	ASSERT_GT(test_start_keeper(NULL), 0);
+	filler = start_filler();
+	EXPECT_EQ(ECANCELED,
+		  error_of(pinbuf_attach("name", KEEP(.waiting = note_filler, .context = &heard))));
+	EXPECT_EQ(filler.pid, heard);
+	peer_kill(filler);
+}
+
 TEST(waiter_takes_over_from_a_filler_that_dies_fails_or_is_dropped)
 {
 	ASSERT_GT(test_start_keeper(NULL), 0);

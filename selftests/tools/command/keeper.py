@@ -1,10 +1,13 @@
 #!/usr/bin/python3
 # SPDX-License-Identifier: GPL-2.0
 """pinbuf keep, put, get, drop and kept, and the keeper under a stand-in for systemd."""
+import errno
 import json
 import os
 import random
+import re
 import socket
+import struct
 import subprocess
 import sys
 import zlib
@@ -102,9 +105,63 @@ class Commands(tap.TestCase):
         self.assertIn("no socket", run(PINBUF, "keep", status=1).stderr)
         self.assertEqual(path.read_text(), "mine")
 
+    def test_log_has_a_line_for_each_name_that_comes_or_goes(self):
+        keeper = start_keeper(self, stderr=subprocess.PIPE)
+        put("a\n", b"abc")
+        put("a\n", b"", "--private")
+        run(PINBUF, "drop", "a\n")
+        keeper.terminate()
+        size = r'"a\x0a": {} B of user ' + str(os.geteuid())
+        self.assertEqual(keeper.stderr.read().decode().splitlines(), [
+            f"kept {size.format(3)}", f"superseded {size.format(3)}",
+            f"kept {size.format(0)}, private", f"dropped {size.format(0)}, private"])
+
+    def test_system_s_unit_allows_half_of_the_memory(self):
+        unit = (tap.TOP / "tools/install/systemd/system/pinbuf-keeper.service.in").read_text()
+        start_keeper(self, *re.search(r'pinbuf" keep(.*)', unit)[1].replace("%%", "%").split())
+        half = os.sysconf("SC_PHYS_PAGES") // 2 * os.sysconf("SC_PAGE_SIZE")
+        for size, error in (half, 0), (half + 1, errno.EDQUOT):
+            with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as client:
+                client.connect(os.environ["PINBUF_KEEPER"])
+                client.send(struct.pack("8sIIQQ32x960s", b"PINBUFKP", 1, 5, 0, size, b"name"))
+                self.assertEqual(struct.unpack_from("I", client.recv(1024), 48), (error,))
+
+    def with_own_run(self, script, *arguments):
+        """Run a script that has a /run to itself."""
+        if os.geteuid():
+            self.skipTest("needs root")
+        return run("unshare", "-m", "sh", "-ec", f"mount -t tmpfs none /run; {script}", *arguments,
+                   env={"XDG_RUNTIME_DIR": "/run", "PATH": f"{self.dir}:{os.environ['PATH']}"})
+
+    def test_clients_find_the_system_s_keeper_and_show_its_other_users_nothing(self):
+        done = self.with_own_run("""mkdir /run/pinbuf; unset PINBUF_KEEPER
+            PINBUF_KEEPER=/run/pinbuf/keeper timeout 100 "$0" keep & trap 'kill $!' EXIT
+            until "$0" kept >/dev/null; do kill -0 $!; sleep 0.01; done
+            PINBUF_KEEPER=/run/pinbuf/keeper "$0" put open /dev/null
+            "$0" get open >/dev/null; "$0" put own /dev/null; "$0" kept --json""", PINBUF)
+        self.assertEqual([(each["name"], "private" in each)
+                          for each in json.loads(done.stdout)["buffers"]],
+                         [("open", False), ("own", True)])
+
+    def test_package_stops_the_keepers_when_it_is_removed_but_not_for_an_upgrade(self):
+        (self.dir / "deb-systemd-invoke").symlink_to("/bin/echo")
+        done = self.with_own_run('mkdir -p /run/systemd/system; sh "$0" upgrade; sh "$0" remove',
+                                 tap.TOP / "debian/pinbuf-tools.prerm")
+        self.assertEqual(done.stdout.splitlines(), [
+            f"--{scope} stop pinbuf-keeper.socket pinbuf-keeper.service"
+            for scope in ("system", "user")])
+
+    def test_users_that_the_keeper_cannot_tell_apart_get_no_private_name(self):
+        if os.geteuid():
+            self.skipTest("needs root")
+        start_keeper(self, prefix=["unshare", "--user"])
+        self.assertIn("user namespace",
+                      run(PINBUF, "put", "--private", "a", "/dev/null", status=1).stderr)
+
     def test_wrong_usage_exits_with_2(self):
         for arguments in (["put", "a"], ["get"], ["drop", "a", "b"], ["kept", "a"],
-                          ["keep", "--limit", "much"], ["keep", "--permissions", "999"]):
+                          ["keep", "--limit", "much"], ["keep", "--permissions", "999"],
+                          ["keep", "--limit", "101%"], ["get", "a", "--timeout", "soon"]):
             run(PINBUF, *arguments, status=2)
 
 
@@ -167,7 +224,7 @@ class Systemd(tap.TestCase):
 
     def test_restart_loses_no_buffer(self):
         for name, data, *options in (("a:\n", b"old"), ("a:\n", DATA, "--tag", "v1"),
-                                     ("b", b"", "--writable"), ("dropped", b"x")):
+                                     ("b", b"", "--writable", "--private"), ("dropped", b"x")):
             put(name, data, *options)
             self.catch_up()
         run(PINBUF, "drop", "dropped")

@@ -79,8 +79,11 @@ static void attach(struct request *request)
 	bool present = true;
 	int gone;
 
-	while (present && (gone = table_attach(request)) >= 0)
+	while (present && (gone = table_attach(request)) >= 0) {
+		if (request->asked.hears_wait)
+			answer_send(request);
 		present = !client_comes_first(request, gone);
+	}
 	if (present && request->answer.type == PINBUF_KEEPER_SEND)
 		present = take_buffer(request);
 	table_end_turn(request);

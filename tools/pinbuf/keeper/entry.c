@@ -28,7 +28,8 @@ struct entry *entry_new(const struct pinbuf_keeper_message *request, uid_t owner
 	about->magic = PINBUF_KEEPER_MAGIC;
 	about->version = PINBUF_KEEPER_VERSION;
 	about->type = PINBUF_KEEPER_ENTRY;
-	about->flags = (request->flags & PINBUF_KEEP_WRITABLE) | PINBUF_KEEP_FILLING;
+	about->flags = (request->flags & (PINBUF_KEEP_WRITABLE | PINBUF_KEEP_PRIVATE)) |
+		       PINBUF_KEEP_FILLING;
 	about->size = request->size;
 	about->owner = owner;
 	snprintf(about->name, sizeof(about->name), "%s", request->name);
@@ -38,14 +39,15 @@ struct entry *entry_new(const struct pinbuf_keeper_message *request, uid_t owner
 
 void entry_free(struct entry *entry)
 {
-	if (!entry)
-		return;
-	if (entry->gone >= 0) {
-		eventfd_write(entry->gone, 1);
-		close(entry->gone);
+	for (struct entry *next; entry; entry = next) {
+		next = entry->next;
+		if (entry->gone >= 0) {
+			eventfd_write(entry->gone, 1);
+			close(entry->gone);
+		}
+		pinbuf_unref(entry->buf);
+		free(entry);
 	}
-	pinbuf_unref(entry->buf);
-	free(entry);
 }
 
 uint64_t share_flags(const struct pinbuf_keeper_message *about)

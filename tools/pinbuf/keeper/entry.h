@@ -22,11 +22,12 @@ struct entry {
 	struct record record;
 	struct pinbuf *buf; /* NULL while the name is being filled */
 	int gone; /* until then: an eventfd that is set when the entry goes; else -1 */
+	struct entry *next; /* among those that have left the table together */
 };
 
 /* An entry without a buffer for what @request names, or NULL with errno. */
 struct entry *entry_new(const struct pinbuf_keeper_message *request, uid_t owner);
-/* Accepts NULL. Giving a large region back is slow, so hold no lock. */
+/* Frees the next ones too. Giving a large region back is slow, so hold no lock. */
 void entry_free(struct entry *entry);
 
 /* Takes over @buf, and makes it read-only unless the entry is writable. Returns 0 or -errno. */

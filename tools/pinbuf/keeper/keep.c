@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <libgen.h>
+#include <poll.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/file.h>
@@ -12,6 +13,8 @@
 #include <unistd.h>
 
 #include "../commands.h"
+#include "../procfs.h"
+#include "../text.h"
 #include "clients.h"
 #include "table.h"
 
@@ -102,6 +105,31 @@ static void allow_all(int resource)
 	setrlimit(resource, &limit);
 }
 
+/* A line is left out rather than waited for, if nobody reads the log. */
+static void log_name(const char *event, const struct pinbuf_keeper_message *about)
+{
+	struct pollfd log = { .fd = STDERR_FILENO, .events = POLLOUT };
+
+	if (poll(&log, 1, 0) <= 0)
+		return;
+	fprintf(stderr, "%s \"", event);
+	print_escaped(stderr, about->name);
+	fprintf(stderr, "\": %s of user %u%s\n", format_size(about->size).text, about->owner,
+		about->flags & PINBUF_KEEP_PRIVATE ? ", private" : "");
+}
+
+/* Only where some users have no ID does the overflow ID stand for more than one. */
+static uid_t find_stranger(void)
+{
+	uint64_t overflow = 65534;
+
+	if (access("/proc/self/uid_map", F_OK) ||
+	    file_contains("/proc/self/uid_map", " 4294967295"))
+		return (uid_t)-1;
+	read_number(AT_FDCWD, "/proc/sys/kernel/overflowuid", "", &overflow);
+	return (uid_t)overflow;
+}
+
 static int serve(uint64_t limit, mode_t mode)
 {
 	struct pinbuf_settings settings = { .struct_size = sizeof(settings) };
@@ -114,6 +142,7 @@ static int serve(uint64_t limit, mode_t mode)
 	accept_any_memory();
 	if (pinbuf_get_settings(&settings))
 		exit(failure("%s", pinbuf_last_error()));
+	setvbuf(stderr, NULL, _IOLBF, BUFSIZ);
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGTERM, stop);
 	signal(SIGINT, stop);
@@ -122,7 +151,7 @@ static int serve(uint64_t limit, mode_t mode)
 
 	/* What was accepted once comes back, whatever guarantee it can be given now. */
 	pinbuf_set_require(PINBUF_PAGEABLE);
-	table_open(limit, passed, count);
+	table_open((struct table_rules){ limit, find_stranger(), log_name }, passed, count);
 	pinbuf_set_require(settings.require);
 	for (size_t i = 0; i < count; i++)
 		close(passed[i].fd);
@@ -143,6 +172,18 @@ static mode_t parse_mode(const char *text)
 	return (mode_t)mode;
 }
 
+static uint64_t parse_limit(const char *text)
+{
+	char *end;
+	uint64_t limit = strtoull(text, &end, 10);
+
+	if (end > text && !strcmp(end, "%") && limit <= 100)
+		return (uint64_t)sysconf(_SC_PHYS_PAGES) * limit / 100 * (uint64_t)getpagesize();
+	if (pinbuf_parse_size(text, "--limit", &limit))
+		exit(usage_error("%s", pinbuf_last_error()));
+	return limit;
+}
+
 static int run(int argc, char **argv)
 {
 	static const struct option options[] = {
@@ -157,8 +198,8 @@ static int run(int argc, char **argv)
 	while ((option = next_option(argc, argv, options)) != -1) {
 		if (option == 'p')
 			mode = parse_mode(optarg);
-		else if (pinbuf_parse_size(optarg, "--limit", &limit))
-			return usage_error("%s", pinbuf_last_error());
+		else
+			limit = parse_limit(optarg);
 	}
 	refuse_operands(argc, argv);
 	return serve(limit, mode);
@@ -169,9 +210,11 @@ const struct command keep_command = {
 	.arguments = "[--limit SIZE] [--permissions BITS]",
 	.summary = "hold named buffers for other processes, until stopped",
 	.help = "Serves at the socket that PINBUF_KEEPER names, by default pinbuf-keeper in the\n"
-		"user's runtime directory. Whoever can write to that socket can attach every buffer.\n"
+		"user's runtime directory. Whoever can write to that socket can attach every name\n"
+		"that is not private. Each name that comes or goes is logged to standard error.\n"
 		"\n"
-		"  --limit SIZE        hold no more bytes than this; the default is no limit\n"
+		"  --limit SIZE        hold no more bytes than this, or than a share of the machine's\n"
+		"                      memory such as 50%; the default is no limit\n"
 		"  --permissions BITS  of the socket, in octal; the default is 600, for this user alone\n",
 	.run = run,
 };

@@ -33,6 +33,7 @@ static void print_row(const struct pinbuf_kept *kept)
 	printf("%10s  %-9s  %-9s  ", format_size(kept->size).text,
 	       filling ? "-" : pinbuf_guarantee_name(kept->guarantee),
 	       filling				  ? "filling" :
+	       kept->flags & PINBUF_KEEP_PRIVATE  ? "private" :
 	       kept->flags & PINBUF_KEEP_WRITABLE ? "writable" :
 						    "read-only");
 	if (owner)
@@ -74,6 +75,8 @@ static void print_json(const struct listing *listing)
 		json_double(&json, "age", (double)kept->age_ns / 1e9);
 		json_bool(&json, "writable", kept->flags & PINBUF_KEEP_WRITABLE);
 		json_bool(&json, "filling", kept->flags & PINBUF_KEEP_FILLING);
+		if (kept->flags & PINBUF_KEEP_PRIVATE)
+			json_bool(&json, "private", true);
 		json_end_object(&json);
 	}
 	json_end_array(&json);

@@ -68,6 +68,7 @@ static int put(int argc, char **argv)
 	static const struct option options[] = {
 		{ "tag", required_argument, NULL, 't' },
 		{ "writable", no_argument, NULL, 'w' },
+		{ "private", no_argument, NULL, 'p' },
 		{ 0 },
 	};
 	struct pinbuf_kept kept = { .struct_size = sizeof(kept) };
@@ -80,7 +81,7 @@ static int put(int argc, char **argv)
 		if (option == 't')
 			opts.tag = optarg;
 		else
-			opts.flags |= PINBUF_KEEP_WRITABLE;
+			opts.flags |= option == 'w' ? PINBUF_KEEP_WRITABLE : PINBUF_KEEP_PRIVATE;
 	}
 	operands = take_operands(argc, argv, 2, "a name and a file are");
 	accept_any_memory();
@@ -98,13 +99,14 @@ static int put(int argc, char **argv)
 
 const struct command put_command = {
 	.name = "put",
-	.arguments = "NAME FILE [--tag TEXT] [--writable]",
+	.arguments = "NAME FILE [--tag TEXT] [--writable] [--private]",
 	.summary = "give the bytes of a file to the keeper, under a name",
 	.help = "Reads FILE, or standard input for '-', and publishes its bytes. An earlier buffer\n"
 		"of that name is replaced, and stays with the processes that have attached it.\n"
 		"\n"
 		"  --tag TEXT  says which version of the contents this is\n"
-		"  --writable  let those who attach it write to it\n",
+		"  --writable  let those who attach it write to it\n"
+		"  --private   keep it from other users\n",
 	.run = put,
 };
 
@@ -153,15 +155,33 @@ static int show(struct pinbuf *buf, struct pinbuf_kept *kept, const char *output
 	return EXIT_SUCCESS;
 }
 
+static int say_who_fills(const struct pinbuf_kept *kept, void *context)
+{
+	warning("waiting for process %" PRIu64 " of user %" PRIu32 ", which is filling the name",
+		kept->process, kept->owner);
+	return 0;
+}
+
+static int64_t parse_timeout(const char *text)
+{
+	char *end;
+	double seconds = strtod(text, &end);
+
+	if (end == text || *end || !(seconds >= 0 && seconds < 1e9))
+		exit(usage_error("--timeout is '%s'; give seconds, such as 30", text));
+	return (int64_t)(seconds * 1e9) ?: 1;
+}
+
 static int get(int argc, char **argv)
 {
 	static const struct option options[] = {
 		{ "output", required_argument, NULL, 'o' },
+		{ "timeout", required_argument, NULL, 't' },
 		{ "json", no_argument, NULL, 'j' },
 		{ 0 },
 	};
 	struct pinbuf_kept kept = { .struct_size = sizeof(kept) };
-	struct pinbuf_keep_opts opts = { sizeof(opts), .kept = &kept };
+	struct pinbuf_keep_opts opts = { sizeof(opts), .kept = &kept, .waiting = say_who_fills };
 	const char *output = NULL;
 	struct pinbuf *buf;
 	bool json = false;
@@ -170,6 +190,8 @@ static int get(int argc, char **argv)
 	while ((option = next_option(argc, argv, options)) != -1) {
 		if (option == 'o')
 			output = optarg;
+		else if (option == 't')
+			opts.timeout_ns = parse_timeout(optarg);
 		else
 			json = true;
 	}
@@ -182,14 +204,15 @@ static int get(int argc, char **argv)
 
 const struct command get_command = {
 	.name = "get",
-	.arguments = "NAME [--output FILE] [--json]",
+	.arguments = "NAME [--output FILE] [--timeout SECS] [--json]",
 	.summary = "attach one of the keeper's buffers, and say what it is",
 	.help = "Prints the buffer's size, guarantee and CRC-32. It waits while the name is being\n"
-		"filled.\n"
+		"filled, and says for whom.\n"
 		"\n"
-		"  --output FILE  write the bytes there, atomically; with '-' they go to standard\n"
-		"                 output, and the report to standard error\n"
-		"  --json         print the report as one JSON object\n",
+		"  --output FILE   write the bytes there, atomically; with '-' they go to standard\n"
+		"                  output, and the report to standard error\n"
+		"  --timeout SECS  wait no longer than this\n"
+		"  --json          print the report as one JSON object\n",
 	.run = get,
 };
 

@@ -59,7 +59,7 @@ bool request_read(struct request *request)
 			      PINBUF_KEEPER_VERSION, asked->version);
 	if (!is_ours || length != sizeof(*asked) || !is_text(asked->name) || !is_text(asked->tag) ||
 	    asked->type < PINBUF_KEEPER_ATTACH || asked->type > PINBUF_KEEPER_LIST ||
-	    (asked->flags & ~(uint64_t)PINBUF_KEEP_WRITABLE) ||
+	    (asked->flags & ~(uint64_t)(PINBUF_KEEP_WRITABLE | PINBUF_KEEP_PRIVATE)) ||
 	    (!asked->name[0] && asked->type != PINBUF_KEEPER_LIST))
 		return refuse(request, EBADMSG,
 			      "the request is malformed; see <pinbuf/keeper_protocol.h>");

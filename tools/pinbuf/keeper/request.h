@@ -13,6 +13,7 @@ struct request {
 	struct pinbuf_keeper_message asked, answer;
 	struct pinbuf *buf; /* a reference to what the answer describes, or NULL */
 	uint64_t turn; /* the time of the entry that this client is filling, or 0 */
+	uint64_t listed; /* 1 more than the owner of the last name that it was told of, or 0 */
 	bool was_sent_buffer;
 	uint64_t room; /* how many bytes it may send */
 };

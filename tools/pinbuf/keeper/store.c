@@ -22,6 +22,8 @@
 #include "store.h"
 
 #define RECORD_PREFIX 'e'
+/* After a downgrade, a keeper that knows no private names discards these. */
+#define PRIVATE_PREFIX 'p'
 
 static int store(int fd, const char *name)
 {
@@ -56,7 +58,9 @@ static int add_record(struct record *record)
 
 	if (fd < 0)
 		return -errno;
-	snprintf(record->own_name, STORE_NAME_SIZE, "%c%" PRIx64, RECORD_PREFIX, record->since_ns);
+	snprintf(record->own_name, STORE_NAME_SIZE, "%c%" PRIx64,
+		 record->about.flags & PINBUF_KEEP_PRIVATE ? PRIVATE_PREFIX : RECORD_PREFIX,
+		 record->since_ns);
 	err = write(fd, record, sizeof(*record)) == sizeof(*record) ? store(fd, record->own_name) :
 								      -ENOMEM;
 	close(fd);
@@ -83,7 +87,7 @@ struct entry *store_read(const struct passed *passed, size_t count, size_t index
 	struct pinbuf *buf;
 	int region = -1;
 
-	if (passed[index].name[0] != RECORD_PREFIX ||
+	if ((passed[index].name[0] != RECORD_PREFIX && passed[index].name[0] != PRIVATE_PREFIX) ||
 	    pread(passed[index].fd, &record, sizeof(record), 0) != sizeof(record) ||
 	    record.about.magic != PINBUF_KEEPER_MAGIC)
 		return NULL;

@@ -6,13 +6,20 @@
 #include "request.h"
 #include "systemd.h"
 
-/* Before any other call: sets the limit on bytes, and takes back what a former keeper stored. */
-void table_open(uint64_t limit, const struct passed *passed, size_t count);
+struct table_rules {
+	uint64_t limit; /* on bytes */
+	uid_t stranger; /* what all users from outside the keeper's user namespace are called, or -1 */
+	/* Hears of each name that comes or goes, under the table's lock. May be NULL. */
+	void (*log)(const char *event, const struct pinbuf_keeper_message *about);
+};
+
+/* Before any other call. It takes back what a former keeper stored. */
+void table_open(struct table_rules chosen, const struct passed *passed, size_t count);
 
 /*
  * Answers with the entry and its buffer, with the turn to fill it, or with a refusal, and returns
- * -1. While another client fills the name, it returns a descriptor instead: wait for that to
- * become readable, close it, and ask again.
+ * -1. While another client fills the name, it says who, and returns a descriptor: wait for
+ * that to become readable, close it, and ask again.
  */
 int table_attach(struct request *request);
 
@@ -27,7 +34,7 @@ void table_publish(struct request *request, struct pinbuf *buf);
 
 void table_withdraw(struct request *request);
 
-/* Answers with the first entry after the name asked for, and moves that name on; or with the end. */
+/* Answers with the next entry that the client may see, after the name asked for; or with the end. */
 void table_next(struct request *request);
 
 #endif
