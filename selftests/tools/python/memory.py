@@ -10,7 +10,10 @@ from binding import MIB, TestCase, pinbuf, python
 
 TENSORS = """
 import pinbuf
-from pinbuf._memory import allocate
+from pinbuf._memory import best, warn_if_pageable
+def allocate(size):
+    warn_if_pageable(buffer := best(lambda heap: pinbuf.Buffer(size, heap=heap)))
+    return buffer
 {}
 print(*(allocate(size).guarantee for size in (100, 32 << 20, 64 << 20)))
 """
@@ -34,10 +37,10 @@ class Memory(TestCase):
             self.assertIn(f"[Errno {errno.ENOMEM}]", done.stderr)
             self.assertNotIn("Warning", done.stderr)
 
-    def test_a_refusal_that_pageable_memory_cannot_mend_relaxes_nothing(self):
-        done = tensors("import contextlib\nwith contextlib.suppress(OSError): allocate(1 << 50)\n"
-                       "pinbuf.Buffer('32m')", status=1)
-        self.assertIn("ulimit -l", done.stderr)
+    def test_only_the_call_that_was_refused_takes_pageable_memory(self):
+        done = tensors("print(allocate(32 << 20).guarantee); pinbuf.Buffer('16m')", status=1)
+        self.assertEqual(done.stdout, "pageable\n")
+        self.assertRegex(done.stderr, "OSError.*ulimit -l")
 
     def test_a_heap_has_its_own_limit_and_statistics(self):
         heap = pinbuf.Heap("mine", limit="2m")
@@ -73,6 +76,18 @@ class Memory(TestCase):
                       "print(pinbuf.lookup(array).size, pinbuf.stats()['live_bytes'] >= 3 << 20)",
                       tap.PINBUF, "run", "--")
         self.assertEqual(done.stdout, f"{3 * MIB} True\n")
+
+    def test_room_names_its_limit_and_can_be_had(self):
+        done = python("import pinbuf; room = pinbuf.room(); pinbuf.Buffer(room.bytes // 2)\n"
+                      "print(0 < room.bytes <= 8 << 20 < room.memory_bytes, room.limited_by)",
+                      *tap.with_memlock(8 * MIB), PINBUF_BACKEND="fallback")
+        self.assertRegex(done.stdout, "True .*(ulimit -l|MEMLOCK)")
+
+    def test_the_package_needs_no_static_tls(self):
+        """Other libraries may have used up the loader's reserve of it."""
+        libraries = list((tap.BUILD / "python/pinbuf").glob("*.so"))
+        self.assertEqual(len(libraries), 2)
+        self.assertNotIn("STATIC_TLS", tap.run("readelf", "--dynamic", *libraries).stdout)
 
     def test_importing_the_package_imports_no_framework(self):
         done = python("import sys, pinbuf; print(*sys.modules)")

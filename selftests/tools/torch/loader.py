@@ -193,7 +193,7 @@ class Batches(LoaderCase):
             images = data.default_collate(samples)[0]
             return images, pinbuf.lookup(images.data_ptr()).kind
 
-        with mock.patch("ctypes.memmove", side_effect=AssertionError("a second copy")):
+        with mock.patch("pinbuf._native.copy", side_effect=AssertionError("a second copy")):
             for images, kind in DataLoader(Images(), 4, num_workers=1, collate_fn=collate,
                                            pin_memory=True):
                 block = pinbuf.lookup(images.data_ptr())

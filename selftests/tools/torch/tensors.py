@@ -128,7 +128,7 @@ class Tensors(TestCase):
         weight = torch.nn.Parameter(torch.ones(3))
         (2 * pin(weight)).sum().backward()
         self.assertEqual(weight.grad.tolist(), [2, 2, 2])
-        for wrong in [1], images.to("meta"), images.to_sparse():
+        for wrong in 1, images.to("meta"), images.to_sparse():
             self.assertRaisesRegex(TypeError, "dense tensor", pin, wrong)
 
     def test_a_child_shares_all_but_private_tensors(self):
@@ -174,9 +174,11 @@ class WithGpu(TestCase):
         return sum(not (upload == number).all() for number, upload in enumerate(uploads))
 
     def test_an_early_reuse_would_show(self):
-        with mock.patch.object(_gpu, "keep_while_in_use", lambda owner: None):
-            self.assertGreater(self.spoilt(blocks(200)), 100)
-            self.assertGreater(self.spoilt(iter(loader := batches(200))), 100)
+        empty(1)
+        pinbuf._native.defer_releases(None)
+        self.addCleanup(_gpu.register.cache_clear)
+        self.assertGreater(self.spoilt(blocks(200)), 100)
+        self.assertGreater(self.spoilt(iter(loader := batches(200))), 100)
         self.assertEqual(len(loader), 200)
 
     def test_no_block_is_reused_under_a_copy(self):

@@ -101,22 +101,49 @@ int to_mode(PyObject *object, void *mode)
 	return index >= 0;
 }
 
-/* A pinbuf.Heap, or None for the default. */
-int to_heap(PyObject *object, void *heap)
+/* For a uint64_t. */
+int to_unsigned(PyObject *object, void *number)
 {
-	PyObject *pointer;
+	PyObject *integer = PyNumber_Index(object);
 
-	*(void **)heap = NULL;
-	if (object == Py_None)
-		return 1;
-	pointer = PyObject_GetAttrString(object, "_heap");
-	if (!pointer) {
-		PyErr_Format(PyExc_TypeError, "the heap is %R; give a pinbuf.Heap", object);
+	if (!integer)
 		return 0;
-	}
-	*(void **)heap = PyLong_AsVoidPtr(pointer);
-	Py_DECREF(pointer);
-	return !PyErr_Occurred();
+	*(uint64_t *)number = PyLong_AsUnsignedLongLong(integer);
+	Py_DECREF(integer);
+	if (!PyErr_Occurred())
+		return 1;
+	PyErr_Format(PyExc_ValueError, "give a number from 0 to 2**64 - 1, not %R", object);
+	return 0;
+}
+
+static PyObject *refuse_list(size_t limit, const char *what)
+{
+	char text[128];
+
+	snprintf(text, sizeof(text), "one call takes at most %zu %s; make several calls", limit,
+		 what);
+	return raise_text(E2BIG, text);
+}
+
+/* The items as they are now. Too many are refused before they take any memory, if that can be. */
+PyObject *tuple_of(PyObject *iterable, size_t limit, const char *what)
+{
+	Py_ssize_t count = PyObject_LengthHint(iterable, 0);
+	PyObject *tools, *items, *tuple;
+
+	if (count < 0 || (size_t)count > limit)
+		return count < 0 ? NULL : refuse_list(limit, what);
+	if (PyList_CheckExact(iterable) || PyTuple_CheckExact(iterable))
+		return PySequence_Tuple(iterable);
+	tools = PyImport_ImportModule("itertools");
+	items = tools ? PyObject_CallMethod(tools, "islice", "On", iterable, limit + 1) : NULL;
+	tuple = items ? PySequence_Tuple(items) : NULL;
+	Py_XDECREF(items);
+	Py_XDECREF(tools);
+	if (!tuple || (size_t)PyTuple_GET_SIZE(tuple) <= limit)
+		return tuple;
+	Py_DECREF(tuple);
+	return refuse_list(limit, what);
 }
 
 static int to_range(PyObject *object, struct pinbuf_file_range *range)
@@ -132,7 +159,7 @@ static int to_range(PyObject *object, struct pinbuf_file_range *range)
 /* An array for PyMem_Free(), from pairs of offset and size. */
 struct pinbuf_file_range *parse_ranges(PyObject *iterable, size_t *count)
 {
-	PyObject *pairs = PySequence_Tuple(iterable);
+	PyObject *pairs = tuple_of(iterable, PINBUF_MAX_FILE_RANGES, "ranges");
 	struct pinbuf_file_range *ranges;
 
 	if (!pairs)

@@ -9,7 +9,7 @@ struct buffer {
 
 static PyTypeObject buffer_type;
 
-static PyObject *adopt_as(PyTypeObject *type, struct pinbuf *buf)
+PyObject *buffer_adopt_as(PyTypeObject *type, struct pinbuf *buf)
 {
 	struct buffer *buffer;
 
@@ -26,13 +26,22 @@ static PyObject *adopt_as(PyTypeObject *type, struct pinbuf *buf)
 
 PyObject *buffer_adopt(struct pinbuf *buf)
 {
-	return adopt_as(&buffer_type, buf);
+	return buffer_adopt_as(&buffer_type, buf);
 }
 
 /* NULL, with no exception, for any other object. */
 struct pinbuf *buffer_of(PyObject *object)
 {
 	return PyObject_TypeCheck(object, &buffer_type) ? ((struct buffer *)object)->buf : NULL;
+}
+
+int to_buffer(PyObject *object, void *buf)
+{
+	*(struct pinbuf **)buf = buffer_of(object);
+	if (!buffer_of(object))
+		PyErr_Format(PyExc_TypeError, "give a pinbuf.Buffer, not %s",
+			     Py_TYPE(object)->tp_name);
+	return !PyErr_Occurred();
 }
 
 void *buffer_data(struct pinbuf *buf)
@@ -63,7 +72,7 @@ static PyObject *buffer_new(PyTypeObject *type, PyObject *args, PyObject *kwargs
 		return NULL;
 	opts.flags = (zeroed ? PINBUF_NEW_ZEROED : 0) | (pageable ? PINBUF_NEW_PAGEABLE : 0);
 	without_gil(buf = pinbuf_new(size, &opts));
-	return adopt_as(type, buf);
+	return buffer_adopt_as(type, buf);
 }
 
 static PyObject *copy_of(PyObject *type, PyObject *args, PyObject *kwargs)
@@ -88,7 +97,7 @@ static PyObject *copy_of(PyObject *type, PyObject *args, PyObject *kwargs)
 
 static void dealloc(PyObject *self)
 {
-	release_memory(pinbuf_unref(buffer_of(self)));
+	release_memory(pinbuf_unref(((struct buffer *)self)->buf));
 	Py_TYPE(self)->tp_free(self);
 }
 
@@ -136,7 +145,7 @@ static PyObject *subscript(PyObject *self, PyObject *key)
 			PyExc_ValueError,
 			"a buffer has no gaps; for a step of %zd, slice a memoryview of it", step);
 	size = PySlice_AdjustIndices(length(self), &start, &stop, step);
-	return adopt_as(Py_TYPE(self), pinbuf_slice(buffer_of(self), start, size));
+	return buffer_adopt_as(Py_TYPE(self), pinbuf_slice(buffer_of(self), start, size));
 }
 
 static int assign(PyObject *self, PyObject *key, PyObject *value)
@@ -218,11 +227,6 @@ static PyObject *unlock(PyObject *self, PyObject *unused)
 	return call_slowly(self, pinbuf_map_unlock);
 }
 
-static PyObject *adopt(PyObject *type, PyObject *pointer)
-{
-	return adopt_as((PyTypeObject *)type, PyLong_AsVoidPtr(pointer));
-}
-
 static PyObject *typed_view(PyObject *self, PyObject *args, PyObject *kwargs)
 {
 	PyObject *helpers = PyImport_ImportModule("pinbuf._dlpack");
@@ -267,7 +271,6 @@ static PyMethodDef methods[] = {
 	{ "copy_of", WITH_KEYWORDS(copy_of), KEYWORDS | METH_CLASS,
 	  "copy_of($type, data, *, alignment=0, pageable=False, heap=None)\n--\n\n"
 	  "Make a buffer with a copy of some contiguous bytes." },
-	{ "_adopt", adopt, METH_O | METH_CLASS, "Take over a reference to a struct pinbuf." },
 	{ "view", WITH_KEYWORDS(typed_view), KEYWORDS,
 	  "view($self, dtype, shape=-1)\n--\n\nSee the bytes as an array, without a copy." },
 	{ "fetch", fetch, METH_NOARGS, "fetch($self, /)\n--\n\nLoad a lazy buffer now." },
@@ -315,22 +318,7 @@ static PyTypeObject buffer_type = {
 	.tp_getset = properties,
 };
 
-static PyObject *pointer_of(PyObject *module, PyObject *object)
-{
-	struct pinbuf *buf = buffer_of(object);
-
-	if (!buf)
-		return PyErr_Format(PyExc_TypeError, "give a pinbuf.Buffer, not %s",
-				    Py_TYPE(object)->tp_name);
-	return PyLong_FromVoidPtr(buf);
-}
-
-static PyMethodDef functions[] = {
-	{ "pointer_of", pointer_of, METH_O, "The address of a Buffer's struct pinbuf." },
-	{},
-};
-
 int add_buffer(PyObject *module)
 {
-	return PyModule_AddType(module, &buffer_type) ?: PyModule_AddFunctions(module, functions);
+	return PyModule_AddType(module, &buffer_type);
 }

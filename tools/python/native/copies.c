@@ -2,12 +2,6 @@
 /* Copies and fills between any arrays, without the GIL: now, or as a plan for a queue. */
 #include "native.h"
 
-/* The address of a plan, whose reference goes to the caller. */
-static PyObject *plan_or_error(struct pinbuf_plan *plan)
-{
-	return plan ? PyLong_FromVoidPtr(plan) : raise_error(errno);
-}
-
 static bool same_shape(const Py_buffer *one, const Py_buffer *other)
 {
 	if (one->ndim != other->ndim || one->itemsize != other->itemsize)
@@ -32,9 +26,9 @@ static PyObject *copy_views(const Py_buffer *dst, const Py_buffer *src, bool lat
 			PyExc_ValueError,
 			"dst and src differ in shape or item size; reshape or convert one of them");
 	if (later)
-		return plan_or_error(pinbuf_plan_strided(dst->buf, dst_strides, src->buf,
-							 src_strides, (const size_t *)layout->shape,
-							 layout->ndim, layout->itemsize, NULL));
+		return plan_adopt(pinbuf_plan_strided(dst->buf, dst_strides, src->buf, src_strides,
+						      (const size_t *)layout->shape, layout->ndim,
+						      layout->itemsize, NULL));
 	if (src->len)
 		without_gil(err = pinbuf_copy_strided(dst->buf, dst_strides, src->buf, src_strides,
 						      (const size_t *)layout->shape, layout->ndim,
@@ -90,7 +84,8 @@ static int side_fill(struct side *side, PyObject *parts, int flags)
 /* From one array, or from an iterable of them. */
 static int side_from(struct side *side, PyObject *object, int flags)
 {
-	PyObject *parts = is_array(object) ? PyTuple_Pack(1, object) : PySequence_Tuple(object);
+	PyObject *parts = is_array(object) ? PyTuple_Pack(1, object) :
+					     tuple_of(object, PINBUF_MAX_COPY_REGIONS, "parts");
 	int result = parts ? side_fill(side, parts, flags | PyBUF_C_CONTIGUOUS) : -1;
 
 	Py_XDECREF(parts);
@@ -113,7 +108,7 @@ static PyObject *copy_sides(const struct side *dst, const struct side *src, size
 	if (later) {
 		without_gil(plan = pinbuf_plan_new(dst->regions, dst->count, src->regions,
 						   src->count, size, NULL));
-		return plan_or_error(plan);
+		return plan_adopt(plan);
 	}
 	without_gil(err = pinbuf_copyv(dst->regions, dst->count, src->regions, src->count, size));
 	return err ? raise_error(err) : PyLong_FromSize_t(size);

@@ -6,8 +6,8 @@
 
 struct tensor {
 	union {
-		DLManagedTensor plain;
-		struct DLManagedTensorVersioned versioned;
+		struct dl_plain plain;
+		struct dl_versioned versioned;
 	};
 	struct pinbuf *buf;
 	int64_t shape[PyBUF_MAX_NDIM];
@@ -17,17 +17,16 @@ struct tensor {
 /* Any thread may call this, even after Python has ended, so it touches no object. */
 static void delete_tensor(struct tensor *tensor)
 {
-	if (may_release())
-		pinbuf_unref(tensor->buf);
+	release_memory(pinbuf_unref(tensor->buf));
 	free(tensor);
 }
 
-static void delete_plain(DLManagedTensor *plain)
+static void delete_plain(struct dl_plain *plain)
 {
 	delete_tensor(plain->manager_ctx);
 }
 
-static void delete_versioned(struct DLManagedTensorVersioned *versioned)
+static void delete_versioned(struct dl_versioned *versioned)
 {
 	delete_tensor(versioned->manager_ctx);
 }
@@ -38,9 +37,9 @@ static void delete_capsule(PyObject *capsule)
 		delete_tensor(PyCapsule_GetPointer(capsule, PyCapsule_GetName(capsule)));
 }
 
-static DLTensor packed(struct tensor *tensor, void *data, const DLTensor *layout)
+static struct dl_tensor packed(struct tensor *tensor, void *data, const struct dl_tensor *layout)
 {
-	DLTensor array = *layout;
+	struct dl_tensor array = *layout;
 	uint64_t items = 1;
 
 	for (int i = layout->ndim - 1; i >= 0; i--) {
@@ -49,13 +48,14 @@ static DLTensor packed(struct tensor *tensor, void *data, const DLTensor *layout
 		items *= layout->shape[i];
 	}
 	array.data = data;
-	array.device.device_type = kDLCPU;
+	array.device.device_type = DL_CPU;
 	array.shape = tensor->shape;
 	array.strides = tensor->strides;
 	return array;
 }
 
-static PyObject *capsule_of(struct pinbuf *buf, const DLTensor *layout, bool versioned, bool copied)
+static PyObject *capsule_of(struct pinbuf *buf, const struct dl_tensor *layout, bool versioned,
+			    bool copied)
 {
 	void *data = buffer_data(buf);
 	struct tensor *tensor;
@@ -72,17 +72,17 @@ static PyObject *capsule_of(struct pinbuf *buf, const DLTensor *layout, bool ver
 		return PyErr_NoMemory();
 	*tensor = (struct tensor){ .buf = pinbuf_ref(buf) };
 	if (versioned)
-		tensor->versioned = (struct DLManagedTensorVersioned){
+		tensor->versioned = (struct dl_versioned){
 			.version = { 1, 0 },
 			.manager_ctx = tensor,
 			.deleter = delete_versioned,
-			.flags = (pinbuf_is_read_only(buf) ? DLPACK_FLAG_BITMASK_READ_ONLY : 0) |
-				 (copied ? DLPACK_FLAG_BITMASK_IS_COPIED : 0),
+			.flags = (pinbuf_is_read_only(buf) ? DL_READ_ONLY : 0) |
+				 (copied ? DL_IS_COPIED : 0),
 			.dl_tensor = packed(tensor, data, layout),
 		};
 	else
 		tensor->plain =
-			(DLManagedTensor){ packed(tensor, data, layout), tensor, delete_plain };
+			(struct dl_plain){ packed(tensor, data, layout), tensor, delete_plain };
 	capsule = PyCapsule_New(tensor, versioned ? VERSIONED : PLAIN, delete_capsule);
 	if (!capsule)
 		delete_tensor(tensor);
@@ -91,18 +91,19 @@ static PyObject *capsule_of(struct pinbuf *buf, const DLTensor *layout, bool ver
 
 static int check_place(PyObject *stream, PyObject *device)
 {
-	int type = kDLCPU, number = 0;
+	int type = DL_CPU, number = 0;
 
 	if (device != Py_None && !PyArg_Parse(device, "(ii)", &type, &number))
 		return -1;
-	if (stream == Py_None && type == kDLCPU && !number)
+	if (stream == Py_None && type == DL_CPU && !number)
 		return 0;
 	PyErr_SetString(PyExc_BufferError,
 			"the bytes are the CPU's; name no stream and no other device");
 	return -1;
 }
 
-static PyObject *export_as(PyObject *self, const DLTensor *layout, PyObject *args, PyObject *kwargs)
+static PyObject *export_as(PyObject *self, const struct dl_tensor *layout, PyObject *args,
+			   PyObject *kwargs)
 {
 	static const char *const names[] = { "stream", "max_version", "dl_device", "copy", NULL };
 	PyObject *stream = Py_None, *device = Py_None, *version = Py_None, *source, *capsule;
@@ -124,7 +125,7 @@ static PyObject *export_as(PyObject *self, const DLTensor *layout, PyObject *arg
 PyObject *dlpack_export(PyObject *self, PyObject *args, PyObject *kwargs)
 {
 	int64_t size = pinbuf_size(buffer_of(self));
-	DLTensor bytes = { .ndim = 1, .dtype = { kDLUInt, 8, 1 }, .shape = &size };
+	struct dl_tensor bytes = { .ndim = 1, .dtype = { DL_UINT, 8, 1 }, .shape = &size };
 
 	return export_as(self, &bytes, args, kwargs);
 }
@@ -133,7 +134,7 @@ PyObject *dlpack_export(PyObject *self, PyObject *args, PyObject *kwargs)
 PyObject *dlpack_export_view(PyObject *module, PyObject *args)
 {
 	int64_t shape[PyBUF_MAX_NDIM];
-	DLTensor layout = { .dtype.lanes = 1, .shape = shape };
+	struct dl_tensor layout = { .dtype.lanes = 1, .shape = shape };
 	PyObject *buffer, *sizes, *kwargs, *none, *capsule;
 
 	if (!PyArg_ParseTuple(args, "ObbO!O!", &buffer, &layout.dtype.code, &layout.dtype.bits,
@@ -152,5 +153,5 @@ PyObject *dlpack_export_view(PyObject *module, PyObject *args)
 
 PyObject *dlpack_device(PyObject *self, PyObject *unused)
 {
-	return Py_BuildValue("(ii)", kDLCPU, 0);
+	return Py_BuildValue("(ii)", DL_CPU, 0);
 }

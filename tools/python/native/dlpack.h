@@ -1,28 +1,61 @@
 /* SPDX-License-Identifier: MIT */
-/* DLPack's types, of version 1.0 at least. */
+/* The part of DLPack 1's binary interface that we use, so that the build needs no header of it. */
 #ifndef PINBUF_PYTHON_DLPACK_H
 #define PINBUF_PYTHON_DLPACK_H
 
-#if !__has_include(<dlpack/dlpack.h>)
-#error "dlpack/dlpack.h is missing; install libdlpack-dev, or add its folder to CPPFLAGS"
-#endif
-#include <dlpack/dlpack.h>
+#include <stdint.h>
 
-/* What DLPack 1.0 added, for older headers such as Debian 12's. */
-#ifndef DLPACK_MAJOR_VERSION
-#define DLPACK_FLAG_BITMASK_READ_ONLY 1
-#define DLPACK_FLAG_BITMASK_IS_COPIED 2
+enum {
+	DL_CPU = 1,
+	DL_CUDA_HOST = 3,
+	DL_ROCM_HOST = 11
+};
+enum {
+	DL_INT,
+	DL_UINT,
+	DL_FLOAT,
+	DL_OPAQUE,
+	DL_BFLOAT,
+	DL_COMPLEX
+};
+enum {
+	DL_READ_ONLY = 1 << 0,
+	DL_IS_COPIED = 1 << 1
+};
 
-struct DLManagedTensorVersioned {
+struct dl_type {
+	uint8_t code, bits;
+	uint16_t lanes;
+};
+
+struct dl_tensor {
+	void *data;
+	struct {
+		int32_t device_type, device_id;
+	} device;
+	int32_t ndim;
+	struct dl_type dtype;
+	int64_t *shape;
+	int64_t *strides; /* in items; NULL if they are packed */
+	uint64_t byte_offset;
+};
+
+/* From before DLPack 1.0. */
+struct dl_plain {
+	struct dl_tensor dl_tensor;
+	void *manager_ctx;
+	void (*deleter)(struct dl_plain *self);
+};
+
+struct dl_versioned {
 	struct {
 		uint32_t major, minor;
 	} version;
 	void *manager_ctx;
-	void (*deleter)(struct DLManagedTensorVersioned *self);
+	void (*deleter)(struct dl_versioned *self);
 	uint64_t flags;
-	DLTensor dl_tensor;
+	struct dl_tensor dl_tensor;
 };
-#endif
 
 /* The names of capsules, which a consumer changes when it takes the tensor over. */
 #define PLAIN "dltensor"

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* What streams and slot pools have in common: closing, and waits that Ctrl-C can end. */
+/* What the library's objects have in common: closing, and the one wait, which Ctrl-C can end. */
 #include "native.h"
 
 /* Takes over @object, or raises from errno if it is NULL. */
@@ -11,7 +11,7 @@ PyObject *handle_new(PyTypeObject *type, void *object, void (*destroy)(void *obj
 		return raise_error(errno);
 	handle = (struct handle *)type->tp_alloc(type, 0);
 	if (!handle) {
-		destroy(object);
+		release_memory(destroy(object));
 		return NULL;
 	}
 	handle->object = object;
@@ -30,6 +30,19 @@ void *handle_get(PyObject *self)
 	return NULL;
 }
 
+/* The object of a handle that is never closed, or NULL for None. Returns as a converter does. */
+int to_object(PyObject *object, PyTypeObject *type, void *pointer)
+{
+	bool fits = PyObject_TypeCheck(object, type);
+
+	*(void **)pointer = fits ? handle_get(object) : NULL;
+	if (fits || object == Py_None)
+		return 1;
+	PyErr_Format(PyExc_TypeError, "give a pinbuf%s, not %R", strrchr(type->tp_name, '.'),
+		     object);
+	return 0;
+}
+
 /* Threads that were waiting at a fork do not exist in the child. */
 static unsigned int *waiters_of(struct handle *handle)
 {
@@ -41,45 +54,65 @@ static unsigned int *waiters_of(struct handle *handle)
 	return &handle->waiters;
 }
 
-static void destroy_object(struct handle *handle)
+static void destroy_if_unused(struct handle *handle)
 {
 	void *object = handle->object;
 
+	if (!handle->closed || !object || *waiters_of(handle))
+		return;
 	handle->object = NULL;
 	without_gil(handle->destroy(object));
 }
 
-static void destroy_if_unused(struct handle *handle)
+static int wait_once(struct handle *handle, const struct waiting *how, int64_t turn, void *context)
 {
-	if (handle->closed && handle->object && !*waiters_of(handle))
-		destroy_object(handle);
+	void *object = handle ? handle->object : NULL;
+	int result;
+
+	if (handle)
+		++*waiters_of(handle);
+	without_gil(result = how->call(object, turn, context));
+	if (handle) {
+		--*waiters_of(handle);
+		destroy_if_unused(handle);
+	}
+	return result;
 }
 
-/* Waits in short turns. Returns what the call did; a negative result comes with an exception. */
-int handle_wait(PyObject *self, const struct waiting *how, int64_t timeout_ns, void *context)
+/* @self is a handle, or NULL. Returns what the call did; a negative result has an exception. */
+int wait_for(PyObject *self, const struct waiting *how, int64_t timeout_ns, void *context)
 {
-	struct handle *handle = (struct handle *)self;
-	int64_t left = timeout_ns == PINBUF_FOREVER ? INT64_MAX : timeout_ns;
+	uint64_t longest = how->sees_signals ? UINT64_MAX : SIGNAL_CHECK_NS;
+	int64_t start = now_ns(), left = timeout_ns, turn;
+	bool again;
 	int result;
 
 	do {
-		int64_t turn = Py_MIN(left, SIGNAL_CHECK_NS);
-		void *object = PyErr_CheckSignals() ? NULL : handle_get(self);
-
-		if (!object)
+		if (PyErr_Occurred() || PyErr_CheckSignals() || (self && !handle_get(self)))
 			return -1;
-		left -= turn;
-		++*waiters_of(handle);
-		without_gil(result = how->call(object, turn, context));
-		--*waiters_of(handle);
-		destroy_if_unused(handle);
-	} while (result == -ETIMEDOUT && left);
+		turn = Py_MIN((uint64_t)left, longest);
+		result = wait_once((struct handle *)self, how, turn, context);
+		again = how->sees_signals ? result == -EINTR : result == -ETIMEDOUT && turn != left;
+		if (again && left != PINBUF_FOREVER)
+			left = Py_MAX(timeout_ns - (now_ns() - start), 0);
+	} while (again);
 
-	if (result == -ETIMEDOUT)
+	if (result == -ETIMEDOUT && how->timed_out)
 		raise_text(ETIMEDOUT, how->timed_out);
 	else if (result < 0)
 		raise_error(result);
 	return result;
+}
+
+/* wait(timeout=None) */
+PyObject *wait_method(PyObject *self, const struct waiting *how, PyObject *args, PyObject *kwargs)
+{
+	static const char *const names[] = { "timeout", NULL };
+	int64_t timeout_ns = PINBUF_FOREVER;
+
+	if (!parse(args, kwargs, "|O&:wait", names, to_timeout, &timeout_ns))
+		return NULL;
+	return none_or_error(wait_for(self, how, timeout_ns, NULL));
 }
 
 PyObject *handle_close(PyObject *self, PyObject *unused)
@@ -106,6 +139,6 @@ void handle_dealloc(PyObject *self)
 	struct handle *handle = (struct handle *)self;
 
 	if (handle->object)
-		release_memory(destroy_object(handle));
+		release_memory(handle->destroy(handle->object));
 	Py_TYPE(self)->tp_free(self);
 }

@@ -3,40 +3,56 @@
 #include "native.h"
 
 struct request {
+	int (*call)(struct request *request);
 	const char *name;
 	struct pinbuf_keep_opts opts;
 	struct pinbuf *buf;
 	PyObject *list;
+	const struct pinbuf_kept *kept;
 	bool is_repeated;
 };
 
-/* Runs @call without the GIL, again after each signal whose handler raises nothing. */
-static int ask(int (*call)(struct request *request), struct request *request, int64_t timeout_ns)
+static int wait_for_answer(void *unused, int64_t timeout_ns, void *context)
 {
-	int64_t start = now_ns();
+	struct request *request = context;
 	int err;
 
-	request->opts.struct_size = sizeof(request->opts);
-	request->opts.flags |= PINBUF_KEEP_INTERRUPTIBLE;
-	do {
-		if (timeout_ns != PINBUF_FOREVER)
-			request->opts.timeout_ns = Py_MAX(timeout_ns - (now_ns() - start), 1);
-		without_gil(err = call(request));
-		request->is_repeated = true;
-	} while (err == -EINTR && !PyErr_Occurred() && !PyErr_CheckSignals());
+	if (timeout_ns != PINBUF_FOREVER)
+		request->opts.timeout_ns = Py_MAX(timeout_ns, 1);
+	err = request->call(request);
+	request->is_repeated = true;
 	return err;
 }
 
-/* An exception waits on the calling thread until the call has returned. */
-static int on_fill(struct pinbuf *buf, void *fill)
+static int ask(int (*call)(struct request *request), struct request *request, int64_t timeout_ns)
 {
-	PyGILState_STATE gil = PyGILState_Ensure();
-	PyObject *result = PyObject_CallFunction(fill, "N", buffer_adopt(pinbuf_ref(buf)));
-	int err = result ? 0 : -ECANCELED;
+	static const struct waiting waiting = { wait_for_answer, .sees_signals = true };
+
+	request->call = call;
+	request->opts.struct_size = sizeof(request->opts);
+	request->opts.flags |= PINBUF_KEEP_INTERRUPTIBLE;
+	return wait_for(NULL, &waiting, timeout_ns, request);
+}
+
+struct filling {
+	PyObject *fill;
+	struct pinbuf *buf;
+};
+
+/* An exception waits on the calling thread until the call has returned. */
+static int call_fill(void *context)
+{
+	struct filling *filling = context;
+	PyObject *result =
+		PyObject_CallFunction(filling->fill, "N", buffer_adopt(pinbuf_ref(filling->buf)));
 
 	Py_XDECREF(result);
-	PyGILState_Release(gil);
-	return err;
+	return result ? 0 : -ECANCELED;
+}
+
+static int on_fill(struct pinbuf *buf, void *fill)
+{
+	return call_python(call_fill, &(struct filling){ fill, buf });
 }
 
 static int call_attach(struct request *request)
@@ -107,9 +123,10 @@ static PyObject *withdraw(PyObject *module, PyObject *args)
 	return none_or_error(ask(call_withdraw, &request, timeout_ns));
 }
 
-static int on_kept(const struct pinbuf_kept *kept, void *list)
+static int append_kept(void *context)
 {
-	PyGILState_STATE gil = PyGILState_Ensure();
+	struct request *request = context;
+	const struct pinbuf_kept *kept = request->kept;
 	PyObject *fields =
 		Py_BuildValue("(NNKsIdNN)", PyUnicode_DecodeFSDefault(kept->name),
 			      PyUnicode_DecodeFSDefault(kept->tag), (unsigned long long)kept->size,
@@ -117,16 +134,21 @@ static int on_kept(const struct pinbuf_kept *kept, void *list)
 			      (double)kept->age_ns / 1e9,
 			      PyBool_FromLong(!!(kept->flags & PINBUF_KEEP_WRITABLE)),
 			      PyBool_FromLong(!!(kept->flags & PINBUF_KEEP_FILLING)));
-	int err = fields && !PyList_Append(list, fields) ? 0 : -ECANCELED;
+	int err = fields && !PyList_Append(request->list, fields) ? 0 : -ECANCELED;
 
 	Py_XDECREF(fields);
-	PyGILState_Release(gil);
 	return err;
+}
+
+static int on_kept(const struct pinbuf_kept *kept, void *request)
+{
+	((struct request *)request)->kept = kept;
+	return call_python(append_kept, request);
 }
 
 static int call_list(struct request *request)
 {
-	return pinbuf_list_kept(on_kept, request->list, &request->opts);
+	return pinbuf_list_kept(on_kept, request, &request->opts);
 }
 
 static PyObject *kept(PyObject *module, PyObject *timeout)

@@ -7,16 +7,18 @@ struct loading {
 	struct pinbuf_load_opts opts;
 	struct progress progress;
 	PyObject *map;
-	int pageable;
+	int pageable, pin, may_change;
 };
 
-#define LOAD_NAMES "mode", "map", "alignment", "pageable", "progress", "heap"
-#define LOAD_FORMAT "$O&OO&pOO&"
-#define LOAD_FIELDS(how)                                                          \
-	to_mode, &(how)->opts.mode, &(how)->map, to_size, &(how)->opts.alignment, \
-		&(how)->pageable, &(how)->progress.callback, to_heap, &(how)->opts.heap
-#define LOAD_SIGNATURE \
-	"*, mode='read', map='readonly', alignment=0, pageable=False, progress=None, heap=None"
+#define LOAD_NAMES "mode", "map", "alignment", "pageable", "progress", "heap", "pin", "may_change"
+#define LOAD_FORMAT "$O&OO&pOO&pp"
+#define LOAD_FIELDS(how)                                                                 \
+	to_mode, &(how)->opts.mode, &(how)->map, to_size, &(how)->opts.alignment,        \
+		&(how)->pageable, &(how)->progress.callback, to_heap, &(how)->opts.heap, \
+		&(how)->pin, &(how)->may_change
+#define LOAD_SIGNATURE                                                                            \
+	"*, mode='read', map='readonly', alignment=0, pageable=False, progress=None, heap=None, " \
+	"pin=False, may_change=False"
 
 static int finish_options(struct loading *how)
 {
@@ -32,7 +34,9 @@ static int finish_options(struct loading *how)
 		return -1;
 	}
 	how->opts.struct_size = sizeof(how->opts);
-	how->opts.flags = flags[map] | (how->pageable ? PINBUF_FILE_PAGEABLE : 0);
+	how->opts.flags = flags[map] | (how->pageable ? PINBUF_FILE_PAGEABLE : 0) |
+			  (how->pin ? PINBUF_FILE_PIN : 0) |
+			  (how->may_change ? PINBUF_FILE_MAY_CHANGE : 0);
 	how->opts.progress = on_progress;
 	how->opts.context = &how->progress;
 	return 0;
@@ -128,15 +132,13 @@ static PyObject *load_all(const struct pieces *pieces, const struct pinbuf_load_
 
 static PyObject *load_pieces(PyObject *module, PyObject *args, PyObject *kwargs)
 {
-	static const char *const names[] = { "pieces",	 "mode", "alignment", "pageable",
-					     "progress", "heap", NULL };
+	static const char *const names[] = { "pieces", LOAD_NAMES, NULL };
 	struct loading how = { .progress = no_progress() };
 	PyObject *iterable, *list;
 	struct pieces pieces;
 
-	if (!parse(args, kwargs, "O|$O&O&pOO&:load_pieces", names, &iterable, to_mode,
-		   &how.opts.mode, to_size, &how.opts.alignment, &how.pageable,
-		   &how.progress.callback, to_heap, &how.opts.heap) ||
+	if (!parse(args, kwargs, "O|" LOAD_FORMAT ":load_pieces", names, &iterable,
+		   LOAD_FIELDS(&how)) ||
 	    finish_options(&how))
 		return NULL;
 	list = pieces_from(iterable, &pieces) ? NULL : load_all(&pieces, &how.opts);
@@ -146,15 +148,16 @@ static PyObject *load_pieces(PyObject *module, PyObject *args, PyObject *kwargs)
 
 static PyObject *read_into(PyObject *module, PyObject *args, PyObject *kwargs)
 {
-	static const char *const names[] = { "file", "dst", "offset", "mode", "progress", NULL };
+	static const char *const names[] = { "file",	 "dst",	       "offset", "mode",
+					     "progress", "may_change", NULL };
 	struct loading how = { .progress = no_progress() };
 	PyObject *source, *dst, *result = NULL;
 	size_t offset = 0;
 	struct file file;
 	Py_buffer view;
 
-	if (!parse(args, kwargs, "OO|O&$O&O:read_into", names, &source, &dst, to_size, &offset,
-		   to_mode, &how.opts.mode, &how.progress.callback) ||
+	if (!parse(args, kwargs, "OO|O&$O&Op:read_into", names, &source, &dst, to_size, &offset,
+		   to_mode, &how.opts.mode, &how.progress.callback, &how.may_change) ||
 	    finish_options(&how) || file_from(source, &file))
 		return NULL;
 	if (!get_view(dst, &view, PyBUF_C_CONTIGUOUS | PyBUF_WRITABLE)) {
@@ -178,10 +181,10 @@ static PyMethodDef functions[] = {
 	  "load_ranges(file, ranges, " LOAD_SIGNATURE ")\n--\n\n"
 	  "Make a buffer of each (offset, size) of a file." },
 	{ "load_pieces", WITH_KEYWORDS(load_pieces), KEYWORDS,
-	  "load_pieces(pieces, *, mode='read', alignment=0, pageable=False, progress=None, heap=None)\n--\n\n"
+	  "load_pieces(pieces, " LOAD_SIGNATURE ")\n--\n\n"
 	  "Read pieces of many files at once. Gives a buffer for each, or None if it has a dst." },
 	{ "read_into", WITH_KEYWORDS(read_into), KEYWORDS,
-	  "read_into(file, dst, offset=0, *, mode='read', progress=None)\n--\n\n"
+	  "read_into(file, dst, offset=0, *, mode='read', progress=None, may_change=False)\n--\n\n"
 	  "Fill an array or a buffer from a file." },
 	{},
 };

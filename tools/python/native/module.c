@@ -9,6 +9,12 @@ static struct PyModuleDef definition = {
 	.m_size = -1,
 };
 
+static int (*const parts[])(PyObject *module) = {
+	add_buffer, add_copies, add_fence,  add_heap,	 add_hooks, add_keeper, add_lease,
+	add_load,   add_numpy,	add_pin,    add_process, add_queue, add_rows,	add_save,
+	add_share,  add_slots,	add_stream, add_torch,	 add_views,
+};
+
 PyMODINIT_FUNC PyInit__native(void);
 
 PyMODINIT_FUNC PyInit__native(void)
@@ -24,10 +30,10 @@ PyMODINIT_FUNC PyInit__native(void)
 	module = PyModule_Create(&definition);
 	if (!module)
 		return NULL;
-	if (PyModule_AddStringConstant(module, "__version__", pinbuf_version()) ||
-	    add_buffer(module) || add_copies(module) || add_load(module) || add_numpy(module) ||
-	    add_process(module) || add_rows(module) || add_save(module) || add_slots(module) ||
-	    add_stream(module) || add_views(module) || add_keeper(module))
+	if (PyModule_AddStringConstant(module, "__version__", pinbuf_version()))
 		Py_CLEAR(module);
+	for (size_t i = 0; module && i < sizeof(parts) / sizeof(*parts); i++)
+		if (parts[i](module))
+			Py_CLEAR(module);
 	return module;
 }

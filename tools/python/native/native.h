@@ -20,20 +20,43 @@
 	do {                                              \
 		PyThreadState *own = PyEval_SaveThread(); \
 		statement;                                \
-		PyEval_RestoreThread(own);                \
+		take_gil(own);                            \
 	} while (0)
+
+/* A thread's state while it is out of Python. A hook must not meet an exception that unwinds. */
+struct absence {
+	PyThreadState *own;
+	PyObject *kind, *value, *trace;
+};
+
+/*
+ * gil.c: leave_python() is for any thread, with or without the GIL. call_python() is how every
+ * callback gets in; it gives -ECANCELED where Python has ended.
+ */
+void take_gil(PyThreadState *own);
+struct absence leave_python(void);
+void return_to_python(struct absence absence);
+int call_python(int (*call)(void *context), void *context);
 
 /* Each file adds its names to the module. */
 int add_buffer(PyObject *module);
 int add_copies(PyObject *module);
+int add_fence(PyObject *module);
+int add_heap(PyObject *module);
+int add_hooks(PyObject *module);
 int add_keeper(PyObject *module);
+int add_lease(PyObject *module);
 int add_load(PyObject *module);
 int add_numpy(PyObject *module);
+int add_pin(PyObject *module);
 int add_process(PyObject *module);
+int add_queue(PyObject *module);
 int add_rows(PyObject *module);
 int add_save(PyObject *module);
+int add_share(PyObject *module);
 int add_slots(PyObject *module);
 int add_stream(PyObject *module);
+int add_torch(PyObject *module);
 int add_views(PyObject *module);
 
 /* error.c: OSError with the library's text. @number is an errno of either sign. */
@@ -42,14 +65,20 @@ PyObject *raise_text(int number, const char *text);
 PyObject *none_or_error(int result);
 PyObject *number_or_error(int64_t result);
 
+static inline PyObject *size_or_none(uint64_t size)
+{
+	return size == PINBUF_UNLIMITED ? Py_NewRef(Py_None) : PyLong_FromUnsignedLongLong(size);
+}
+
 /* arguments.c: parse() and the converters for "O&" return 1, or 0 on failure. */
 int parse(PyObject *args, PyObject *kwargs, const char *format, const char *const *names, ...);
 int to_size(PyObject *object, void *size);
 int to_size_or_end(PyObject *object, void *size);
 int to_timeout(PyObject *object, void *nanoseconds);
-int to_heap(PyObject *object, void *heap);
+int to_unsigned(PyObject *object, void *number);
 int to_mode(PyObject *object, void *mode);
 int choose(PyObject *object, const char *what, const char *const *words);
+PyObject *tuple_of(PyObject *iterable, size_t limit, const char *what);
 struct pinbuf_file_range *parse_ranges(PyObject *iterable, size_t *count);
 
 /* A path, or else a descriptor. */
@@ -83,8 +112,22 @@ void pieces_clear(struct pieces *pieces);
 
 /* buffer.c: buffer_adopt() takes over a reference, or raises from errno if @buf is NULL. */
 PyObject *buffer_adopt(struct pinbuf *buf);
+PyObject *buffer_adopt_as(PyTypeObject *type, struct pinbuf *buf);
 struct pinbuf *buffer_of(PyObject *object);
+int to_buffer(PyObject *object, void *buf);
 void *buffer_data(struct pinbuf *buf);
+
+/* fence.c and queue.c: these adopt as buffer_adopt() does. */
+PyObject *fence_adopt(struct pinbuf_fence *fence);
+PyObject *plan_adopt(struct pinbuf_plan *plan);
+int to_fence(PyObject *object, void *fence);
+
+/* heap.c */
+int to_heap(PyObject *object, void *heap);
+int placement(PyObject *wish, bool huge, uint64_t *node);
+
+/* numpy.c: from now on the heap may wait for the GIL or for a GPU. */
+void expect_hooks(void);
 
 /* dlpack.c */
 PyObject *dlpack_export(PyObject *self, PyObject *args, PyObject *kwargs);
@@ -111,15 +154,23 @@ struct handle {
 	pid_t waiters_pid;
 };
 
-/* A call that waits, and what to say when its time is up. */
+#define HANDLE_TYPE(name)                                                                    \
+	TYPE_HEAD, .tp_name = "pinbuf._native." name, .tp_basicsize = sizeof(struct handle), \
+		   .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,                     \
+		   .tp_dealloc = handle_dealloc
+
+/* A call that waits. One that sees signals gives -EINTR; any other is made in short turns. */
 struct waiting {
 	int (*call)(void *object, int64_t timeout_ns, void *context);
-	const char *timed_out;
+	const char *timed_out; /* or NULL, for the library's text */
+	bool sees_signals;
 };
 
 PyObject *handle_new(PyTypeObject *type, void *object, void (*destroy)(void *object));
 void *handle_get(PyObject *self);
-int handle_wait(PyObject *self, const struct waiting *how, int64_t timeout_ns, void *context);
+int to_object(PyObject *object, PyTypeObject *type, void *pointer);
+int wait_for(PyObject *self, const struct waiting *how, int64_t timeout_ns, void *context);
+PyObject *wait_method(PyObject *self, const struct waiting *how, PyObject *args, PyObject *kwargs);
 PyObject *handle_close(PyObject *self, PyObject *unused);
 PyObject *handle_enter(PyObject *self, PyObject *unused);
 PyObject *handle_closed(PyObject *self, void *unused);
@@ -134,16 +185,18 @@ static inline bool may_release(void)
 	return Py_IsInitialized() || *(getenv("PINBUF_LEAKS") ?: "");
 }
 
-/* Such a hook must not meet the exception that may be unwinding. */
-#define release_memory(call)                        \
-	do {                                        \
-		PyObject *kind, *value, *trace;     \
-                                                    \
-		PyErr_Fetch(&kind, &value, &trace); \
-		if (may_release())                  \
-			(call);                     \
-		PyErr_Restore(kind, value, trace);  \
+/* It may unmap a region or wait for a GPU, so it never holds the GIL. For any thread. */
+#define release_memory(call)                                     \
+	do {                                                     \
+		if (may_release()) {                             \
+			struct absence absence = leave_python(); \
+                                                                 \
+			(call);                                  \
+			return_to_python(absence);               \
+		}                                                \
 	} while (0)
+
+#define NS_PER_SECOND INT64_C(1000000000)
 
 /* How long a long call goes without looking for signals, such as Ctrl-C. */
 #define SIGNAL_CHECK_NS 50000000
@@ -153,7 +206,7 @@ static inline int64_t now_ns(void)
 	struct timespec now;
 
 	clock_gettime(CLOCK_MONOTONIC, &now);
-	return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
+	return now.tv_sec * NS_PER_SECOND + now.tv_nsec;
 }
 
 #endif

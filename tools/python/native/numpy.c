@@ -27,50 +27,58 @@ static _Thread_local struct {
 	char text[512];
 } refusal;
 
-/* Another thread may hold up the heap in a hook that waits for the GIL. */
-static _Atomic(bool) python_has_hooks;
+/* Another thread may hold up the heap in a hook, which waits for the GIL or for a GPU. */
+static _Atomic(bool) has_hooks;
 
-static PyThreadState *leave_python(void)
+void expect_hooks(void)
 {
-	return python_has_hooks && PyGILState_Check() ? PyEval_SaveThread() : NULL;
+	has_hooks = true;
 }
 
-static void *noting_refusal(PyThreadState *left, void *block)
+/* Getting the GIL back can take milliseconds, which is too long for every small temporary. */
+static struct absence leave_for(size_t size)
+{
+	return has_hooks || size >= 1 << 20 ? leave_python() : (struct absence){};
+}
+
+static void *noting_refusal(struct absence absence, void *block)
 {
 	if (!block) {
 		refusal.number = errno;
 		snprintf(refusal.text, sizeof(refusal.text), "%s", pinbuf_last_error());
 	}
-	if (left)
-		PyEval_RestoreThread(left);
+	return_to_python(absence);
 	return block;
 }
 
 static void *array_malloc(void *context, size_t size)
 {
-	PyThreadState *left = leave_python();
+	struct absence absence = leave_for(size);
 
-	return noting_refusal(left, pinbuf_malloc(size));
+	return noting_refusal(absence, pinbuf_malloc(size));
 }
 
 static void *array_calloc(void *context, size_t count, size_t size)
 {
-	PyThreadState *left = leave_python();
+	struct absence absence = leave_for(count * size);
 
-	return noting_refusal(left, pinbuf_calloc(count, size));
+	return noting_refusal(absence, pinbuf_calloc(count, size));
 }
 
 static void *array_realloc(void *context, void *block, size_t size)
 {
-	PyThreadState *left = leave_python();
+	struct absence absence = leave_for(size);
 
-	return noting_refusal(left, pinbuf_realloc(block, size));
+	return noting_refusal(absence, pinbuf_realloc(block, size));
 }
 
 static void array_free(void *context, void *block, size_t size)
 {
+	struct absence absence = leave_for(size);
+
 	if (may_release())
 		pinbuf_free(block);
+	return_to_python(absence);
 }
 
 static struct handler handler = {
@@ -104,14 +112,7 @@ static PyObject *raise_numpy_refusal(PyObject *module, PyObject *unused)
 	return raise_text(number, refusal.text);
 }
 
-static PyObject *expect_hooks(PyObject *module, PyObject *unused)
-{
-	python_has_hooks = true;
-	Py_RETURN_NONE;
-}
-
 static PyMethodDef functions[] = {
-	{ "expect_hooks", expect_hooks, METH_NOARGS, "Allocate arrays without the GIL from now." },
 	{ "set_numpy_handler", set_numpy_handler, METH_VARARGS,
 	  "Set the handler of this thread and task, and return the one before." },
 	{ "raise_numpy_refusal", raise_numpy_refusal, METH_NOARGS,
@@ -125,5 +126,6 @@ int add_numpy(PyObject *module)
 	int result = PyModule_AddObjectRef(module, "numpy_handler", capsule);
 
 	Py_XDECREF(capsule);
+	has_hooks = getenv("PINBUF_REGISTER");
 	return result ?: PyModule_AddFunctions(module, functions);
 }

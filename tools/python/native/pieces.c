@@ -53,7 +53,7 @@ int pieces_from(PyObject *iterable, struct pieces *pieces)
 {
 	size_t count;
 
-	*pieces = (struct pieces){ .tuples = PySequence_Tuple(iterable) };
+	*pieces = (struct pieces){ .tuples = tuple_of(iterable, PINBUF_MAX_FILE_RANGES, "pieces") };
 	if (!pieces->tuples)
 		return -1;
 	count = PyTuple_GET_SIZE(pieces->tuples);

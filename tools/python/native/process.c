@@ -19,7 +19,22 @@ static PyStructSequence_Desc block_description = {
 	.n_in_sequence = sizeof(block_fields) / sizeof(*block_fields) - 1,
 };
 
-static PyTypeObject *block_type;
+static PyStructSequence_Field room_fields[] = {
+	{ "bytes", "About the largest buffer that the kernel would grant now, under every limit." },
+	{ "limited_by", "The limit that bounds it, in words." },
+	{ "memory_bytes", "The same for ordinary memory." },
+	{ "cgroup_limit", "The lowest limit of this process's cgroups, or None." },
+	{},
+};
+
+static PyStructSequence_Desc room_description = {
+	.name = "pinbuf.Room",
+	.doc = "How much more memory there is, from room().",
+	.fields = room_fields,
+	.n_in_sequence = sizeof(room_fields) / sizeof(*room_fields) - 1,
+};
+
+static PyTypeObject *block_type, *room_type;
 
 static PyObject *lookup(PyObject *module, PyObject *object)
 {
@@ -34,6 +49,20 @@ static PyObject *lookup(PyObject *module, PyObject *object)
 				     PyLong_FromVoidPtr(info.base), (Py_ssize_t)info.size,
 				     pinbuf_guarantee_name(info.guarantee),
 				     pinbuf_kind_name(info.kind));
+}
+
+static PyObject *get_room(PyObject *module, PyObject *unused)
+{
+	struct pinbuf_room room = { .struct_size = sizeof(room) };
+	int err;
+
+	without_gil(err = pinbuf_get_room(&room));
+	if (err)
+		return raise_error(err);
+	return PyObject_CallFunction((PyObject *)room_type, "((KsKN))",
+				     (unsigned long long)room.bytes, room.limited_by,
+				     (unsigned long long)room.memory_bytes,
+				     size_or_none(room.cgroup_limit));
 }
 
 static PyObject *stats_json(PyObject *module, PyObject *object)
@@ -58,11 +87,6 @@ static PyObject *library_path(PyObject *module, PyObject *unused)
 	if (!dladdr(pinbuf_version(), &library))
 		return PyErr_Format(PyExc_OSError, "the loader does not know libpinbuf");
 	return PyUnicode_DecodeFSDefault(library.dli_fname);
-}
-
-static PyObject *check_release(PyObject *module, PyObject *unused)
-{
-	return PyBool_FromLong(may_release());
 }
 
 static PyObject *size(PyObject *module, PyObject *object)
@@ -130,12 +154,13 @@ static PyMethodDef functions[] = {
 	{ "lookup", lookup, METH_O,
 	  "lookup(where, /)\n--\n\n"
 	  "Find the block around an address or an array's first item; None if it is not ours." },
+	{ "room", get_room, METH_NOARGS,
+	  "room()\n--\n\nEstimate how much more memory can be had, as to size a cache." },
 	{ "stats_json", stats_json, METH_O,
 	  "The statistics of a heap, or of all for None, as JSON." },
 	{ "library_path", library_path, METH_NOARGS,
 	  "library_path()\n--\n\n"
 	  "The shared object whose C calls act on this package's heaps, for ctypes or cffi." },
-	{ "may_release", check_release, METH_NOARGS, "False once Python shuts down." },
 	{ "size", size, METH_O, "The bytes that a number, or a text such as '4 MiB', stands for." },
 	{ "trim", trim, METH_NOARGS,
 	  "trim()\n--\n\nGive idle memory back to the kernel, and return how many bytes." },
@@ -153,7 +178,9 @@ static PyMethodDef functions[] = {
 int add_process(PyObject *module)
 {
 	block_type = PyStructSequence_NewType(&block_description);
-	if (!block_type || PyModule_AddType(module, block_type))
+	room_type = block_type ? PyStructSequence_NewType(&room_description) : NULL;
+	if (!room_type || PyModule_AddType(module, block_type) ||
+	    PyModule_AddType(module, room_type))
 		return -1;
 	return PyModule_AddFunctions(module, functions);
 }

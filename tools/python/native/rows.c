@@ -63,7 +63,7 @@ static int index_from_array(struct rows *side, PyObject *object)
 
 static int index_from_list(struct rows *side, PyObject *object)
 {
-	PyObject *numbers = PySequence_Tuple(object);
+	PyObject *numbers = tuple_of(object, PINBUF_MAX_COPY_REGIONS, "rows");
 	int64_t *index;
 
 	if (!numbers)
@@ -158,7 +158,7 @@ static PyObject *run(const struct rows *dst, const struct rows *src, size_t row_
 	}
 	if (err == -ERANGE)
 		return PyErr_Format(PyExc_IndexError, "%s", pinbuf_last_error());
-	return plan ? PyLong_FromVoidPtr(plan) : none_or_error(err);
+	return plan ? plan_adopt(plan) : none_or_error(err);
 }
 
 static void rows_clear(struct rows *side)

@@ -26,14 +26,13 @@ static PyObject *write_now(const struct file *file, struct pinbuf **bufs, size_t
 	return none_or_error(err);
 }
 
-/* Gives the address of a fence, whose reference goes to the caller. */
 static PyObject *write_later(const struct file *file, struct pinbuf **bufs, size_t count,
 			     const struct pinbuf_save_opts *opts)
 {
 	struct pinbuf_fence *fence;
 
 	without_gil(fence = pinbuf_save_async(file->path, bufs, count, opts));
-	return fence ? PyLong_FromVoidPtr(fence) : raise_error(errno);
+	return fence_adopt(fence);
 }
 
 static PyObject *save_parts(const struct file *file, PyObject *const *parts, size_t count,
@@ -73,22 +72,25 @@ static int flush(PyObject *target)
 
 static PyObject *save_arguments(PyObject *args, PyObject *kwargs, bool later)
 {
-	static const char *const names[] = { "", "direct", "progress", "overwrite", NULL };
+	static const char *const names[] = {
+		"", "direct", "progress", "overwrite", "pageable", NULL
+	};
 	struct progress progress = no_progress();
 	struct pinbuf_save_opts opts = { .struct_size = sizeof(opts),
 					 .progress = later ? NULL : on_progress,
 					 .context = &progress };
 	PyObject *first = PyTuple_GetSlice(args, 0, 1), *target, *result;
-	int direct = false, overwrite = false, parsed;
+	int direct = false, overwrite = false, pageable = false, parsed;
 	struct file file;
 
-	parsed = first && parse(first, kwargs, "O|$pOp:save", names, &target, &direct,
-				&progress.callback, &overwrite);
+	parsed = first && parse(first, kwargs, "O|$pOpp:save", names, &target, &direct,
+				&progress.callback, &overwrite, &pageable);
 	Py_XDECREF(first);
 	if (!parsed || flush(target) || file_from(target, &file))
 		return NULL;
 	opts.mode = direct ? PINBUF_FILE_DIRECT : PINBUF_FILE_BUFFERED;
-	opts.flags = overwrite ? PINBUF_FILE_OVERWRITE : 0;
+	opts.flags =
+		(overwrite ? PINBUF_FILE_OVERWRITE : 0) | (pageable ? PINBUF_FILE_PAGEABLE : 0);
 	result = save_parts(&file, PySequence_Fast_ITEMS(args) + 1, PyTuple_GET_SIZE(args) - 1,
 			    &opts, later);
 	file_clear(&file);

@@ -37,14 +37,17 @@ static PyObject *adopt(PyTypeObject *type, struct pinbuf_slots *pool)
 
 static PyObject *slots_new(PyTypeObject *type, PyObject *args, PyObject *kwargs)
 {
-	static const char *const names[] = { "slot_size", "count", "name", "alignment", NULL };
+	static const char *const names[] = { "slot_size", "count",	 "name",
+					     "alignment", "best_effort", NULL };
 	struct pinbuf_region_opts opts = { .struct_size = sizeof(opts) };
 	struct pinbuf_slots *pool;
 	size_t slot_size, count;
+	int best_effort = false;
 
-	if (!parse(args, kwargs, "O&O&|$zO&:SlotPool", names, to_size, &slot_size, to_size, &count,
-		   &opts.name, to_size, &opts.alignment))
+	if (!parse(args, kwargs, "O&O&|$zO&p:SlotPool", names, to_size, &slot_size, to_size, &count,
+		   &opts.name, to_size, &opts.alignment, &best_effort))
 		return NULL;
+	opts.flags = best_effort ? PINBUF_REGION_BEST_EFFORT : 0;
 	without_gil(pool = pinbuf_slots_new(slot_size, count, &opts));
 	return adopt(type, pool);
 }
@@ -105,7 +108,7 @@ static int wait_for_slot(void *pool, int64_t timeout_ns, void *unused)
 
 static const struct waiting waiting = {
 	wait_for_slot,
-	"no slot came free in time; release some, wait longer, or make a larger pool",
+	.timed_out = "no slot came free in time; release some, wait longer, or make a larger pool",
 };
 
 static PyObject *acquire(PyObject *self, PyObject *args, PyObject *kwargs)
@@ -116,7 +119,7 @@ static PyObject *acquire(PyObject *self, PyObject *args, PyObject *kwargs)
 
 	if (!parse(args, kwargs, "|O&:acquire", names, to_timeout, &timeout_ns))
 		return NULL;
-	slot = handle_wait(self, &waiting, timeout_ns, NULL);
+	slot = wait_for(self, &waiting, timeout_ns, NULL);
 	/* A close by another thread meanwhile has released the slot again. */
 	return slot < 0 || !handle_get(self) ? NULL : PyLong_FromLong(slot);
 }
@@ -233,7 +236,7 @@ static PyMappingMethods mapping = { .mp_length = length, .mp_subscript = subscri
 static PyTypeObject slots_type = {
 	TYPE_HEAD,
 	.tp_name = "pinbuf._native.Slots",
-	.tp_doc = "Slots(slot_size, count, *, name=None, alignment=0)\n--\n\n"
+	.tp_doc = "Slots(slot_size, count, *, name=None, alignment=0, best_effort=False)\n--\n\n"
 		  "The base of pinbuf.SlotPool.",
 	.tp_basicsize = sizeof(struct slots),
 	.tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
@@ -245,7 +248,83 @@ static PyTypeObject slots_type = {
 	.tp_getset = properties,
 };
 
+/* A slot that this process holds for as long as the object lives, or until it is offered. */
+struct slot {
+	PyObject base;
+	PyObject *pool, *buffer, *weak_references;
+	pid_t holder;
+	int number;
+};
+
+static PyObject *slot_new(PyTypeObject *type, PyObject *args, PyObject *kwargs)
+{
+	struct slot *slot;
+	PyObject *pool;
+	int number;
+
+	if (!PyArg_ParseTuple(args, "O!i:Slot", &slots_type, &pool, &number))
+		return NULL;
+	slot = (struct slot *)type->tp_alloc(type, 0);
+	if (!slot)
+		return NULL;
+	slot->pool = Py_NewRef(pool);
+	slot->holder = getpid();
+	slot->number = number;
+	slot->buffer = subscript(pool, PyTuple_GET_ITEM(args, 1));
+	if (!slot->buffer)
+		Py_CLEAR(slot);
+	return (PyObject *)slot;
+}
+
+static PyObject *slot_offer(PyObject *self, PyObject *unused)
+{
+	struct slot *slot = (struct slot *)self;
+	struct pinbuf_slots *pool = handle_get(slot->pool);
+
+	slot->holder = 0;
+	return pool ? number_or_error(pinbuf_slots_offer(pool, slot->number)) : NULL;
+}
+
+/* The release keeps the GIL, which keeps the pool open. It gives no memory back, and never waits. */
+static void slot_dealloc(PyObject *self)
+{
+	struct slot *slot = (struct slot *)self;
+	struct handle *pool = (struct handle *)slot->pool;
+
+	if (slot->weak_references)
+		PyObject_ClearWeakRefs(self);
+	if (slot->holder == getpid() && !pool->closed)
+		pinbuf_slots_release(pool->object, slot->number);
+	Py_XDECREF(slot->buffer);
+	Py_DECREF(slot->pool);
+	Py_TYPE(self)->tp_free(self);
+}
+
+static PyMethodDef slot_methods[] = {
+	{ "offer", slot_offer, METH_NOARGS, "Give the slot up, and return a ticket for it." },
+	{},
+};
+
+static PyMemberDef slot_members[] = {
+	{ "pool", T_OBJECT_EX, offsetof(struct slot, pool), READONLY, NULL },
+	{ "buffer", T_OBJECT_EX, offsetof(struct slot, buffer), READONLY, NULL },
+	{},
+};
+
+static PyTypeObject slot_type = {
+	TYPE_HEAD,
+	.tp_name = "pinbuf._native.Slot",
+	.tp_doc = "Slot(pool, number, /)\n--\n\nReleases a slot when it is dropped.",
+	.tp_basicsize = sizeof(struct slot),
+	.tp_weaklistoffset = offsetof(struct slot, weak_references),
+	.tp_flags = Py_TPFLAGS_DEFAULT,
+	.tp_new = slot_new,
+	.tp_dealloc = slot_dealloc,
+	.tp_methods = slot_methods,
+	.tp_members = slot_members,
+};
+
 int add_slots(PyObject *module)
 {
-	return PyModule_AddType(module, &slots_type);
+	return PyModule_AddType(module, &slots_type) ?: PyModule_AddType(module, &slot_type);
 }

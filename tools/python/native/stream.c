@@ -32,15 +32,15 @@ static int wait_for_chunk(void *stream, int64_t timeout_ns, void *chunk)
 
 static const struct waiting waiting = {
 	wait_for_chunk,
-	"all of the stream's buffers are in use; drop or copy earlier chunks, or raise buffers or timeout",
+	.timed_out =
+		"all of the stream's buffers are in use; drop or copy earlier chunks, or raise buffers or timeout",
 };
 
 static PyObject *next(PyObject *self)
 {
 	struct pinbuf_chunk chunk = { .struct_size = sizeof(chunk) };
 
-	if (handle_wait(self, &waiting, ((struct stream *)self)->timeout_ns, &chunk) < 0 ||
-	    !chunk.buf)
+	if (wait_for(self, &waiting, ((struct stream *)self)->timeout_ns, &chunk) < 0 || !chunk.buf)
 		return NULL;
 	return PyObject_CallFunction((PyObject *)chunk_type, "((NnKKK))", buffer_adopt(chunk.buf),
 				     (Py_ssize_t)chunk.range,
@@ -85,23 +85,26 @@ struct streaming {
 	struct pinbuf_stream_opts opts;
 	int64_t timeout_ns;
 	size_t buffers;
-	int pageable;
+	int pageable, may_change;
 };
 
-#define STREAM_NAMES "mode", "buffers", "buffer_size", "alignment", "pageable", "timeout", "heap"
-#define STREAM_FORMAT "$O&O&O&O&pO&O&"
+#define STREAM_NAMES \
+	"mode", "buffers", "buffer_size", "alignment", "pageable", "timeout", "heap", "may_change"
+#define STREAM_FORMAT "$O&O&O&O&pO&O&p"
 #define STREAM_FIELDS(how)                                                                         \
 	to_mode, &(how)->opts.mode, to_size, &(how)->buffers, to_size, &(how)->opts.buffer_size,   \
 		to_size, &(how)->opts.alignment, &(how)->pageable, to_timeout, &(how)->timeout_ns, \
-		to_heap, &(how)->opts.heap
-#define STREAM_SIGNATURE \
-	"*, mode='read', buffers=0, buffer_size=0, alignment=0, pageable=False, timeout=0, heap=None"
+		to_heap, &(how)->opts.heap, &(how)->may_change
+#define STREAM_SIGNATURE                                                                     \
+	"*, mode='read', buffers=0, buffer_size=0, alignment=0, pageable=False, timeout=0, " \
+	"heap=None, may_change=False"
 
 static const struct pinbuf_stream_opts *finish_options(struct streaming *how)
 {
 	how->opts.struct_size = sizeof(how->opts);
 	how->opts.buffers = Py_MIN(how->buffers, UINT_MAX);
-	how->opts.flags = how->pageable ? PINBUF_FILE_PAGEABLE : 0;
+	how->opts.flags = (how->pageable ? PINBUF_FILE_PAGEABLE : 0) |
+			  (how->may_change ? PINBUF_FILE_MAY_CHANGE : 0);
 	return &how->opts;
 }
 

@@ -1,13 +1,11 @@
 // SPDX-License-Identifier: MIT
-/* The bytes of any array, by the buffer protocol or else by DLPack. */
-#include "native.h"
+/* The one way in for arrays: by the buffer protocol, from torch, or else by DLPack. */
+#include "torch.h"
 
-#include "dlpack.h"
-
-/* Offers a DLPack tensor through the buffer protocol. */
+/* Offers a tensor through the buffer protocol. */
 struct imported {
 	PyObject base;
-	PyObject *capsule; /* never consumed, so that it frees the tensor itself */
+	PyObject *holder; /* a storage of torch's, or a capsule that is never consumed */
 	Py_buffer view;
 	Py_ssize_t shape[PyBUF_MAX_NDIM];
 	Py_ssize_t strides[PyBUF_MAX_NDIM];
@@ -24,7 +22,7 @@ static int export_imported(PyObject *self, Py_buffer *view, int flags)
 
 static void free_imported(PyObject *self)
 {
-	Py_DECREF(((struct imported *)self)->capsule);
+	Py_DECREF(((struct imported *)self)->holder);
 	Py_TYPE(self)->tp_free(self);
 }
 
@@ -50,24 +48,25 @@ static bool is_read_only(const void *data)
 }
 
 /* Items are opaque, but for integers: those may serve as an index. */
-static void write_format(struct imported *imported, DLDataType type)
+static void write_format(struct imported *imported, struct dl_type type)
 {
 	Py_ssize_t size = imported->view.itemsize;
-	const char *codes = type.code == kDLInt ? "-bh-i---q" : "-BH-I---Q";
+	const char *codes = type.code == DL_INT ? "-bh-i---q" : "-BH-I---Q";
 
-	if (type.code <= kDLUInt && type.lanes == 1 && size <= 8 && codes[size] != '-')
+	if (type.code <= DL_UINT && type.lanes == 1 && size <= 8 && codes[size] != '-')
 		snprintf(imported->format, sizeof(imported->format), "%c", codes[size]);
 	else
 		snprintf(imported->format, sizeof(imported->format), "%zdx", size);
 }
 
-static const char *describe(struct imported *imported, const DLTensor *tensor, uint64_t flags)
+static const char *describe(struct imported *imported, const struct dl_tensor *tensor,
+			    uint64_t flags)
 {
-	DLDeviceType device = tensor->device.device_type;
+	int device = tensor->device.device_type;
 	unsigned int bits = tensor->dtype.bits * tensor->dtype.lanes;
 	Py_buffer *view = &imported->view;
 
-	if (device != kDLCPU && device != kDLCUDAHost && device != kDLROCMHost)
+	if (device != DL_CPU && device != DL_CUDA_HOST && device != DL_ROCM_HOST)
 		return "the array is on another device; move it to the CPU first";
 	if (!bits || bits % 8 || (unsigned int)tensor->ndim > PyBUF_MAX_NDIM)
 		return "the array has items of less than a byte, or over 64 dimensions; view it as bytes";
@@ -86,44 +85,54 @@ static const char *describe(struct imported *imported, const DLTensor *tensor, u
 			tensor->strides ? tensor->strides[i] * view->itemsize : view->len;
 		view->len *= view->shape[i];
 	}
+	if (view->len && !tensor->data)
+		return "the array has items, but no memory";
 	/* Empty tensors have no address, and a memoryview must have one. */
 	view->buf = view->buf ?: imported;
-	view->readonly = flags & (DLPACK_FLAG_BITMASK_READ_ONLY | DLPACK_FLAG_BITMASK_IS_COPIED) ||
-			 is_read_only(view->buf);
+	view->readonly = flags & (DL_READ_ONLY | DL_IS_COPIED) || is_read_only(view->buf);
 	write_format(imported, tensor->dtype);
 	return NULL;
 }
 
 static const char *unpack(struct imported *imported)
 {
-	struct DLManagedTensorVersioned *versioned;
+	struct dl_versioned *versioned;
 
-	if (PyCapsule_IsValid(imported->capsule, PLAIN))
-		return describe(imported, PyCapsule_GetPointer(imported->capsule, PLAIN), 0);
-	if (!PyCapsule_IsValid(imported->capsule, VERSIONED))
+	if (PyCapsule_IsValid(imported->holder, PLAIN))
+		return describe(imported, PyCapsule_GetPointer(imported->holder, PLAIN), 0);
+	if (!PyCapsule_IsValid(imported->holder, VERSIONED))
 		return "__dlpack__() gave no tensor";
-	versioned = PyCapsule_GetPointer(imported->capsule, VERSIONED);
+	versioned = PyCapsule_GetPointer(imported->holder, VERSIONED);
 	if (versioned->version.major != 1)
 		return "the array is of a later DLPack than 1";
 	return describe(imported, &versioned->dl_tensor, versioned->flags);
 }
 
+static PyObject *holder_of(PyObject *object, struct torch_tensor *tensor)
+{
+	PyObject *helpers, *capsule;
+
+	if (is_tensor(object))
+		return read_tensor(object, tensor) ? NULL : tensor->storage;
+	helpers = PyImport_ImportModule("pinbuf._dlpack");
+	capsule = helpers ? PyObject_CallMethod(helpers, "capsule_of", "(O)", object) : NULL;
+	Py_XDECREF(helpers);
+	return capsule;
+}
+
 static PyObject *import_tensor(PyObject *object)
 {
-	PyObject *helpers = PyImport_ImportModule("pinbuf._dlpack");
-	PyObject *capsule =
-		helpers ? PyObject_CallMethod(helpers, "capsule_of", "(O)", object) : NULL;
-	struct imported *imported = capsule ? PyObject_New(struct imported, &imported_type) : NULL;
+	struct torch_tensor tensor;
+	PyObject *holder = holder_of(object, &tensor), *view;
+	struct imported *imported = holder ? PyObject_New(struct imported, &imported_type) : NULL;
 	const char *fault;
-	PyObject *view;
 
-	Py_XDECREF(helpers);
 	if (!imported) {
-		Py_XDECREF(capsule);
+		Py_XDECREF(holder);
 		return NULL;
 	}
-	imported->capsule = capsule;
-	fault = unpack(imported);
+	imported->holder = holder;
+	fault = is_tensor(object) ? describe(imported, &tensor.layout, 0) : unpack(imported);
 	view = fault ? PyErr_Format(PyExc_BufferError, "%s", fault) :
 		       PyMemoryView_FromObject(&imported->base);
 	Py_DECREF(imported);
@@ -132,7 +141,8 @@ static PyObject *import_tensor(PyObject *object)
 
 bool is_array(PyObject *object)
 {
-	return PyObject_CheckBuffer(object) || PyObject_HasAttrString(object, "__dlpack__");
+	return PyObject_CheckBuffer(object) || is_tensor(object) ||
+	       PyObject_HasAttrString(object, "__dlpack__");
 }
 
 bool is_plain_bytes(const Py_buffer *view)
@@ -200,13 +210,6 @@ int to_address(PyObject *object, void *address)
 	return 1;
 }
 
-static PyObject *address_of(PyObject *module, PyObject *object)
-{
-	void *address;
-
-	return to_address(object, &address) ? PyLong_FromVoidPtr(address) : NULL;
-}
-
 static PyObject *check_array(PyObject *module, PyObject *object)
 {
 	return PyBool_FromLong(is_array(object));
@@ -216,7 +219,6 @@ static PyMethodDef functions[] = {
 	{ "is_array", check_array, METH_O, "Tell an array from a list of them." },
 	{ "export", dlpack_export_view, METH_VARARGS, "View.__dlpack__()" },
 	{ "view_of", view_of, METH_O, "A memoryview of any array, which keeps it in place." },
-	{ "address_of", address_of, METH_O, "Where an array's first item is." },
 	{},
 };
 

@@ -13,12 +13,11 @@ from ._heap import Heap
 from ._hooks import Hook, Region
 from ._keeper import Kept, attach, kept, publish, withdraw
 from ._memory import set_require
-from ._native import (Block, Buffer, Chunk, Stream, copy, copy_rows, copyv, fill, library_path,
-                      load, load_pieces, load_ranges, lookup, read_into, save, set_backend,
-                      set_limit, set_threads, stream, stream_pieces, trim)
+from ._native import (Block, Buffer, Chunk, Pin, Room, Stream, copy, copy_rows, copyv, fill,
+                      library_path, load, load_pieces, load_ranges, lookup, pin, read_into, room,
+                      save, set_backend, set_limit, set_threads, stream, stream_pieces, trim)
 from ._numpy import numpy_allocator
 from ._pieces import Piece
-from ._pin import Pin, pin
 from ._queue import Queue
 from ._save import save_async
 from ._share import SharedBuffer, receive, send
@@ -32,7 +31,8 @@ __all__ = [
     "Heap", "Hook", "Region", "numpy_allocator",
     "SharedBuffer", "SlotPool", "receive", "send",
     "Kept", "attach", "kept", "publish", "withdraw",
-    "library_path", "set_backend", "set_limit", "set_require", "set_threads", "stats", "trim",
+    "library_path", "set_backend", "set_limit", "set_require", "set_threads",
+    "Room", "room", "stats", "trim",
 ]
 __version__ = _native.__version__
 

@@ -2,7 +2,6 @@
 """DLPack: buffers with a type and a shape, and other libraries' tensors."""
 import math
 import operator
-import sys
 from collections.abc import Iterable
 from typing import Any
 
@@ -28,11 +27,6 @@ def capsule_of(array: Any) -> object:
     """Ask a producer for its tensor, in place."""
     if not hasattr(array, "__dlpack__"):
         raise TypeError(f"give a bytes-like object or a tensor, not {type(array).__name__}")
-    torch = sys.modules.get("torch")
-    if torch and isinstance(array, torch.Tensor):
-        if array.is_neg():
-            raise BufferError("the tensor's sign is not in its bytes; call resolve_neg() first")
-        array = array.detach()
     try:
         return array.__dlpack__(max_version=(1, 0), copy=False)
     except TypeError:  # a producer from before DLPack 1.0

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 """Memory for tensors: the best there is, with one warning if that is pageable."""
 import errno
+import functools
 import os
 import warnings
 from collections.abc import Callable
@@ -11,43 +12,42 @@ from ._heap import Heap
 
 Made = TypeVar("Made")
 
-# Whether the requirement is still the library's default, which nobody asked for.
-_may_relax = not os.environ.get("PINBUF_REQUIRE", "").strip()
-_may_warn = _may_relax
+# What the user has asked for. Empty while it is the library's default, which nobody asked for.
+_required = os.environ.get("PINBUF_REQUIRE", "").strip().lower()
+_may_warn = not _required
+_defaults = Heap.default(), Heap.default(private=True)
 
 
 def set_require(least: Literal["pinned", "locked", "none"], /) -> None:
     """Fail allocations below 'pinned', 'locked' or 'none'."""
-    global _may_relax, _may_warn
+    global _required, _may_warn
     _native.set_require(least)
-    _may_relax = _may_warn = False
+    _required, _may_warn = least, False
 
 
 def may_relax() -> bool:
-    return _may_relax
+    return not _required
 
 
-def best(make: Callable[[], Made]) -> Made:
-    """Call make(). If it finds no locked memory and none is required, try with pageable memory.
+def is_required() -> bool:
+    """Whether the user has asked for locked or pinned memory."""
+    return _required not in ("", "none")
 
-    The requirement belongs to the process, so it stays relaxed if that helped.
-    """
-    global _may_relax
-    relaxes = _may_relax
+
+@functools.cache
+def spare_heap(private: bool, /) -> Heap:
+    """Where tensors go that a default heap refuses. It takes pageable memory if it must."""
+    return Heap("tensors", private=private, best_effort=True)
+
+
+def best(make: Callable[[Heap], Made], private: bool = False) -> Made:
+    """Call make() with a default heap, and then with the spare one if nothing is required."""
     try:
-        return make()
+        return make(_defaults[private])
     except OSError as refusal:
-        if not relaxes or refusal.errno not in (errno.ENOMEM, errno.EPERM):
+        if _required or refusal.errno not in (errno.ENOMEM, errno.EPERM):
             raise
-    _native.set_require("none")
-    try:
-        made = make()
-    except OSError:
-        if _may_relax:
-            _native.set_require("locked")
-        raise
-    _may_relax = False
-    _native.set_require("none")  # another thread may have failed meanwhile
+    made = make(spare_heap(private))
     _warn()
     return made
 
@@ -62,14 +62,6 @@ def _warn() -> None:
     global _may_warn
     if _may_warn:
         _may_warn = False
-        warnings.warn("pinbuf can lock no more memory, so this process goes on with pageable "
-                      "memory. \"pinbuf doctor\" shows the remedy. PINBUF_REQUIRE=locked makes "
-                      "this an error, and PINBUF_REQUIRE=none accepts it.", RuntimeWarning, 4)
-
-
-def allocate(size: int, *, private: bool = False, alignment: int = 64) -> _native.Buffer:
-    """Bytes that are not cleared, from a default heap. A forked child shares them by default."""
-    heap = Heap.default(private=private)
-    buffer = best(lambda: _native.Buffer(size, alignment=alignment, zeroed=False, heap=heap))
-    warn_if_pageable(buffer)
-    return buffer
+        warnings.warn("pinbuf can lock no more memory, so some tensors are in pageable memory. "
+                      "\"pinbuf doctor\" shows the remedy. PINBUF_REQUIRE=locked makes this an "
+                      "error, and PINBUF_REQUIRE=none accepts it.", RuntimeWarning, 4)

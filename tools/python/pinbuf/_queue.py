@@ -1,31 +1,14 @@
 # SPDX-License-Identifier: MIT
 """Queues, which copy in order in the background."""
 import contextlib
-import ctypes
-import weakref
 from collections import deque
-from ctypes import c_int, c_int64, c_void_p
 from typing import Any
 
-from . import _c, _native
-from ._fence import Fence, wait_in_turns
+from . import _native
+from ._fence import Fence
 
-
-class _SubmitOptions(_c.Sized):
-    _fields_ = [("dst_base", c_void_p), ("src_base", c_void_p), ("after", c_void_p)]
-
-
-_create = _c.call("pinbuf_queue_create", c_void_p, c_void_p)
-_destroy = _c.call("pinbuf_queue_destroy", None, c_void_p)
-_submit = _c.call("pinbuf_queue_submit", c_void_p, c_void_p, c_void_p,
-                  ctypes.POINTER(_SubmitOptions))
-_wait = _c.call("pinbuf_queue_wait", c_int, c_void_p, c_int64)
-_drop_plan = _c.call("pinbuf_plan_unref", None, c_void_p)
-
-# The queues that have copies pending, and so hold their arrays. Never freed, since a copy may still
-# run while Python shuts down.
-_busy: "set[Queue]" = set()
-ctypes.pythonapi.Py_IncRef(ctypes.py_object(_busy))
+# The queues that have copies pending, and so hold their arrays.
+_busy: "set[Queue]" = _native.busy_queues
 
 
 def _release_arrays() -> None:
@@ -51,9 +34,6 @@ def _hold_parts(parts: Any) -> list[Any]:
 
 
 class _Copy(Fence):
-    def __init__(self, pointer: int) -> None:
-        self._fence = pointer
-
     def done(self) -> bool:
         done = super().done()
         _release_arrays()
@@ -66,7 +46,7 @@ class _Copy(Fence):
             _release_arrays()
 
 
-class Queue:
+class Queue(_native.Queue):
     """Runs copies one after another, in the background. Each call returns the copy's Fence.
 
     A copy with after=fence starts when that has ended, and fails if that failed. Leaving a with
@@ -74,12 +54,7 @@ class Queue:
     """
 
     def __init__(self) -> None:
-        self._queue: int = _create(None)
         self._pending: deque[tuple[Fence, list[memoryview]]] = deque()
-        weakref.finalize(self, _destroy, self._queue).atexit = False
-
-    def __reduce__(self) -> Any:
-        raise TypeError("a Queue belongs to one process")
 
     def __enter__(self) -> "Queue":
         return self
@@ -109,16 +84,12 @@ class Queue:
     def wait(self, timeout: float | None = None) -> None:
         """Wait for the copies so far, and raise the first failure since the last such call."""
         try:
-            wait_in_turns(lambda turn: _wait(self._queue, turn), timeout)
+            super().wait(timeout)
         finally:
             _release_arrays()
 
-    def _submit(self, plan: int, arrays: list[Any], after: Fence | None) -> Fence:
-        try:
-            options = _SubmitOptions(after=None if after is None else after._fence)
-            copy = _Copy(_submit(self._queue, plan, options))
-        finally:
-            _drop_plan(plan)
+    def _submit(self, plan: object, arrays: list[Any], after: Fence | None) -> Fence:
+        copy = _Copy._of(self._submit_plan(plan, after))
         # The library keeps its own buffers, and lets go of them sooner than we could.
         self._pending.append((copy, [array for array in arrays if isinstance(array, memoryview)]))
         _busy.add(self)

@@ -12,9 +12,7 @@ from ._fence import Fence
 
 
 class _Save(Fence):
-    def __init__(self, pointer: int) -> None:
-        self._fence = pointer
-        self.failure_seen = threading.Event()
+    failure_seen: threading.Event
 
     def wait(self, timeout: float | None = None) -> None:
         try:
@@ -39,12 +37,14 @@ def _watch(save: _Save) -> None:
 
 
 def save_async(path: str | bytes | os.PathLike[str] | os.PathLike[bytes], /, *parts: Any,
-               direct: bool = False, overwrite: bool = False) -> Fence:
+               direct: bool = False, overwrite: bool = False, pageable: bool = False) -> Fence:
     """save(), from a snapshot in pinned memory: the parts may change as soon as this returns.
 
     Python waits for the save before it exits, and prints a failure that nobody has waited for.
     """
-    save = _Save(_native.start_save(os.fspath(path), *parts, direct=direct, overwrite=overwrite))
+    save = _Save._of(_native.start_save(os.fspath(path), *parts, direct=direct,
+                                        overwrite=overwrite, pageable=pageable))
+    save.failure_seen = threading.Event()
     if threading.main_thread().is_alive():
         threading.Thread(target=_watch, args=(save,), name="pinbuf save", daemon=False).start()
     else:

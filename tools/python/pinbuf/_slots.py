@@ -22,7 +22,7 @@ class SlotPool(_native.Slots):
     """
 
     def __init__(self, slot_size: int | str, count: int, *, name: str | None = None,
-                 alignment: int | str = 0) -> None:
+                 alignment: int | str = 0, best_effort: bool = False) -> None:
         self._enrol()
 
     @classmethod

@@ -19,7 +19,7 @@ class Framework(Protocol):
     def device(self, device: Any) -> Any:
         """The device that an argument names; None for the CPU."""
 
-    def obtain(self, make: Callable[[], Made], private: bool) -> Made:
+    def obtain(self, make: Callable[[Any], Made], private: bool) -> Made:
         """Call make(), which allocates from a default heap, for the best memory."""
 
     def tensor(self, buffer: Buffer, dtype: Any, shape: Sequence[int]) -> Any:

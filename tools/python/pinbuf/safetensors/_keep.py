@@ -35,7 +35,7 @@ def attach_parts(framework: Framework, name: str, parts: list[Part], mode: "_nat
         _native.load_pieces(pieces, mode=mode, progress=report)
         check_unchanged(parts)
 
-    buffer = framework.obtain(lambda: _keeper.attach(
+    buffer = framework.obtain(lambda _: _keeper.attach(
         name, tag=_tag(parts), size=starts[-1], fill=fill, best_effort=_memory.may_relax()), False)
     # The keeper's lock serves us too.
     if buffer.guarantee == "pageable" and not any(

@@ -83,7 +83,8 @@ def _stream(framework: Any, device: Any, parts: list[Part], layouts: list[Layout
     places = [(number, turn * part.size // len(part.pieces))
               for number, part in enumerate(parts) for turn in range(len(part.pieces))]
     done, total = 0, sum(part.size for part in parts)
-    with framework.obtain(lambda: _native.stream_pieces(pieces, mode=mode), False) as chunks:
+    with framework.obtain(lambda heap: _native.stream_pieces(pieces, mode=mode, heap=heap),
+                          False) as chunks:
         tensors = [framework.empty(device, *layout) for layout in layouts]
         for chunk in chunks:
             number, offset = places[chunk.range]
@@ -111,8 +112,7 @@ def load_parts(framework: Framework, parts: list[Part], device: Any = None, *,
             elif device is not None:
                 return _stream(framework, device, parts, layouts, mode, report)
             else:
-                heap = Heap.default(private=private)
-                buffers = framework.obtain(lambda: _read(parts, heap, mode, report), private)
+                buffers = framework.obtain(lambda heap: _read(parts, heap, mode, report), private)
                 for buffer in buffers:
                     _memory.warn_if_pageable(buffer)
     finally:

@@ -7,6 +7,7 @@ from typing import Any
 
 from .. import _memory, _native
 from .._fence import Fence
+from .._heap import Heap
 from .._save import save_async
 from ._checkpoint import Path
 from ._framework import Framework
@@ -64,7 +65,8 @@ def save_file(framework: Framework, tensors: Mapping[str, Any], path: Path,
         raise ValueError("a save in the background shows no progress; ask its fence")
     contents = _contents(framework, tensors, os.fsdecode(path), metadata)
     if background:
-        return _memory.best(lambda: save_async(path, *contents))
+        return _memory.best(lambda heap: save_async(
+            path, *contents, pageable=heap is not Heap.default()))
     with reporting(progress, "saving") as report:
         _native.save(path, *contents, progress=report)
     return None

@@ -35,8 +35,8 @@ class _NumPy:
         if device not in ("cpu", None):
             raise SafetensorError(f"NumPy has no device {device!r}; use 'cpu', or torch")
 
-    def obtain(self, make: Callable[[], Made], private: bool) -> Made:
-        return _memory.best(make)
+    def obtain(self, make: Callable[[Any], Made], private: bool) -> Made:
+        return _memory.best(make, private)
 
     def tensor(self, buffer: Any, dtype: Any, shape: Sequence[int]) -> Any:
         return numpy.ndarray(shape, dtype, buffer)

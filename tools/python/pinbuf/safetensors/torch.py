@@ -37,7 +37,7 @@ class _Torch:
             "cpu" if device is None else device)
         return None if device.type == "cpu" else device
 
-    def obtain(self, make: Callable[[], Made], private: bool) -> Made:
+    def obtain(self, make: Callable[[Any], Made], private: bool) -> Made:
         return _tensors.obtain(make, private)
 
     def tensor(self, buffer: Buffer, dtype: Any, shape: Sequence[int]) -> Any:

@@ -5,10 +5,10 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
-from torch.overrides import TorchFunctionMode
-from torch.utils.data._utils import collate, pin_memory
+from torch.utils.data._utils import collate
 
-from ._tensors import empty, is_dense, pin
+from ._pin import pin_batch
+from ._tensors import empty, is_dense
 
 
 def stacking_into(new: Callable[..., torch.Tensor]) -> dict[Any, Any]:
@@ -26,16 +26,6 @@ def _stack(new: Callable[..., torch.Tensor], samples: Sequence[Any], **options: 
     return collate.collate_tensor_fn(samples, **options)
 
 
-class _Pinning(TorchFunctionMode):  # type: ignore[misc]
-    """Makes Tensor.pin_memory() ours, also where a batch's own pin_memory() method calls it."""
-
-    def __torch_function__(self, function: Callable[..., Any], types: Any,
-                           args: Sequence[Any] = (), kwargs: dict[str, Any] | None = None) -> Any:
-        if function is not torch.Tensor.pin_memory:
-            return function(*args, **kwargs or {})
-        return pin(args[0]) if is_dense(args[0]) else args[0]
-
-
 def collate_here(collate_fn: Callable[[Any], Any], samples: Any) -> Any:
     """For a loader with no workers, which needs no slots."""
     if collate_fn is collate.default_collate:
@@ -43,5 +33,4 @@ def collate_here(collate_fn: Callable[[Any], Any], samples: Any) -> Any:
             samples, collate_fn_map=collate.default_collate_fn_map | stacking_into(empty))
     else:
         batch = collate_fn(samples)
-    with _Pinning():
-        return pin_memory.pin_memory(batch)
+    return pin_batch(batch)

@@ -15,6 +15,7 @@ from typing import Any
 
 import torch
 
+from .. import _memory, _native
 from .._heap import Heap
 
 
@@ -25,8 +26,10 @@ def register(private: bool) -> None:
             or not torch.cuda.is_available()):
         return
     torch.cuda.init()  # until then, is_pinned() does not ask the driver
+    _quarantine.start()
     try:
-        Heap.default(private=private).register_gpu("hip" if torch.version.hip else "cuda")
+        for heap in Heap.default(private=private), _memory.spare_heap(private):
+            heap.register_gpu("hip" if torch.version.hip else "cuda")
     except OSError as refusal:
         warnings.warn("pinbuf's memory is not registered with the GPU, so copies will block: "
                       f"{refusal.strerror}", RuntimeWarning)
@@ -36,52 +39,50 @@ class _Quarantine:
     """The owners that wait for the GPU, and the thread that lets them go."""
 
     def __init__(self) -> None:
-        # A finalizer can run between any two lines, so it uses only these, which are reentrant.
-        self.owners: queue.SimpleQueue[object] = queue.SimpleQueue()
-        self.bell: queue.SimpleQueue[bool] = queue.SimpleQueue()
+        # The owners of dead tensors ring the bell themselves, as no Python code may run then.
+        self.bell: queue.SimpleQueue[object] = queue.SimpleQueue()
+        self.owners: list[object] = []
+        self.stopped = False
         self.started = threading.Lock()
         self.thread = threading.Thread(target=self.serve, name="pinbuf-gpu", daemon=True)
         # Held while waiting for the GPU. It guards the graphs that are being captured.
         self.lock = threading.Lock()
         self.captures: set[int] = set()
 
-    def add(self, owner: object) -> None:
-        self.owners.put(owner)
-        self.bell.put(True)
+    def start(self) -> None:
+        _native.defer_releases(self.bell.put)
         if self.started.acquire(blocking=False):
             self.thread.start()
 
     def serve(self) -> None:
-        while self.bell.get():
+        while not self.stopped:
+            self.owners.append(self.bell.get())
             # The program meets the GPU's error by itself. The memory stays here meanwhile.
             with contextlib.suppress(RuntimeError):
                 self.settle()
 
     def settle(self) -> None:
         with self.lock:
-            count = self.owners.qsize()
+            with contextlib.suppress(queue.Empty):
+                while not self.stopped:
+                    self.owners.append(self.bell.get_nowait())
+            count = len(self.owners)
             if not count or self.captures:
                 return
             for device in range(torch.cuda.device_count()):
                 if torch._C._cuda_hasPrimaryContext(device):
                     torch.cuda.synchronize(device)
-            for _ in range(count):
-                self.owners.get()
+            del self.owners[:count]
 
     def stop(self) -> None:
         """A thread that returns from torch while Python ends would abort the process."""
-        self.bell.put(False)
+        self.stopped = True
+        self.bell.put(None)
         if not self.started.acquire(blocking=False) and self.thread.is_alive():
             self.thread.join()
 
 
 _quarantine = _Quarantine()
-
-
-def keep_while_in_use(owner: object) -> None:
-    """Hold a reference to the owner of some memory until the copies begun so far have ended."""
-    if torch.cuda.is_initialized():
-        _quarantine.add(owner)
 
 
 def settle() -> None:
@@ -113,6 +114,7 @@ def _watch_captures(graph_type: Any) -> None:
 
 def _forget_in_child() -> None:
     global _quarantine
+    _native.defer_releases(None)
     _quarantine = _Quarantine()
     register.cache_clear()
 

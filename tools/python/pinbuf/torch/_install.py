@@ -8,8 +8,7 @@ from pathlib import Path
 
 import torch
 
-from .. import _c, _memory
-from .._heap import Heap
+from .. import _memory, _native
 from . import _gpu
 
 # The first torch whose allocator interface is the one that allocator.cpp implements.
@@ -44,11 +43,13 @@ def install(cpu: bool = False) -> None:
             f"pinbuf.torch.install() needs torch {OLDEST[0]}.{OLDEST[1]} or later, and this is "
             f"{torch.__version__}; upgrade it, or use empty(), pin() and DataLoader")
     extension = _extension()
-    library = _Library(*(ctypes.cast(_c.library["pinbuf_" + name], ctypes.c_void_p)
-                         for name in CALLS), strict=not _memory._may_relax)
+    calls = ctypes.CDLL(_native.library_path())
+    calls.pinbuf_default_heap.restype = ctypes.c_void_p
+    library = _Library(*(ctypes.cast(calls["pinbuf_" + name], ctypes.c_void_p)
+                         for name in CALLS), strict=not _memory.may_relax())
     _gpu.register(False)
-    library.pinned_heap = Heap.default()._heap
+    library.pinned_heap = calls.pinbuf_default_heap(1)
     if cpu:
         _gpu.register(True)
-        library.cpu_heap = Heap.default(private=True)._heap
+        library.cpu_heap = calls.pinbuf_default_heap(2)
     extension.pinbuf_torch_install(ctypes.byref(library))

@@ -4,7 +4,6 @@
 A slot for each storage, and not for each batch, lets a program keep the labels without holding
 the images.
 """
-import ctypes
 import io
 import math
 import os
@@ -19,7 +18,8 @@ import torch
 from torch.multiprocessing.reductions import StorageWeakRef
 from torch.utils.data._utils.collate import default_collate_fn_map
 
-from .. import _memory
+from .. import _memory, _native
+from .._heap import Heap
 from .._slots import SlotPool
 from ._collate import stacking_into
 from ._stock import Slot, Stock, explaining_refusals
@@ -44,7 +44,7 @@ def _open_pool(descriptor: Any) -> SlotPool:
                            'died, or this process needs a higher "ulimit -n"') from error
     try:
         with explaining_refusals():
-            return obtain(lambda: SlotPool.from_fd(fd))
+            return obtain(lambda heap: SlotPool.from_fd(fd, best_effort=heap is not Heap.default()))
     finally:
         os.close(fd)
 
@@ -96,15 +96,16 @@ class _Load:
     def slot_under(self, storage: torch.UntypedStorage) -> Slot | None:
         return self.lent.get((StorageWeakRef(storage), storage.data_ptr()))
 
-    def copy(self, address: int, size: int) -> Slot:
+    def copy(self, source: Any, size: int) -> Slot:
         slot = self.stock.take(size)
-        ctypes.memmove(slot.buffer.address, address, size)
+        _native.copy(slot.buffer[:size], source)
         return slot
 
     def add(self, storage: torch.UntypedStorage) -> int:
         key, size, lent = StorageWeakRef(storage), storage.nbytes(), self.slot_under(storage)
         if key not in self.cargo:
-            slot = lent or self.copy(storage.data_ptr(), size)
+            slot = lent or self.copy(
+                torch.empty(0, dtype=torch.uint8, device="cpu").set_(storage), size)
             self.cargo[key] = len(self.cargo), size, slot, bool(lent)
         return self.cargo[key][0]
 
@@ -113,7 +114,7 @@ class _Load:
         ready = []
         for storage, (_, size, slot, lent) in self.cargo.items():
             kept = lent and not storage.expired()
-            ready.append((self.copy(slot.buffer.address, size) if kept else slot, size))
+            ready.append((self.copy(slot.buffer[:size], size) if kept else slot, size))
         return ready
 
 

@@ -2,33 +2,15 @@
 """A worker's stock of slots: pools that it makes as it finds out what its batches need."""
 import contextlib
 import mmap
-import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 
-from .. import _memory
+from .._native import Slot as Slot
 from .._slots import SlotPool
 
 PAGE = mmap.PAGESIZE
 LEAST_POOL_SIZE = 256 << 10
 # A pool that this many batches in a row have not needed is given up.
 IDLE_BATCHES = 64
-
-
-class Slot:
-    """A slot that this process holds for as long as the object lives, or until it is offered."""
-
-    def __init__(self, pool: SlotPool, number: int) -> None:
-        self.pool, self.number = pool, number
-        self.holder: int | None = os.getpid()
-        self.buffer = pool[number]
-
-    def offer(self) -> int:
-        self.holder = None
-        return self.pool.offer(self.number)
-
-    def __del__(self, getpid: Callable[[], int] = os.getpid) -> None:
-        if self.holder == getpid() and not self.pool.closed:
-            self.pool.release(self.number)
 
 
 @contextlib.contextmanager
@@ -45,14 +27,6 @@ def rounded(size: int) -> int:
     """The next of four sizes in each power of two, so that sizes that vary need few pools."""
     step = max(PAGE, 1 << size.bit_length() >> 3)
     return -(-size // step) * step
-
-
-def _new_pool(size: int, count: int) -> SlotPool:
-    with contextlib.suppress(OSError):
-        return SlotPool(size, count, name="DataLoader")
-    # A worker only fills the slots. The main process locks them, has its GPU pin them, or warns.
-    _memory.set_require("none")
-    return SlotPool(size, count, name="DataLoader")
 
 
 class Stock:
@@ -73,7 +47,8 @@ class Stock:
                 return self._take_from(pool)
         count = max(sum(map(len, fitting)) // 2 or self.depth, LEAST_POOL_SIZE // size)
         with explaining_refusals():
-            self.pools.append(_new_pool(size, count))
+            # A worker only fills them. The main process locks them, has its GPU pin them, or warns.
+            self.pools.append(SlotPool(size, count, name="DataLoader", best_effort=True))
         return self._take_from(self.pools[-1])
 
     def _take_from(self, pool: SlotPool) -> Slot:

@@ -1,0 +1,24 @@
+/* SPDX-License-Identifier: MIT */
+/* torch, as far as its Python interface shows it. The build needs none of its headers. */
+#ifndef PINBUF_PYTHON_TORCH_H
+#define PINBUF_PYTHON_TORCH_H
+
+#include "native.h"
+
+#include "dlpack.h"
+
+/* A tensor, whose memory @storage keeps. */
+struct torch_tensor {
+	PyObject *storage;
+	struct dl_tensor layout;
+	int64_t shape[PyBUF_MAX_NDIM];
+	int64_t strides[PyBUF_MAX_NDIM];
+};
+
+/* torch.c: is_tensor() never imports torch, and never fails. */
+bool is_tensor(PyObject *object);
+int read_tensor(PyObject *object, struct torch_tensor *tensor);
+int find_type(PyObject *dtype, struct dl_type *type);
+PyObject *tensor_from(struct dl_plain *managed, PyObject *dtype, PyObject *lease);
+
+#endif
