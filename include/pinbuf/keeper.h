@@ -94,11 +94,12 @@ typedef int (*pinbuf_keep_fill_fn)(struct pinbuf *buf, void *context);
  *       publishing, and must match when attaching. NULL stores "", and matches any.
  * @fill: when attaching: makes the bytes if the keeper lacks them; may be NULL
  * @size: how many bytes @fill makes
- * @context: for @fill and @waiting
+ * @context: for @fill
  * @heap: when attaching: whose hooks, limit and statistics apply; the shared default heap by default
  * @kept: filled in when publishing or attaching succeeds; may be NULL
  * @waiting: when attaching: hears who is filling the name, once that has kept the call waiting for
  *           two seconds; may be NULL. If it ends the wait, the call fails with ECANCELED.
+ * @waiting_context: for @waiting
  */
 struct pinbuf_keep_opts {
 	size_t struct_size;
@@ -112,6 +113,7 @@ struct pinbuf_keep_opts {
 	struct pinbuf_heap *heap;
 	struct pinbuf_kept *kept;
 	pinbuf_kept_fn waiting;
+	void *waiting_context;
 };
 
 /**

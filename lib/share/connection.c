@@ -238,7 +238,8 @@ int pb_connection_wait(struct pb_connection *connection)
 			return time_out(connection);
 		if (left <= 0) {
 			connection->tell_at = PB_FOREVER;
-			if (opts->waiting && opts->waiting(&connection->filler, opts->context))
+			if (opts->waiting &&
+			    opts->waiting(&connection->filler, opts->waiting_context))
 				return pb_fail(ECANCELED, "its callback ended the wait for \"%s\"",
 					       connection->filler.name);
 			continue;

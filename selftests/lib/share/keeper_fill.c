@@ -74,8 +74,8 @@ TEST(waiter_hears_who_keeps_it_waiting)
 
 	ASSERT_GT(test_start_keeper(NULL), 0);
 	filler = start_filler();
-	EXPECT_EQ(ECANCELED,
-		  error_of(pinbuf_attach("name", KEEP(.waiting = note_filler, .context = &heard))));
+	EXPECT_EQ(ECANCELED, error_of(pinbuf_attach("name", KEEP(.waiting = note_filler,
+								 .waiting_context = &heard))));
 	EXPECT_EQ(filler.pid, heard);
 	peer_kill(filler);
 }
