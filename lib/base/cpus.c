@@ -38,7 +38,7 @@ int pb_cpus_choose(const char *list, const char *what)
 }
 
 /* A container may see every CPU of its machine, and be throttled if it uses more than a few. */
-static unsigned int read_quota(void)
+static pb_noinline unsigned int read_quota(void)
 {
 	uint64_t cpus = PB_MAX_CPUS;
 	struct pb_cgroup group;

@@ -91,14 +91,16 @@ int pb_region_confine(const struct pb_region *region)
 		region->style.node, region->size);
 }
 
-/* It passes over memory that has a policy. This one changes nothing else. */
+/* It passes over memory that has a policy of its own, even one that says what the thread's does. */
 void pb_region_stop_balancing(const struct pb_region *region)
 {
 	struct pb_policy policy;
 
-	if (!pb_has_several_nodes() || (region->style.flags & PB_REGION_NODE_FLAGS))
+	if (!pb_has_several_nodes() || (region->style.flags & PB_REGION_NODE_FLAGS) ||
+	    pb_is_filtered())
 		return;
 	pb_policy_read(&policy);
-	if (policy.mode == MPOL_DEFAULT && !pb_is_filtered())
-		syscall(SYS_mbind, region->base, region->size, MPOL_LOCAL, NULL, 0UL, 0);
+	syscall(SYS_mbind, region->base, region->size,
+		policy.mode == MPOL_DEFAULT ? MPOL_LOCAL : policy.mode, &policy.nodes,
+		PB_MAX_NODES + 1UL, 0);
 }
