@@ -40,6 +40,7 @@ int call_python(int (*call)(void *context), void *context);
 
 /* Each file adds its names to the module. */
 int add_buffer(PyObject *module);
+int add_checkpoint(PyObject *module);
 int add_copies(PyObject *module);
 int add_fence(PyObject *module);
 int add_heap(PyObject *module);
