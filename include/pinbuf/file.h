@@ -25,9 +25,10 @@ PINBUF_BEGIN_DECLS
  * enum pinbuf_file_mode - how bytes get from a file into memory
  * @PINBUF_FILE_READ: through the page cache; the only way for pipes and files of unknown size
  * @PINBUF_FILE_DIRECT: past the page cache with O_DIRECT, several reads in flight
- * @PINBUF_FILE_MAP: a mapping of the file, with no copy; pageable until it is locked
+ * @PINBUF_FILE_MAP: a mapping of the file, with no copy; pageable without PINBUF_FILE_PIN
  * @PINBUF_FILE_LAZY: not at all until the first use
- * @PINBUF_FILE_AUTO: what is in the page cache comes from there, and the rest directly
+ * @PINBUF_FILE_AUTO: read, if the file fits in the page cache beside its copy; or else what is
+ *                    cached comes from there, and the rest directly
  * @PINBUF_FILE_BUFFERED: PINBUF_FILE_READ, by a name that suits saving
  */
 enum pinbuf_file_mode {
@@ -117,10 +118,12 @@ typedef int (*pinbuf_progress_fn)(uint64_t done, uint64_t total, void *context);
  * @lazy_mode: how a lazy buffer is loaded when its time comes: read (the default), direct or map
  * @flags: of enum pinbuf_file_flags
  * @alignment: of each buffer, a power of two. A map cannot choose: its offset must suit it.
- * @heap: where the memory comes from; the default is that of pinbuf_new()
+ *             Pieces and pinned ranges that do not suit it are copied.
+ * @heap: where the memory comes from, or whose hooks and limit a pinned map has; the default
+ *        is that of pinbuf_new()
  * @unsized_limit: how far to read a file of unknown size; the default is PINBUF_UNSIZED_LIMIT
  * @map_room: address space to set aside, so that a map can grow to this size
- * @progress: may be NULL; maps and lazy buffers move no bytes here, and do not call it
+ * @progress: may be NULL; lazy buffers, and ranges that are mapped without a pin, do not call it
  * @context: for @progress
  * @report: filled in on success; may be NULL
  * @depth: the direct reads that each thread keeps in flight; the default is 16
@@ -155,12 +158,13 @@ struct pinbuf_load_opts {
  * place in a page as in the file, unless an alignment is asked for, so that the device writes
  * them where they stay; the buffer is then a slice of a padded one.
  *
- * Maps and lazy buffers keep the file open, with one descriptor for all of them.
+ * Lazy buffers and maps without a pin keep the file open, with one descriptor for all of them.
  *
  * Return: the buffer, or NULL with: ERANGE for a range past the end; EIO if the file changes;
  * EFBIG past the limit for an unknown size; ESPIPE to map such a file or load it lazily; EISDIR;
  * EOPNOTSUPP if a load must be direct and cannot; EINVAL for bad options, or an alignment that a
- * map cannot have; ECANCELED; or an error of open(), read(), mmap() or pinbuf_new().
+ * map cannot have; ENODEV if a map cannot be pinned as PINBUF_REQUIRE demands; ECANCELED; an error
+ * of a hook; or an error of open(), read(), mmap() or pinbuf_new().
  */
 struct pinbuf *pinbuf_load(const char *path, uint64_t offset, size_t size,
 			   const struct pinbuf_load_opts *opts);
@@ -193,6 +197,7 @@ struct pinbuf *pinbuf_load_fd(int fd, uint64_t offset, size_t size,
  * The file is opened once, and neighbouring ranges share reads. Each range that is read gets
  * bytes of its own; in direct mode, those below 64 KiB are copied there, which saves the padding.
  * Mapped ranges are slices of one map, so they cost one entry of vm.max_map_count together.
+ * With PINBUF_FILE_PIN, a gap of more than a huge page starts another map, and is not read.
  *
  * Return: 0; -E2BIG for too many ranges; or an error as from pinbuf_load().
  */
@@ -280,11 +285,15 @@ struct pinbuf_piece {
  * @count: how many, up to PINBUF_MAX_FILE_RANGES
  * @bufs: receives a buffer for each piece, or NULL for one with memory of the caller's; all NULL
  *        on failure. It may be NULL itself if every piece has such memory.
- * @opts: may be NULL; the mode is read, direct or auto
+ * @opts: may be NULL; the mode is read, direct, auto or map
  *
  * Every file and piece is checked before any buffer is made. Then the worker threads make the
  * memory and read into it, with at most 64 descriptors open. Each buffer is a block of its own, so
  * keeping one does not keep the others.
+ *
+ * In map mode the pieces are slices of maps instead, which keep no descriptor and read their file
+ * in huge pages. A piece that is empty, has gaps or memory of its own, or whose offset lacks its
+ * alignment, is still copied: see pinbuf_is_mapped(). PINBUF_FILE_MAP_SHARED is refused.
  *
  * Return: 0; -EIO if a file changes meanwhile; or an error as from pinbuf_load_ranges().
  */
@@ -297,7 +306,7 @@ int pinbuf_load_pieces(const struct pinbuf_piece *pieces, size_t count, struct p
  * @count: how many
  * @bufs: as for pinbuf_load_pieces(). Each is set just before its fence succeeds.
  * @fences: receives a fence for each piece, with a reference for the caller; all NULL on failure
- * @opts: may be NULL
+ * @opts: may be NULL; the mode is read, direct or auto
  *
  * The files and pieces are checked before it returns. The fences are signalled in order, so the
  * last one stands for the whole load. Until then, keep @bufs, the memory of the pieces, and the

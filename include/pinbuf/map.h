@@ -42,7 +42,7 @@ int pinbuf_get_map_info(const struct pinbuf *buf, struct pinbuf_map_info *info);
 
 /**
  * pinbuf_map_resize() - grow or shrink a map, which keeps its address
- * @buf: a map from pinbuf_load(), not a slice
+ * @buf: a map from pinbuf_load() without PINBUF_FILE_PIN, not a slice
  * @size: its new size, or PINBUF_TO_END of the file as it is now
  *
  * Growth needs the addresses after the map, which are seldom free unless map_room in
@@ -59,9 +59,10 @@ int pinbuf_map_resize(struct pinbuf *buf, size_t size);
  * @buf: the buffer; a second call for it does nothing
  *
  * A page that several buffers have locked stays so until the last of them is unlocked or freed.
- * This counts against "ulimit -l", with or without the module.
+ * This counts against "ulimit -l", with or without the module. It copies no page of a private map.
  *
- * Return: 0; -ENOMEM at that limit; -EINVAL if @buf is not a map; or as pinbuf_fetch().
+ * Return: 0; -ENOMEM at that limit, or without room; -EIO if the file has shrunk; -EINVAL if
+ * @buf is not a map; or as pinbuf_fetch().
  */
 int pinbuf_map_lock(struct pinbuf *buf);
 
@@ -94,13 +95,13 @@ int pinbuf_map_sync(struct pinbuf *buf);
 int pinbuf_prefetch(struct pinbuf *buf, size_t offset, size_t size);
 
 /**
- * pinbuf_evict() - say that a range of a map is not needed, so that its pages can leave memory
- * @buf: any buffer; only maps have pages to give
+ * pinbuf_evict() - say that a range of a buffer is not needed, so that its pages can leave memory
+ * @buf: any buffer; only pageable ones have pages to give
  * @offset: where the range starts in @buf
  * @size: its bytes, or PINBUF_TO_END
  *
- * Only whole pages inside the range go, and the bytes read back the same. Locked pages stay, and
- * so do changed pages of a private map where there is no swap.
+ * Only whole pages inside the range go, and the bytes read back the same. Locked pages stay. What
+ * is in no file, such as the changes in a private map, can only go to swap.
  *
  * Return: 0, or -EINVAL if the range does not lie within @buf.
  */

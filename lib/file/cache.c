@@ -14,8 +14,10 @@
 
 #include "base/clock.h"
 #include "file/cache.h"
+#include "region/fill/mapping.h"
 
 #define EXTENTS_AT_ONCE 32
+#define SAMPLES 4
 #define TRIAL_SPREAD (256 * PB_KIB)
 
 static bool is_in_core(char *page)
@@ -73,6 +75,34 @@ bool pb_is_cached(const struct pb_cache_probe *probe, uint64_t offset)
 	if (probe->view)
 		return is_in_core(probe->view + pb_align_down(offset, pb_page_size()));
 	return reads_without_waiting(probe->fd, offset);
+}
+
+bool pb_seems_cold(int fd, uint64_t start, uint64_t end, uint64_t file_size)
+{
+	struct pb_cache_probe probe;
+	bool cold = false;
+
+	pb_cache_probe_open(&probe, fd, file_size);
+	for (uint64_t i = 0; !cold && i < SAMPLES; i++)
+		cold = !pb_is_cached(&probe, end - 1 - (end - start) / SAMPLES * i);
+	pb_cache_probe_close(&probe);
+	return cold;
+}
+
+/* Only a fault asks for huge pages. This kind raises no SIGBUS if the file has shrunk. */
+void pb_read_ahead(int fd, uint64_t offset, size_t size)
+{
+	size_t huge = pb_huge_size();
+
+	for (uint64_t at = pb_align_up(offset, huge); at < offset + size; at += huge) {
+		char *view = mmap(NULL, 2 * huge, PROT_READ, MAP_SHARED, fd, (off_t)at);
+
+		if (view == MAP_FAILED)
+			return;
+		if (!madvise(view, 2 * huge, MADV_HUGEPAGE))
+			madvise(view, pb_page_size(), MADV_POPULATE_READ);
+		munmap(view, 2 * huge);
+	}
 }
 
 /* btrfs takes O_DIRECT, but reads what is compressed or kept in its tree through the cache. */

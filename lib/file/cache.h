@@ -18,6 +18,15 @@ void pb_cache_probe_close(struct pb_cache_probe *probe);
 /* For an offset within the file. True too if there is no telling. */
 bool pb_is_cached(const struct pb_cache_probe *probe, uint64_t offset);
 
+/* Whether any of a few samples from @start to @end is not cached. */
+bool pb_seems_cold(int fd, uint64_t start, uint64_t end, uint64_t file_size);
+
+/*
+ * Reads each huge page that starts in a range into the cache, and begins the next. That is several
+ * times as fast as the read-ahead of read(), and a later map gets huge pages.
+ */
+void pb_read_ahead(int fd, uint64_t offset, size_t size);
+
 /* Whether the filesystem would read some of the file through the cache in spite of O_DIRECT. */
 bool pb_has_cached_extents(int fd);
 

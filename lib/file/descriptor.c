@@ -123,11 +123,6 @@ static bool same_inode(const struct stat *a, const struct stat *b)
 	return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
 }
 
-bool pb_descriptor_is_of(const struct pb_descriptor *descriptor, const struct stat *stat)
-{
-	return same_inode(&descriptor->stat, stat);
-}
-
 /*
  * Asks the kernel again, since the program may have closed the descriptor behind our back. The
  * times tell files apart on network filesystems whose inode numbers repeat.
@@ -149,7 +144,7 @@ struct pb_descriptor *pb_descriptor_find(const struct stat *stat, int purpose)
 	pb_lock(&table_lock);
 	bucket = bucket_of(stat);
 	pb_list_for_each(descriptor, bucket, link) {
-		if (descriptor->purpose == purpose && pb_descriptor_is_of(descriptor, stat)) {
+		if (descriptor->purpose == purpose && same_inode(&descriptor->stat, stat)) {
 			descriptor->users++;
 			found = descriptor;
 			break;

@@ -53,9 +53,6 @@ bool pb_direct_was_refused(const struct pb_descriptor *descriptor, bool must_be_
 void pb_descriptor_share(struct pb_descriptor *descriptor, const struct stat *stat, int purpose);
 struct pb_descriptor *pb_descriptor_find(const struct stat *stat, int purpose);
 
-/* For one that has been offered so. */
-bool pb_descriptor_is_of(const struct pb_descriptor *descriptor, const struct stat *stat);
-
 /* Accepts NULL, and keeps errno. */
 void pb_descriptor_put(struct pb_descriptor *descriptor);
 

@@ -71,6 +71,11 @@ static int check_modes(const struct pinbuf_load_opts *opts)
 			       "lazy_mode is set without its mode; set PINBUF_FILE_LAZY too");
 	if (opts->map_room && opts->mode != PINBUF_FILE_MAP)
 		return pb_fail(EINVAL, "map_room is set without its mode; set PINBUF_FILE_MAP too");
+	if ((opts->flags & PINBUF_FILE_PIN) && (opts->mode != PINBUF_FILE_MAP || opts->map_room ||
+						(opts->flags & PINBUF_FILE_MAP_SHARED)))
+		return pb_fail(
+			EINVAL,
+			"PINBUF_FILE_PIN is for a map that neither grows nor writes to its file; set PINBUF_FILE_MAP, without map_room and PINBUF_FILE_MAP_SHARED");
 	if ((opts->flags & PB_MAP_FLAGS) == PB_MAP_FLAGS)
 		return pb_fail(EINVAL, "a map cannot be both private and shared; drop one flag");
 	return 0;
@@ -93,6 +98,7 @@ int pb_load_opts(struct pinbuf_load_opts *ours, const struct pinbuf_load_opts *t
 	if (!ours->unsized_limit)
 		ours->unsized_limit = PINBUF_UNSIZED_LIMIT;
 	mode = pb_final_mode(ours);
-	return pb_check_flags(mode, ours->flags,
-			      PB_READ_FLAGS | (mode == PINBUF_FILE_MAP ? PB_MAP_FLAGS : 0));
+	return pb_check_flags(
+		mode, ours->flags,
+		PB_READ_FLAGS | (mode == PINBUF_FILE_MAP ? PB_MAP_FLAGS | PINBUF_FILE_PIN : 0));
 }

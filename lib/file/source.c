@@ -175,6 +175,8 @@ static int examine(struct pb_file *source, int purpose, bool lasting)
 		return pb_fail_file(errno, "examine", source->name);
 	if (S_ISDIR(stat.st_mode))
 		return pb_fail_file(EISDIR, "load", source->name);
+	source->device = stat.st_dev;
+	source->inode = stat.st_ino;
 	source->version = pb_version_of(&stat);
 	source->sized = has_size(source->descriptor->fd, &stat);
 	source->must_not_change &= source->sized && S_ISREG(stat.st_mode);
@@ -194,8 +196,7 @@ static int examine(struct pb_file *source, int purpose, bool lasting)
 	return measure(source, &stat, &source->size);
 }
 
-/* Where anything is refused, the whole file goes through the page cache. */
-static void open_bypass(struct pb_file *source)
+void pb_file_open_bypass(struct pb_file *source)
 {
 	int fd = source->descriptor->fd;
 	struct pb_descriptor *bypass;
@@ -268,8 +269,6 @@ struct pb_file *pb_file_open(struct pb_origin origin, enum pinbuf_file_mode mode
 		goto put;
 	if (examine(source, access | (mode == PINBUF_FILE_DIRECT ? O_DIRECT : 0), lasting))
 		goto put;
-	if (mode == PINBUF_FILE_AUTO)
-		open_bypass(source);
 	return source;
 
 put:

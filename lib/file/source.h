@@ -19,7 +19,10 @@ struct pb_file {
 	uint64_t size; /* when it was opened; or else how far it has been spooled */
 	bool must_not_change;
 	uint64_t version; /* as in struct pinbuf_file_id */
-	/* In auto mode, unless all goes through @descriptor: */
+	dev_t device;
+	ino_t inode;
+	bool reads_ahead; /* in huge pages, since much of it is wanted and it is not cached */
+	/* After pb_file_open_bypass(): */
 	struct pb_descriptor *bypass; /* with O_DIRECT, for what is not cached */
 	struct pb_cache_probe probe;
 	/* For a file of unknown size: its bytes from @spool_start on. */
@@ -33,6 +36,14 @@ struct pb_file {
  */
 struct pb_file *pb_file_open(struct pb_origin origin, enum pinbuf_file_mode mode, uint64_t flags,
 			     bool lasting);
+
+/* From now on what is not cached is read directly, unless anything is refused. */
+void pb_file_open_bypass(struct pb_file *source);
+
+static inline bool pb_file_is(const struct pb_file *source, const struct stat *stat)
+{
+	return source->device == stat->st_dev && source->inode == stat->st_ino;
+}
 
 static inline struct pb_file *pb_file_get(struct pb_file *source)
 {
@@ -52,8 +63,8 @@ void pb_file_close(struct pb_file *source);
 /* Fails with -EIO if the file was opened by path, and has been written since against its flags. */
 int pb_file_check_version(const struct pb_file *source);
 
-#define pb_fail_changed(source)                                                                       \
-	pb_fail(EIO,                                                                                  \
+#define pb_fail_changed(source)                                                                                     \
+	pb_fail(EIO,                                                                                                \
 		"%s changed while it was read; load it when nothing is writing it, or pass PINBUF_FILE_MAY_CHANGE", \
 		(source)->name)
 

@@ -11,7 +11,7 @@
 enum pb_backing_type {
 	PB_BACKING_REGION,
 	PB_BACKING_PIN, /* from pinbuf_pin() */
-	PB_BACKING_LOCK, /* from pb_lock_pages() */
+	PB_BACKING_MLOCK, /* from pb_mlock_pages() */
 };
 
 struct pb_backing {

@@ -7,6 +7,7 @@
 #include "region/backend/backend.h"
 #include "region/backend/mlock.h"
 #include "region/backend/uring.h"
+#include "region/mapped.h"
 
 /* Enters a pin that has no effect yet. */
 static struct pb_pin *begin(void *ptr, size_t size, enum pb_backing_type type)
@@ -90,14 +91,26 @@ int pb_pin_pages(void *ptr, size_t size)
 	return finish(pin, err);
 }
 
-int pb_lock_pages(void *ptr, size_t size)
+int pb_mlock_pages(void *ptr, size_t size, const char *name, bool copies_on_write)
 {
-	struct pb_pin *pin = begin(ptr, size, PB_BACKING_LOCK);
+	struct pb_pin *pin = begin(ptr, size, PB_BACKING_MLOCK);
+	int err;
 
 	if (!pin)
 		return pb_errno();
-	pb_prepare_mlock(pb_pin_start(pin), pin->backing.range.end - pin->backing.range.start);
-	return finish(pin, pb_pin_lock(pin));
+	/* First, so that no overlapping unlock undoes the lock. */
+	pb_backing_lock();
+	pin->backing.mlocked = true;
+	pb_backing_unlock();
+	err = pb_mapped_mlock(&(struct pb_mapped){
+		.base = pb_pin_start(pin),
+		.size = pin->backing.range.end - pin->backing.range.start,
+		.name = name,
+		.copies_on_write = copies_on_write,
+	});
+	if (!err)
+		pb_store(&pin->backing.guarantee, PINBUF_LOCKED);
+	return finish(pin, err);
 }
 
 struct wanted {
@@ -140,9 +153,9 @@ int pb_unpin_pages(void *ptr, size_t size)
 	return drop(ptr, size, PB_BACKING_PIN);
 }
 
-int pb_unlock_pages(void *ptr, size_t size)
+int pb_munlock_pages(void *ptr, size_t size)
 {
-	return drop(ptr, size, PB_BACKING_LOCK);
+	return drop(ptr, size, PB_BACKING_MLOCK);
 }
 
 void pb_region_unpin(struct pb_region *region)

@@ -24,10 +24,10 @@ static inline char *pb_pin_start(const struct pb_pin *pin)
 int pb_pin_pages(void *ptr, size_t size);
 int pb_unpin_pages(void *ptr, size_t size);
 
-/* mlock() that nests, on any back end: for file maps, which the module does not pin. */
-int pb_lock_pages(void *ptr, size_t size);
-/* Undoes one pb_lock_pages() with the same arguments; -ENOENT if none, as in a forked child. */
-int pb_unlock_pages(void *ptr, size_t size);
+/* pb_mapped_mlock() that nests, for any bytes of a map of the file with this @name. */
+int pb_mlock_pages(void *ptr, size_t size, const char *name, bool copies_on_write);
+/* Undoes one pb_mlock_pages() of the same range; -ENOENT if none, as in a forked child. */
+int pb_munlock_pages(void *ptr, size_t size);
 
 struct pb_region;
 

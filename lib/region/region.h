@@ -57,6 +57,7 @@ struct pb_region {
 	bool stopgap; /* the module would have made it, but for a failure that may pass */
 	bool outrun; /* it was refused halfway, as others had taken the room */
 	bool filled; /* its filler wrote all its bytes */
+	bool of_file; /* its pages are those of a mapped file */
 	bool absent; /* in a child that did not inherit it: only the addresses are held */
 	_Atomic(void *) user; /* publishes the heap's record of it */
 };
@@ -100,7 +101,7 @@ static inline size_t pb_region_period(const struct pb_region *region)
 /* Whether the module allocated its pages, rather than pinned them. */
 static inline bool pb_is_module_memory(const struct pb_region *region)
 {
-	return region->backend == PINBUF_BACKEND_DEVICE &&
+	return region->backend == PINBUF_BACKEND_DEVICE && !region->of_file &&
 	       region->style.memory == PINBUF_MEMORY_SHARED &&
 	       !(region->style.flags & PINBUF_REGION_HUGETLB);
 }

@@ -3,6 +3,7 @@
 #include "file/load/lazy.h"
 #include "file/load/loading.h"
 #include "file/map/map.h"
+#include "file/map/pieces.h"
 #include "file/options.h"
 
 static int clear_buffers(struct pinbuf **bufs, size_t count)
@@ -29,6 +30,7 @@ static int refer_to_file(struct pb_loading *loading)
 	int err;
 
 	manifest->lasting = true;
+	manifest->use = PB_USE_LATER;
 	err = pb_manifest_check(manifest, &loading->reader.tally);
 	if (err || !manifest->count)
 		return err;
@@ -41,10 +43,10 @@ static int refer_to_file(struct pb_loading *loading)
 	return err;
 }
 
-static int prepare_to_read(struct pb_loading *loading)
+static int check_pieces(struct pb_loading *loading, enum pb_use use)
 {
 	struct pb_manifest *manifest = &loading->manifest;
-	int err = pb_check_reading(loading->opts.mode, loading->opts.flags);
+	int err = 0;
 
 	for (size_t i = 0; !err && !loading->bufs && i < manifest->count; i++) {
 		const struct pb_read *read = &manifest->pieces[i].read;
@@ -53,12 +55,47 @@ static int prepare_to_read(struct pb_loading *loading)
 			err = pb_fail(EINVAL, "piece %zu goes to NULL; give it room for %zu bytes",
 				      i, read->size);
 	}
+	manifest->use = use;
 	return err ?: pb_manifest_check(manifest, &loading->reader.tally);
+}
+
+static int prepare_to_read(struct pb_loading *loading)
+{
+	return pb_check_reading(loading->opts.mode, loading->opts.flags) ?:
+		       check_pieces(loading, PB_USE_COPY);
 }
 
 static int read_now(struct pb_loading *loading)
 {
 	return prepare_to_read(loading) ?: pb_loading_run(loading);
+}
+
+/* What cannot be mapped is read first, since mapping closes the files. */
+static int load_in_place(struct pb_loading *loading)
+{
+	const struct pinbuf_load_opts *opts = &loading->opts;
+	struct pb_manifest *manifest = &loading->manifest;
+	struct pb_tally *tally = &loading->reader.tally;
+	size_t count = manifest->count, copies;
+	int err;
+
+	if ((opts->flags & PINBUF_FILE_MAP_SHARED) || opts->map_room)
+		return pb_fail(
+			EINVAL,
+			"pieces take neither PINBUF_FILE_MAP_SHARED nor map_room; use pinbuf_load()");
+	manifest->lasting = true;
+	err = check_pieces(loading, PB_USE_LATER);
+	if (err)
+		return err;
+	copies = manifest->count = pb_set_copies_apart(manifest, opts);
+	err = pb_loading_run(loading);
+	manifest->count = count;
+	if (!err)
+		err = pb_map_pieces(manifest, copies, opts, tally, loading->bufs) ?:
+			      pb_tally_tell(tally, pb_manifest_name(manifest));
+	if (err && loading->bufs)
+		drop_buffers(loading->bufs, count);
+	return err;
 }
 
 static int end(struct pb_loading *loading, int err)
@@ -78,6 +115,8 @@ static int load_ranges(struct pb_origin origin, const struct pinbuf_file_range *
 	err = pb_manifest_of_ranges(&loading->manifest, origin, ranges, count);
 	if (err)
 		return end(loading, err);
+	if (loading->opts.flags & PINBUF_FILE_PIN)
+		return end(loading, load_in_place(loading));
 	if (loading->opts.mode == PINBUF_FILE_MAP || loading->opts.mode == PINBUF_FILE_LAZY)
 		return end(loading, refer_to_file(loading));
 	return end(loading, read_now(loading));
@@ -156,7 +195,10 @@ int pinbuf_load_pieces(const struct pinbuf_piece *pieces, size_t count, struct p
 {
 	struct pb_loading *loading = loading_of_pieces(pieces, count, bufs, opts);
 
-	return loading ? end(loading, read_now(loading)) : pb_errno();
+	if (!loading)
+		return pb_errno();
+	return end(loading, loading->opts.mode == PINBUF_FILE_MAP ? load_in_place(loading) :
+								    read_now(loading));
 }
 
 int pinbuf_load_pieces_async(const struct pinbuf_piece *pieces, size_t count, struct pinbuf **bufs,

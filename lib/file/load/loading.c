@@ -243,7 +243,7 @@ int pb_loading_run(struct pb_loading *loading)
 
 	if (err)
 		return err;
-	pb_manifest_sort(&loading->manifest);
+	pb_sort_pieces(loading->manifest.pieces, loading->manifest.count);
 	pb_parallel(threads_for(&loading->manifest), run_on_thread, loading);
 	conclude(loading, &error);
 	return error.code ? pb_error_restore(&error) : 0;

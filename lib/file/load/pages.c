@@ -9,6 +9,7 @@
 #include "buffer/buffer.h"
 #include "file/load/lazy.h"
 #include "file/map/map.h"
+#include "file/options.h"
 #include "file/split.h"
 #include "region/backing.h"
 
@@ -58,7 +59,7 @@ static struct pinbuf_map_info describe(const struct pb_mapping *mapping, const s
 		.base = data - lead,
 		.size = size ? pb_align_up(lead + size, page) : 0,
 		.file_offset = pb_mapping_offset_of(mapping, data - lead),
-		.flags = mapping->flags,
+		.flags = mapping->flags & PB_MAP_FLAGS,
 	};
 }
 
@@ -122,66 +123,60 @@ static int resolve_range(const struct pinbuf *buf, size_t offset, size_t *size)
 
 int pinbuf_prefetch(struct pinbuf *buf, size_t offset, size_t size)
 {
-	const struct pb_file *source;
-	uint64_t start;
+	const struct pb_mapping *mapping = mapping_behind(buf);
 	int err = resolve_range(buf, offset, &size);
+	const struct pb_file *source;
+	uint64_t at, end;
 
 	if (err)
 		return err;
-	source = mapping_behind(buf) ? source_behind(buf, &start) :
-				       pb_lazy_unread_source(buf, &start);
+	source = mapping ? source_behind(buf, &at) : pb_lazy_unread_source(buf, &at);
 	/* A direct read would not look in the cache. */
-	if (!source || atomic_load(&source->descriptor->direct))
+	if (!source || !size || (!mapping && atomic_load(&source->descriptor->direct)))
 		return 0;
-	for (size_t done = 0; done < size;) {
-		uint64_t at = start + offset + done;
-		size_t step = pb_min(size - done, PREFETCH_STEP - at % PREFETCH_STEP);
-
-		posix_fadvise(source->descriptor->fd, (off_t)at, (off_t)step, POSIX_FADV_WILLNEED);
-		done += step;
+	end = at + offset + size;
+	at = pb_align_down(at + offset, pb_page_size());
+	for (size_t step; at < end; at += step) {
+		step = pb_min(end - at, PREFETCH_STEP - at % PREFETCH_STEP);
+		if (mapping)
+			madvise(mapping->base + (at - mapping->offset), step, MADV_WILLNEED);
+		else
+			posix_fadvise(source->descriptor->fd, (off_t)at, (off_t)step,
+				      POSIX_FADV_WILLNEED);
 	}
 	return 0;
 }
 
-/* This is advice, so a refusal is no error. */
-static void evict_pages(const struct pb_mapping *mapping, char *start, size_t size)
+/* The kernel stops at the first locked page, so this goes around them. A refusal is no error. */
+static void advise_pageable(char *start, size_t size, int advice)
 {
-	/* MADV_DONTNEED would throw away the changes in a private map. */
-	madvise(start, size,
-		mapping->flags & PINBUF_FILE_MAP_PRIVATE ? MADV_PAGEOUT : MADV_DONTNEED);
-	posix_fadvise(mapping->source->descriptor->fd, (off_t)pb_mapping_offset_of(mapping, start),
-		      (off_t)size, POSIX_FADV_DONTNEED);
-}
-
-/* The kernel stops at the first locked page, so this halves its way around them. */
-static void evict_unlocked(const struct pb_mapping *mapping, char *start, size_t size)
-{
-	size_t page = pb_page_size();
-
-	while (size) {
-		size_t step = size;
-
-		while (step > page && pb_is_backed(start, step) &&
-		       pb_guarantee_of(start, step) == PINBUF_PAGEABLE)
-			step = pb_align_up(step / 2, page);
-		if (!pb_is_backed(start, step))
-			evict_pages(mapping, start, step);
-		start += step;
-		size -= step;
+	for (size_t step; size; start += step, size -= step) {
+		step = pb_huge_size() - (uintptr_t)start % pb_huge_size();
+		step = pb_bytes_to_edge(start, pb_min(size, step));
+		if (pb_guarantee_of(start, step) == PINBUF_PAGEABLE)
+			madvise(start, step, advice);
 	}
 }
 
 int pinbuf_evict(struct pinbuf *buf, size_t offset, size_t size)
 {
 	const struct pb_mapping *mapping = mapping_behind(buf);
+	const struct pb_descriptor *descriptor = mapping ? mapping->source->descriptor : NULL;
+	/* Unmapping would throw away the changes in a private map. */
+	bool unmap = descriptor && !(mapping->flags & PINBUF_FILE_MAP_PRIVATE);
 	int err = resolve_range(buf, offset, &size);
 	struct pb_split whole;
 	char *start;
 
-	if (err || !mapping)
+	if (err || !size || !pinbuf_is_loaded(buf))
 		return err;
 	start = (char *)pinbuf_data(buf) + offset;
 	whole = pb_split((uintptr_t)start, size, pb_page_size());
-	evict_unlocked(mapping, start + whole.start, whole.end - whole.start);
+	start += whole.start;
+	size = whole.end - whole.start;
+	advise_pageable(start, size, unmap ? MADV_DONTNEED : MADV_PAGEOUT);
+	if (descriptor && size)
+		posix_fadvise(descriptor->fd, (off_t)pb_mapping_offset_of(mapping, start),
+			      (off_t)size, POSIX_FADV_DONTNEED);
 	return 0;
 }

@@ -5,11 +5,13 @@
 
 #include <pinbuf/map.h>
 
+#include "alloc/alloc.h"
 #include "buffer/buffer.h"
 #include "base/lock.h"
 #include "file/map/map.h"
 #include "file/options.h"
 #include "region/pin.h"
+#include "region/region.h"
 
 /* A map, or a slice of one: each can be locked, and lets go of that lock when it is freed. */
 struct view {
@@ -36,13 +38,18 @@ static bool is_locked(const struct view *view)
 
 static int lock_bytes(struct view *view, size_t size)
 {
-	return size ? pb_lock_pages(pb_load(&view->buf.data), size) : 0;
+	const struct pb_mapping *mapping = view->mapping;
+
+	if (!size)
+		return 0;
+	return pb_mlock_pages(pb_load(&view->buf.data), size, mapping->source->name,
+			      mapping->flags & PINBUF_FILE_MAP_PRIVATE);
 }
 
 static void unlock_bytes(struct view *view, size_t size)
 {
 	if (size)
-		pb_unlock_pages(pb_load(&view->buf.data), size);
+		pb_munlock_pages(pb_load(&view->buf.data), size);
 }
 
 int pb_map_set_locked(struct pinbuf *buf, bool locked)
@@ -50,6 +57,9 @@ int pb_map_set_locked(struct pinbuf *buf, bool locked)
 	struct view *view = view_of(buf);
 	int err = 0;
 
+	/* The room would count pages that are both pinned and locked twice. */
+	if (view->mapping->region && pb_region_guarantee(view->mapping->region) == PINBUF_PINNED)
+		locked = false;
 	pb_lock(&view->lock);
 	if (locked && !is_locked(view))
 		err = lock_bytes(view, pinbuf_size(buf));
@@ -99,7 +109,7 @@ static void init_view(struct view *view, const struct pb_buffer_ops *ops,
 		      struct pb_mapping *mapping, char *data, size_t size)
 {
 	pb_buffer_init(&view->buf, ops, data, size);
-	view->buf.read_only = !mapping->flags;
+	view->buf.read_only = !(mapping->flags & PB_MAP_FLAGS);
 	view->mapping = mapping;
 }
 
@@ -118,43 +128,34 @@ const struct pb_mapping *pb_mapping_of(const struct pinbuf *buf)
 	return buf && buf->ops->slice == slice ? view_of(buf)->mapping : NULL;
 }
 
-/* An empty map has a page too, so that it has an address to grow from. */
-static size_t pages_for(size_t lead, size_t size)
+struct pinbuf *pb_map_adopt(struct pb_mapping *mapping, struct pinbuf_file_range span)
 {
-	return pb_align_up(pb_max(lead + size, 1), pb_page_size());
+	char *data = mapping->base + (span.offset - mapping->offset);
+	struct map *map = pb_zalloc(sizeof(*map));
+
+	if (!map)
+		goto close_mapping;
+	map->mapping = *mapping;
+	init_view(&map->view, &map_ops, &map->mapping, data, span.size);
+	if (pb_buffer_register_in(&map->view.buf, data, span.size,
+				  mapping->span ? mapping->span->heap : NULL))
+		goto close_mapping;
+	pb_file_get(mapping->source);
+	return &map->view.buf;
+
+close_mapping:
+	pb_mapping_close(mapping);
+	free(map);
+	(void)pb_fail_metadata();
+	return NULL;
 }
 
 struct pinbuf *pb_map_new(struct pb_file *source, struct pinbuf_file_range span,
 			  const struct pinbuf_load_opts *opts)
 {
-	size_t lead = span.offset % pb_page_size();
-	struct map *map = pb_zalloc(sizeof(*map));
-	int err;
+	struct pb_mapping mapping = pb_mapping_for(source, span, opts);
 
-	if (!map)
-		return NULL;
-	map->mapping = (struct pb_mapping){
-		.source = source,
-		.flags = opts->flags & PB_MAP_FLAGS,
-		.offset = span.offset - lead,
-		.room = opts->map_room ? pages_for(lead, pb_min(opts->map_room, INT64_MAX)) : 0,
-	};
-	err = pb_mapping_open(&map->mapping, pages_for(lead, span.size), opts->alignment);
-	if (err)
-		goto free_map;
-	init_view(&map->view, &map_ops, &map->mapping, map->mapping.base + lead, span.size);
-	err = pb_buffer_register(&map->view.buf, map->mapping.base + lead, span.size);
-	if (err)
-		goto close_mapping;
-	pb_file_get(source);
-	return &map->view.buf;
-
-close_mapping:
-	pb_mapping_close(&map->mapping);
-free_map:
-	free(map);
-	errno = -err;
-	return NULL;
+	return pb_mapping_open(&mapping, opts->alignment, 0) ? NULL : pb_map_adopt(&mapping, span);
 }
 
 int pb_map_span(const struct pb_manifest *manifest, size_t alignment,
@@ -180,31 +181,30 @@ int pb_map_span(const struct pb_manifest *manifest, size_t alignment,
 	return 0;
 }
 
-int pb_map_ranges(const struct pb_manifest *manifest, const struct pinbuf_load_opts *opts,
-		  struct pinbuf **bufs)
+int pb_map_cut(struct pinbuf *map, uint64_t offset, const struct pb_piece *pieces, size_t count,
+	       struct pinbuf **bufs)
 {
-	const struct pb_piece *pieces = manifest->pieces;
-	struct pinbuf_file_range span = { 0 };
-	struct pinbuf *map;
-	int err = pb_map_span(manifest, opts->alignment, &span);
+	int err = map ? 0 : pb_errno();
 
-	if (err)
-		return err;
-	map = pb_map_new(manifest->inputs->file, span, opts);
-	if (!map)
-		return pb_errno();
-	if (manifest->count == 1) {
-		bufs[0] = map;
-		return 0;
-	}
-	for (size_t i = 0; !err && i < manifest->count; i++) {
-		bufs[i] =
-			pinbuf_slice(map, pieces[i].read.offset - span.offset, pieces[i].read.size);
-		if (!bufs[i])
+	for (const struct pb_piece *piece = pieces; !err && piece < pieces + count; piece++) {
+		bufs[piece->index] = count == 1 ? pinbuf_ref(map) :
+						  pinbuf_slice(map, piece->read.offset - offset,
+							       piece->read.size);
+		if (!bufs[piece->index])
 			err = pb_errno();
 	}
 	pinbuf_unref(map);
 	return err;
+}
+
+int pb_map_ranges(const struct pb_manifest *manifest, const struct pinbuf_load_opts *opts,
+		  struct pinbuf **bufs)
+{
+	struct pinbuf_file_range span = { 0 };
+
+	return pb_map_span(manifest, opts->alignment, &span) ?:
+		       pb_map_cut(pb_map_new(manifest->inputs->file, span, opts), span.offset,
+				  manifest->pieces, manifest->count, bufs);
 }
 
 static int check_new_size(struct view *view, size_t *size)
@@ -249,23 +249,23 @@ static int adopt_size(struct view *view, size_t size)
 int pinbuf_map_resize(struct pinbuf *buf, size_t size)
 {
 	struct view *view;
-	size_t lead;
+	uintptr_t data;
 	int err;
 
-	if (!buf || buf->ops != &map_ops)
+	if (!buf || buf->ops != &map_ops || !view_of(buf)->mapping->source->descriptor)
 		return pb_fail(
 			EINVAL,
-			"only a whole map can be resized; load one range with PINBUF_FILE_MAP");
+			"only a whole map can be resized; pinbuf_load() it with PINBUF_FILE_MAP, and no pin");
 	view = view_of(buf);
-	lead = (uintptr_t)pinbuf_data(buf) % pb_page_size();
+	data = (uintptr_t)pinbuf_data(buf);
 
 	pb_lock(&view->lock);
 	err = check_new_size(view, &size);
 	if (!err)
-		err = pb_mapping_extend(view->mapping, pages_for(lead, size));
+		err = pb_mapping_extend(view->mapping, pb_map_length(data, size));
 	if (!err)
 		err = adopt_size(view, size);
-	pb_mapping_retract(view->mapping, pages_for(lead, pinbuf_size(buf)));
+	pb_mapping_retract(view->mapping, pb_map_length(data, pinbuf_size(buf)));
 	pb_unlock(&view->lock);
 	if (err)
 		errno = -err;

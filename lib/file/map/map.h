@@ -16,7 +16,14 @@ int pb_map_span(const struct pb_manifest *manifest, size_t alignment,
 struct pinbuf *pb_map_new(struct pb_file *source, struct pinbuf_file_range span,
 			  const struct pinbuf_load_opts *opts);
 
-/* On failure, the caller drops the buffers made so far. */
+/* The same for a mapping that is open, which it takes over even on failure. */
+struct pinbuf *pb_map_adopt(struct pb_mapping *mapping, struct pinbuf_file_range span);
+
+/* If one of the next two fails, the caller drops the buffers made so far. */
+
+/* Cuts @pieces from @map, which starts at @offset, and drops that. It may be NULL, with errno. */
+int pb_map_cut(struct pinbuf *map, uint64_t offset, const struct pb_piece *pieces, size_t count,
+	       struct pinbuf **bufs);
 int pb_map_ranges(const struct pb_manifest *manifest, const struct pinbuf_load_opts *opts,
 		  struct pinbuf **bufs);
 

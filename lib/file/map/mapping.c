@@ -2,8 +2,10 @@
 /* The pages of one mapping of a file. */
 #include <sys/mman.h>
 
+#include "alloc/alloc.h"
 #include "base/addresses.h"
 #include "file/map/mapping.h"
+#include "file/options.h"
 
 static int fail_for_room(const struct pb_file *source, size_t length)
 {
@@ -16,9 +18,11 @@ static int fail_for_room(const struct pb_file *source, size_t length)
 void *pb_map_pages(const struct pb_file *source, void *address, uint64_t offset, size_t length,
 		   uint64_t flags)
 {
+	/* The module pins only shared mappings, since the kernel would copy the pages of others. */
+	bool shared = (flags & PINBUF_FILE_MAP_SHARED) || flags == PINBUF_FILE_PIN;
 	/* Few pages of a private map are ever changed, so it may be larger than the machine. */
-	int type = flags & PINBUF_FILE_MAP_SHARED ? MAP_SHARED : MAP_PRIVATE | MAP_NORESERVE;
-	void *base = mmap(address, length, flags ? PROT_READ | PROT_WRITE : PROT_READ,
+	int type = shared ? MAP_SHARED : MAP_PRIVATE | MAP_NORESERVE;
+	void *base = mmap(address, length, PROT_READ | (flags & PB_MAP_FLAGS ? PROT_WRITE : 0),
 			  type | (address ? MAP_FIXED : 0), source->descriptor->fd, (off_t)offset);
 
 	if (base != MAP_FAILED)
@@ -30,15 +34,32 @@ void *pb_map_pages(const struct pb_file *source, void *address, uint64_t offset,
 	return NULL;
 }
 
-int pb_mapping_open(struct pb_mapping *mapping, size_t length, size_t alignment)
+struct pb_mapping pb_mapping_for(struct pb_file *source, struct pinbuf_file_range span,
+				 const struct pinbuf_load_opts *opts)
 {
-	size_t extent = pb_max(length, mapping->room), page = pb_page_size();
+	size_t room = pb_min(opts->map_room, INT64_MAX);
+
+	return (struct pb_mapping){
+		.source = source,
+		.flags = opts->flags & (PB_MAP_FLAGS | PINBUF_FILE_PIN),
+		.offset = pb_align_down(span.offset, pb_page_size()),
+		.length = pb_map_length(span.offset, span.size),
+		.room = room ? pb_map_length(span.offset, room) : 0,
+	};
+}
+
+int pb_mapping_open(struct pb_mapping *mapping, size_t alignment, size_t phase)
+{
+	size_t length = mapping->length, extent = pb_max(length, mapping->room);
 	char *base;
 
-	if (extent > length || alignment > page) {
-		mapping->base = pb_reserve_aligned(extent, pb_max(alignment, page));
-		if (!mapping->base)
+	if (extent > length || alignment > pb_page_size()) {
+		base = pb_reserve_aligned(phase + extent, pb_max(alignment, pb_page_size()));
+		if (!base)
 			return fail_for_room(mapping->source, extent);
+		if (phase)
+			munmap(base, phase);
+		mapping->base = base + phase;
 	}
 	base = pb_map_pages(mapping->source, mapping->base, mapping->offset, length,
 			    mapping->flags);
@@ -50,13 +71,19 @@ int pb_mapping_open(struct pb_mapping *mapping, size_t length, size_t alignment)
 		return err;
 	}
 	mapping->base = base;
-	mapping->length = length;
 	return 0;
 }
 
 void pb_mapping_close(struct pb_mapping *mapping)
 {
-	munmap(mapping->base, pb_max(mapping->length, mapping->room));
+	if (mapping->span) {
+		pb_block_count(mapping->span->heap, mapping->length, false);
+		pb_span_release(mapping->span);
+	} else if (mapping->region) {
+		pb_region_destroy(mapping->region);
+	} else {
+		munmap(mapping->base, pb_max(mapping->length, mapping->room));
+	}
 }
 
 int pb_mapping_extend(struct pb_mapping *mapping, size_t length)

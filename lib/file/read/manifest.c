@@ -7,9 +7,20 @@
 #include "file/options.h"
 #include "file/read/manifest.h"
 #include "file/read/spool.h"
+#include "region/fill/room.h"
 
 /* The others are closed after the check, and opened again whenever they are read. */
 #define FILES_KEPT_OPEN 16
+/* Less than this is worth no look at the room, nor at what is cached. */
+#define LONG_LOAD (16 * PB_MIB)
+/* Huge pages are read ahead if the pieces fill at least this fraction of their stretch of a file. */
+#define LEAST_DENSITY 4
+
+/* What a load puts in memory: its copies, and the files that go through the page cache. */
+struct footprint {
+	uint64_t bytes;
+	uint64_t room; /* 0 before the first look */
+};
 
 static int begin(struct pb_manifest *manifest, const void *list, size_t count)
 {
@@ -87,6 +98,7 @@ static int add_piece(struct pb_manifest *manifest, uint32_t input, const struct 
 		end = UINT64_MAX;
 	file->start = pb_min(file->start, read.offset);
 	file->end = pb_max(file->end, end);
+	file->bytes += to_end ? 0 : read.size;
 	file->to_end |= to_end;
 	manifest->pieces[manifest->count++] =
 		(struct pb_piece){ read, piece->alignment, input, (uint32_t)index };
@@ -191,7 +203,41 @@ static int identify(const struct pb_file *file, uint64_t *which)
 	return err;
 }
 
-static int check_input(struct pb_manifest *manifest, struct pb_input *input, struct pb_tally *tally)
+/* All of the file must fit, since other processes are likely to want the rest. */
+static bool fits_in_cache(struct footprint *footprint, uint64_t file_size)
+{
+	uint64_t bytes = footprint->bytes + file_size;
+
+	if (bytes > LONG_LOAD && !footprint->room)
+		footprint->room = pb_max(pb_room(INT64_MAX, NULL).spare, LONG_LOAD);
+	if (bytes > pb_max(footprint->room, LONG_LOAD))
+		return false;
+	footprint->bytes = bytes;
+	return true;
+}
+
+static void choose_way(const struct pb_manifest *manifest, struct pb_input *input,
+		       struct footprint *footprint)
+{
+	struct pb_file *file = input->file;
+	uint64_t start = pb_min(input->start, file->size);
+	uint64_t end = input->to_end ? file->size : pb_min(input->end, file->size);
+	uint64_t bytes = input->to_end ? end - start : input->bytes;
+
+	if (input->to_end && manifest->use == PB_USE_COPY)
+		footprint->bytes += bytes;
+	input->bypass_cache =
+		manifest->mode == PINBUF_FILE_AUTO && !fits_in_cache(footprint, file->size);
+	if (input->bypass_cache)
+		pb_file_open_bypass(file);
+	input->direct = pb_file_reads_directly(file, start / 2 + end / 2);
+	if (!file->bypass && !input->direct && manifest->use != PB_USE_LATER &&
+	    end >= start + LONG_LOAD && bytes >= (end - start) / LEAST_DENSITY)
+		file->reads_ahead = pb_seems_cold(file->descriptor->fd, start, end, file->size);
+}
+
+static int check_input(struct pb_manifest *manifest, struct pb_input *input,
+		       struct footprint *footprint, struct pb_tally *tally)
 {
 	/* The caller may close its descriptor once the call has returned. */
 	bool keep = input - manifest->inputs < FILES_KEPT_OPEN ||
@@ -203,9 +249,7 @@ static int check_input(struct pb_manifest *manifest, struct pb_input *input, str
 		return pb_errno();
 	input->file = file;
 	if (file->sized) {
-		uint64_t end = input->to_end ? file->size : input->end;
-
-		input->direct = pb_file_reads_directly(file, input->start / 2 + end / 2);
+		choose_way(manifest, input, footprint);
 		if (!keep)
 			err = identify(file, &input->which);
 		if (!err && !keep && manifest->lasting)
@@ -221,11 +265,14 @@ static int check_input(struct pb_manifest *manifest, struct pb_input *input, str
 
 int pb_manifest_check(struct pb_manifest *manifest, struct pb_tally *tally)
 {
+	struct footprint footprint = { 0 };
 	int err = 0;
 
+	for (size_t i = 0; manifest->use == PB_USE_COPY && i < manifest->input_count; i++)
+		footprint.bytes += manifest->inputs[i].bytes;
 	tally->total = PINBUF_UNLIMITED;
 	for (size_t i = 0; !err && i < manifest->input_count; i++)
-		err = check_input(manifest, &manifest->inputs[i], tally);
+		err = check_input(manifest, &manifest->inputs[i], &footprint, tally);
 	tally->total = pb_load(&tally->done);
 
 	for (size_t i = 0; !err && i < manifest->count; i++) {
@@ -251,9 +298,9 @@ static int by_place(const void *left, const void *right)
 	return (a->read.offset > b->read.offset) - (a->read.offset < b->read.offset);
 }
 
-void pb_manifest_sort(struct pb_manifest *manifest)
+void pb_sort_pieces(struct pb_piece *pieces, size_t count)
 {
-	qsort(manifest->pieces, manifest->count, sizeof(*manifest->pieces), by_place);
+	qsort(pieces, count, sizeof(*pieces), by_place);
 }
 
 static int check_same(const struct pb_input *input, const struct pb_file *file)
@@ -278,10 +325,16 @@ struct pb_file *pb_manifest_open(const struct pb_manifest *manifest, const struc
 	if (input->file->descriptor || !input->file->sized)
 		return pb_file_get(input->file);
 	file = open_input(manifest, input);
-	if (!file || !check_same(input, file))
-		return file;
-	pb_file_put(file);
-	return NULL;
+	if (!file)
+		return NULL;
+	if (check_same(input, file)) {
+		pb_file_put(file);
+		return NULL;
+	}
+	if (input->bypass_cache)
+		pb_file_open_bypass(file);
+	file->reads_ahead = input->file->reads_ahead;
+	return file;
 }
 
 const char *pb_manifest_name(const struct pb_manifest *manifest)

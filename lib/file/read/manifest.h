@@ -12,7 +12,9 @@ struct pb_input {
 	struct pb_file *file; /* only the first few keep their descriptors */
 	uint64_t which; /* of the others: the file of struct pinbuf_file_id */
 	uint64_t start, end; /* of its pieces, but for those that go to the end of the file */
+	uint64_t bytes; /* in those */
 	bool to_end;
+	bool bypass_cache; /* in auto mode, it does not fit there */
 	bool direct; /* most of it is likely to be read directly */
 };
 
@@ -23,12 +25,19 @@ struct pb_piece {
 	uint32_t index; /* in the caller's list */
 };
 
-/* The owner sets the first four, and zeroes the rest. */
+enum pb_use {
+	PB_USE_STREAM,
+	PB_USE_COPY, /* all the pieces will be in memory at once */
+	PB_USE_LATER, /* maps and lazy buffers, of which any part may be used */
+};
+
+/* The owner sets the first five, and zeroes the rest. */
 struct pb_manifest {
 	enum pinbuf_file_mode mode;
 	uint64_t flags;
 	uint64_t unsized_limit;
 	bool lasting; /* as for pb_file_open() */
+	enum pb_use use;
 	struct pb_piece *pieces;
 	size_t count;
 	struct pb_input *inputs;
@@ -49,8 +58,8 @@ int pb_manifest_of_reads(struct pb_manifest *manifest, struct pb_origin origin,
  */
 int pb_manifest_check(struct pb_manifest *manifest, struct pb_tally *tally);
 
-/* Puts the pieces in the order of their files and offsets. */
-void pb_manifest_sort(struct pb_manifest *manifest);
+/* Puts pieces in the order of their files and offsets. */
+void pb_sort_pieces(struct pb_piece *pieces, size_t count);
 
 /* A reference to the file of @piece, which is opened again if need be. For any thread. */
 struct pb_file *pb_manifest_open(const struct pb_manifest *manifest, const struct pb_piece *piece);

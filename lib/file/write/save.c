@@ -118,7 +118,7 @@ static int write_in_place(struct save *save, struct pb_replacement *replacement)
 		struct pinbuf *buf = save->parts.bufs[i];
 		const struct pb_file *source = buf ? pb_file_behind(buf) : NULL;
 
-		if (source && pb_descriptor_is_of(source->descriptor, &replacement->old))
+		if (source && pb_file_is(source, &replacement->old))
 			return pb_fail(
 				EINVAL,
 				"overwriting %s would destroy buffer %zu, which maps it or has not read it yet; load it in read mode",

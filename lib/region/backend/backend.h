@@ -41,4 +41,7 @@ int pb_source_open(struct pb_source *source, unsigned int flags);
 int pb_source_open_for_memfd(struct pb_source *source);
 void pb_source_close(struct pb_source *source);
 
+/* Pins pages of a mapped file for reading. -EOPNOTSUPP, with no text set, if the module cannot. */
+int pb_device_pin_file(int device, void *start, size_t size, void **anchor);
+
 #endif

@@ -32,23 +32,34 @@ static int explain_refusal(const struct pinbuf_ioc_refusal *refusal, size_t size
 	return pb_room_fail(&room, size);
 }
 
-static int pin_pages(int device, uintptr_t start, size_t size, const char *name, void **anchor)
+static int pin_pages(int device, uintptr_t start, size_t size, unsigned int flags, const char *name,
+		     void **anchor)
 {
-	struct pinbuf_ioc_pin pin = { .struct_size = sizeof(pin), .address = start, .size = size };
+	struct pinbuf_ioc_pin pin = {
+		.struct_size = sizeof(pin), .flags = flags, .address = start, .size = size
+	};
 	int fd;
 
 	memcpy(pin.name, name, strlen(name));
 	fd = ioctl(device, PINBUF_IOC_PIN, &pin);
+	/* A module before 1.2 knows no flags. */
+	if (fd < 0 && flags && (errno == EINVAL || errno == EOPNOTSUPP))
+		return -EOPNOTSUPP;
 	if (fd < 0 && (errno == EFAULT || errno == EOPNOTSUPP))
 		return pb_fail(
 			EFAULT,
-			"cannot pin %zu bytes at %#jx; pass writable anonymous or shmem memory, and lock a file map instead",
+			"cannot pin %zu bytes at %#jx; pass writable anonymous or shmem memory, and load a file with PINBUF_FILE_PIN instead",
 			size, (uintmax_t)start);
 	if (fd < 0)
 		return explain_refusal(&pin.refusal, size);
 
 	*anchor = pb_anchor(fd);
 	return *anchor ? 0 : pb_fail(errno, "cannot map a pin: %m; raise vm.max_map_count");
+}
+
+int pb_device_pin_file(int device, void *start, size_t size, void **anchor)
+{
+	return pin_pages(device, (uintptr_t)start, size, PINBUF_PIN_READ_ONLY, "file", anchor);
 }
 
 /* The module waits for lingering pages itself. */
@@ -173,14 +184,14 @@ static int device_create(const struct pb_source *source, const struct pb_region_
 		err = map_private(source, request, region);
 	if (err)
 		return err;
-	return pin_pages(source->device, (uintptr_t)region->base, region->size, region->style.name,
-			 &region->anchor);
+	return pin_pages(source->device, (uintptr_t)region->base, region->size, 0,
+			 region->style.name, &region->anchor);
 }
 
 static int device_pin(const struct pb_source *source, struct pb_pin *pin)
 {
 	const struct pb_range *range = &pin->backing.range;
-	int err = pin_pages(source->device, range->start, range->end - range->start, "in place",
+	int err = pin_pages(source->device, range->start, range->end - range->start, 0, "in place",
 			    &pin->anchor);
 
 	if (!err)

@@ -53,7 +53,6 @@ static void load_direct(void)
 }
 SWEEP_FILES(load_direct)
 
-/* Auto mode has two descriptors for a file, and asks the page cache. */
 static void load_pieces(void)
 {
 	struct pinbuf_load_opts *opts = LOAD(.mode = PINBUF_FILE_AUTO);
@@ -175,6 +174,25 @@ static void map_calls(void)
 	consume(map, 0, 5000);
 }
 SWEEP_FILES(map_calls)
+
+static void pin_in_place(void)
+{
+	struct pinbuf_piece pieces[] = { { .path = input, .offset = 3, .size = 100 },
+					 { .path = input, .offset = 1, .size = 9, .alignment = 2 },
+					 { .path = input, .offset = 7001, .size = 100 } };
+	struct pinbuf *bufs[3];
+
+	for (uint64_t flags = 0; flags <= PINBUF_FILE_MAP_PRIVATE;
+	     flags += PINBUF_FILE_MAP_PRIVATE) {
+		TRY(pinbuf_load_pieces(pieces, 3, bufs,
+				       LOAD(.mode = PINBUF_FILE_MAP,
+					    .flags = PINBUF_FILE_PIN | flags)));
+		for (size_t i = 0; i < 3; i++)
+			consume(bufs[i], pieces[i].offset, pieces[i].size);
+	}
+	TRY(pinbuf_identify(input_fd, OPTS(pinbuf_file_id)));
+}
+SWEEP_FILES(pin_in_place)
 
 static void place(void)
 {

@@ -30,7 +30,9 @@ static size_t size_of_file(size_t file)
 static void make_files(void)
 {
 	for (size_t i = 0; i < FILES; i++) {
-		paths[i] = test_file(size_of_file(i), i);
+		/* Auto mode reads the first directly. */
+		paths[i] = i ? test_file(size_of_file(i), i) :
+			       file_too_large_to_cache(size_of_file(0));
 		fds[i] = open(paths[i], O_RDONLY);
 	}
 }
@@ -94,7 +96,7 @@ static bool holds_part(const struct list *list, size_t i, const char *data, size
 
 static bool has_alignment(const struct pinbuf_piece *piece, const void *data, int mode)
 {
-	size_t usual = mode == PINBUF_FILE_DIRECT ? 1 : 64;
+	size_t usual = mode == PINBUF_FILE_DIRECT || mode == PINBUF_FILE_MAP ? 1 : 64;
 
 	return (uintptr_t)data % (piece->alignment ? piece->alignment : usual) == 0;
 }
@@ -149,6 +151,37 @@ TEST(random_pieces_agree_with_the_model)
 			pinbuf_fence_unref(fences[i]);
 		}
 		ASSERT_EQ(descriptors, open_descriptors());
+	}
+	EXPECT_EQ(0, live_blocks());
+}
+
+TEST(random_pieces_are_mapped_unless_they_must_be_copied)
+{
+	static const uint64_t flags[] = { 0, PINBUF_FILE_MAP_PRIVATE, PINBUF_FILE_PIN,
+					  PINBUF_FILE_PIN | PINBUF_FILE_MAP_PRIVATE };
+	uint64_t state = test_seed();
+	size_t descriptors;
+
+	make_files();
+	descriptors = open_descriptors();
+	for (int round = 0; round < (test_is_slow() ? 4 : 16); round++) {
+		struct pinbuf_load_opts *opts =
+			LOAD(.mode = PINBUF_FILE_MAP,
+			     .flags = flags[round % 4] | PINBUF_FILE_PAGEABLE);
+		struct pinbuf *bufs[MOST_PIECES];
+		struct list list;
+
+		make_list(&list, &state);
+		ASSERT_EQ(0, pinbuf_load_pieces(list.pieces, list.count, bufs, opts));
+		ASSERT_EQ(descriptors, open_descriptors());
+		for (size_t i = 0; i < list.count; i++) {
+			const struct pinbuf_piece *piece = &list.pieces[i];
+
+			EXPECT_EQ(piece->size && (piece->rows < 2 || piece->pitch == piece->size) &&
+					  piece->offset % (piece->alignment ?: 1) == 0,
+				  pinbuf_is_mapped(bufs[i]));
+			ASSERT_TRUE(consume_piece(&list, i, bufs[i], PINBUF_FILE_MAP));
+		}
 	}
 	EXPECT_EQ(0, live_blocks());
 }
@@ -303,7 +336,7 @@ TEST(bad_piece_is_refused_before_any_memory_is_taken)
 		EXPECT_NULL_WITH(-cases[i].err, pinbuf_stream_open_pieces(pieces, 2, NULL));
 	}
 	EXPECT_EQ(-EINVAL, pinbuf_load_pieces(pieces, 1, NULL, NULL));
-	EXPECT_EQ(-EINVAL, pinbuf_load_pieces(pieces, 1, bufs, LOAD(.mode = PINBUF_FILE_MAP)));
+	EXPECT_EQ(-EINVAL, pinbuf_load_pieces(pieces, 1, bufs, LOAD(.mode = PINBUF_FILE_LAZY)));
 	EXPECT_EQ(0, pinbuf_load_pieces_async(NULL, 0, NULL, NULL, NULL));
 	ASSERT_EQ(0, pinbuf_get_stats(NULL, &stats));
 	EXPECT_EQ(0, stats.held_bytes);

@@ -24,7 +24,7 @@ struct request {
 	struct pinbuf_file_range *ranges; /* of each file; with room for one an argument */
 	size_t range_count;
 	enum pinbuf_file_mode mode;
-	uint64_t unsized_limit;
+	uint64_t flags, unsized_limit;
 	const char *output;
 	bool overwrite, json;
 };
@@ -53,6 +53,8 @@ static int parse_range(const char *text, struct pinbuf_file_range *range)
 		return failure("out of memory");
 	err = pinbuf_parse_size(offset, "the offset of --range", &range->offset);
 	free(offset);
+	if (!err && range->offset == PINBUF_UNLIMITED)
+		return usage_error("--range '%s' starts nowhere; give its offset in bytes", text);
 	if (!err && colon[1 + strspn(colon + 1, " \t")])
 		err = pinbuf_parse_size(colon + 1, "the length of --range", &size);
 	range->size = size;
@@ -82,6 +84,8 @@ static int parse_arguments(int argc, char **argv, struct request *request)
 	static const struct option options[] = {
 		{ "range", required_argument, NULL, 'r' },
 		{ "mode", required_argument, NULL, 'm' },
+		{ "pin", no_argument, NULL, 'p' },
+		{ "may-change", no_argument, NULL, 'c' },
 		{ "output", required_argument, NULL, 'o' },
 		{ "overwrite", no_argument, NULL, 'w' },
 		{ "unsized-limit", required_argument, NULL, 'u' },
@@ -97,6 +101,8 @@ static int parse_arguments(int argc, char **argv, struct request *request)
 			status = parse_mode(optarg, &request->mode);
 		else if (option == 'u')
 			status = parse_limit(optarg, &request->unsized_limit);
+		else if (option == 'p' || option == 'c')
+			request->flags |= option == 'p' ? PINBUF_FILE_PIN : PINBUF_FILE_MAY_CHANGE;
 		else if (option == 'o')
 			request->output = optarg;
 		else if (option == 'w')
@@ -108,6 +114,9 @@ static int parse_arguments(int argc, char **argv, struct request *request)
 		return status;
 	if (optind == argc)
 		return usage_error("no file is named");
+	if ((request->flags & PINBUF_FILE_PIN) && request->mode != PINBUF_FILE_MAP)
+		return usage_error(
+			"--pin is for --mode map; the other modes always pin their copy");
 	request->files = argv + optind;
 	request->file_count = (size_t)(argc - optind);
 	if (!request->range_count)
@@ -132,7 +141,12 @@ static int fetch_all(struct pinbuf *const *bufs, size_t count, struct progress_b
 	return err;
 }
 
-/* Maps and lazy buffers are made a file at a time. */
+static bool is_plain_map(const struct request *request)
+{
+	return request->mode == PINBUF_FILE_MAP && !(request->flags & PINBUF_FILE_PIN);
+}
+
+/* Plain maps and lazy buffers are made a file at a time. */
 static int refer_to_files(const struct request *request, struct pinbuf **bufs,
 			  const struct pinbuf_load_opts *opts)
 {
@@ -165,6 +179,22 @@ static void list_pieces(const struct request *request, struct pinbuf_piece *piec
 	}
 }
 
+/* The library's message may name one of its options, which has another name here. */
+static int fail_with_option(void)
+{
+	static const char *const names[][2] = {
+		{ "unsized_limit", "with --unsized-limit" },
+		{ "PINBUF_FILE_MAY_CHANGE", "--may-change" },
+		{ "PINBUF_FILE_OVERWRITE", "--overwrite" },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
+		if (strstr(pinbuf_last_error(), names[i][0]))
+			return failure("%s (here, %s)", pinbuf_last_error(), names[i][1]);
+	}
+	return failure("%s", pinbuf_last_error());
+}
+
 static int load(const struct request *request, const struct pinbuf_piece *pieces,
 		struct pinbuf **bufs, struct load_report *report)
 {
@@ -173,6 +203,7 @@ static int load(const struct request *request, const struct pinbuf_piece *pieces
 	struct pinbuf_load_opts opts = {
 		.struct_size = sizeof(opts),
 		.mode = request->mode,
+		.flags = request->flags,
 		.unsized_limit = request->unsized_limit,
 		.progress = progress_show,
 		.context = &bar,
@@ -181,7 +212,7 @@ static int load(const struct request *request, const struct pinbuf_piece *pieces
 	double start = seconds_now();
 	int err;
 
-	if (request->mode == PINBUF_FILE_MAP || request->mode == PINBUF_FILE_LAZY)
+	if (is_plain_map(request) || request->mode == PINBUF_FILE_LAZY)
 		err = refer_to_files(request, bufs, &opts);
 	else
 		err = pinbuf_load_pieces(pieces, piece_count(request), bufs, &opts);
@@ -190,8 +221,7 @@ static int load(const struct request *request, const struct pinbuf_piece *pieces
 	report->seconds = seconds_now() - start;
 	progress_end(&bar);
 	if (err)
-		return failure("%s%s", pinbuf_last_error(),
-			       err == -EFBIG ? " (here, with --unsized-limit)" : "");
+		return fail_with_option();
 
 	report->direct = moved.direct_bytes && !moved.buffered_bytes;
 	if (request->mode == PINBUF_FILE_DIRECT && moved.buffered_bytes)
@@ -219,19 +249,15 @@ static int write_out(const struct request *request, struct pinbuf *const *bufs, 
 	else
 		err = pinbuf_save(request->output, bufs, piece_count(request), &opts);
 	progress_end(&bar);
-	if (!err)
-		return EXIT_SUCCESS;
-	return failure(
-		"%s%s", pinbuf_last_error(),
-		strstr(pinbuf_last_error(), "PINBUF_FILE_OVERWRITE") ? " (here, --overwrite)" : "");
+	return err ? fail_with_option() : EXIT_SUCCESS;
 }
 
 static void warn_if_pageable(const struct request *request, const struct load_report *report)
 {
 	if (report->guarantee != PINBUF_PAGEABLE || !report->size)
 		return;
-	if (request->mode == PINBUF_FILE_MAP)
-		warning("a map is pageable; the other modes load into pinned memory");
+	if (is_plain_map(request))
+		warning("a map is pageable; add --pin to hold it in memory");
 	else
 		warning("the memory is pageable; 'pinbuf doctor' says how to get it pinned");
 }
@@ -306,8 +332,10 @@ const struct command load_command = {
 		"  --range OFFSET:LENGTH  only these bytes of each file, such as 4k:1.5g, or 4k: for\n"
 		"                         the rest; ranges are summed and written in the order given\n"
 		"  --mode MODE            read (the default), direct (O_DIRECT), auto (direct for what\n"
-		"                         is not cached), map (no copy) or lazy (each range is read\n"
-		"                         when it is first used)\n"
+		"                         does not fit in the cache), map (no copy) or lazy (each\n"
+		"                         range is read when it is first used)\n"
+		"  --pin                  with --mode map: pin the file's own pages, in the cache\n"
+		"  --may-change           go on if a file is written meanwhile, as a log is\n"
 		"  --output FILE          write the bytes there, atomically; with '-' they go to\n"
 		"                         standard output, and the report to standard error\n"
 		"  --overwrite            write over an output that cannot be replaced atomically\n"

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/sysinfo.h>
 
 #include "lib/file/support/files.h"
 
@@ -72,6 +73,18 @@ bool write_pattern(const char *path, uint64_t offset, size_t size)
 	return written;
 }
 
+const char *file_too_large_to_cache(size_t size)
+{
+	const char *path = test_file(size, 0);
+	struct sysinfo machine;
+
+	if (sysinfo(&machine) ||
+	    truncate(path,
+		     (off_t)(size + (machine.totalram + machine.totalswap) * machine.mem_unit)))
+		err(1, "%s", path);
+	return path;
+}
+
 bool takes_direct_reads(void)
 {
 	int fd = open(test_file(page_size(), 0), O_RDONLY | O_DIRECT);
@@ -98,7 +111,7 @@ bool drop_from_cache(const char *path, size_t from)
 size_t cached_pages(const char *path)
 {
 	int fd = must_open(path, O_RDONLY);
-	size_t size = (size_t)lseek(fd, 0, SEEK_END),
+	size_t end = (size_t)lseek(fd, 0, SEEK_END), size = end < GiB(1) ? end : GiB(1),
 	       pages = (size + page_size() - 1) / page_size(), cached = 0;
 	void *map = mmap(NULL, size, PROT_READ, MAP_SHARED, fd, 0);
 	unsigned char *states = malloc(pages);

@@ -42,10 +42,14 @@ bool consume_pattern(struct pinbuf *buf, uint64_t start, size_t size);
 /* Writes the pattern at @offset in a file, so that it matches its position. */
 bool write_pattern(const char *path, uint64_t offset, size_t size);
 
+/* @size bytes of the pattern, and then a hole as large as the machine's memory and swap. */
+const char *file_too_large_to_cache(size_t size);
+
 bool takes_direct_reads(void);
 
 /* Drops a file from the page cache, from byte @from on, and says whether that worked. */
 bool drop_from_cache(const char *path, size_t from);
+/* Of the first GiB. */
 size_t cached_pages(const char *path);
 
 /* The pages of a range that this process has entries for. */
