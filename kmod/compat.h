@@ -37,6 +37,13 @@
 #define pin_user_pages(start, nr, flags, pages) pin_user_pages(start, nr, flags, pages, NULL)
 #endif
 
+#if LINUX_VERSION_CODE < KERNEL_VERSION(6, 7, 0)
+#define PINBUF_GET_POLICY_PARAMETERS(vma) struct vm_area_struct *vma, unsigned long address
+#else
+#define PINBUF_GET_POLICY_PARAMETERS(vma) \
+	struct vm_area_struct *vma, unsigned long address, pgoff_t *interleave_index
+#endif
+
 #if LINUX_VERSION_CODE < KERNEL_VERSION(6, 13, 0)
 #define PINBUF_IMPORT_DMA_BUF() MODULE_IMPORT_NS(DMA_BUF)
 #else

@@ -8,7 +8,7 @@
 
 #define CREATE_FLAGS                                                              \
 	(PINBUF_CREATE_CONTIGUOUS | PINBUF_CREATE_BELOW_4G | PINBUF_CREATE_HUGE | \
-	 PINBUF_CREATE_NODE_PREFERRED | PINBUF_CREATE_NODE_STRICT)
+	 PINBUF_NODE_FLAGS | PINBUF_CREATE_EMPTY)
 
 static struct file *device_create_region(struct file *device, union pinbuf_args *args)
 {
@@ -29,7 +29,7 @@ static struct file *device_pin(struct file *device, union pinbuf_args *args)
 static int device_info(struct file *device, union pinbuf_args *args)
 {
 	pinbuf_stats_read(&args->device_info);
-	return 0;
+	return args->device_info.cgroup ? pinbuf_cache_read(&args->device_info) : 0;
 }
 
 static const struct pinbuf_request device_requests[] = {
@@ -43,6 +43,7 @@ static const struct pinbuf_request device_requests[] = {
 	{
 		.cmd = PINBUF_IOC_PIN,
 		.size = sizeof(struct pinbuf_ioc_pin),
+		.flags = PINBUF_PIN_READ_ONLY,
 		.replies = true,
 		.open = device_pin,
 	},
@@ -55,6 +56,7 @@ static const struct pinbuf_request device_requests[] = {
 	{
 		.cmd = PINBUF_IOC_DEVICE_INFO,
 		.size = sizeof(struct pinbuf_ioc_device_info),
+		.old_size = offsetof(struct pinbuf_ioc_device_info, cache_bytes),
 		.replies = true,
 		.query = device_info,
 	},
@@ -116,8 +118,10 @@ static void __exit pinbuf_exit(void)
 {
 	misc_deregister(&pinbuf_device);
 	pinbuf_reaper_exit();
+	pinbuf_map_exit();
 }
 module_exit(pinbuf_exit);
 
 MODULE_DESCRIPTION("Pinned memory for programs that move big buffers");
 MODULE_LICENSE("GPL");
+MODULE_VERSION(PINBUF_VERSION);

@@ -8,6 +8,7 @@
 #include <linux/kref.h>
 #include <linux/mm.h>
 #include <linux/pinbuf.h>
+#include <linux/rwsem.h>
 
 #include "compat.h"
 
@@ -19,6 +20,8 @@
 
 /* Any allocation that a user sizes must fail rather than call the OOM killer. */
 #define PINBUF_GFP (GFP_KERNEL_ACCOUNT | __GFP_NOWARN | __GFP_RETRY_MAYFAIL)
+
+#define PINBUF_NODE_FLAGS (PINBUF_CREATE_NODE_PREFERRED | PINBUF_CREATE_NODE_STRICT)
 
 struct pinbuf_region;
 
@@ -37,25 +40,52 @@ struct pinbuf_kind {
 };
 
 /**
+ * struct pinbuf_filling - a region of our own pages, on its way to being whole
+ * @nr_wanted: its size to be, in pages
+ * @node: as asked for, with one of the node flags
+ * @fillers: held for reading to add pages, and for writing to discard them all
+ * @lock: guards @taken, @err and @refusal; nests inside @fillers
+ * @taken: a bit for each chunk that a fill has asked for. Its entries are then that fill's alone.
+ * @nr_filled: pages in finished chunks. It never reaches @nr_wanted if a chunk has failed.
+ * @misses: chunks in a row that got no huge page
+ * @err: why the first chunk to fail did; set once
+ * @refusal: goes with @err
+ */
+struct pinbuf_filling {
+	unsigned long nr_wanted;
+	int node;
+	struct rw_semaphore fillers;
+	struct mutex lock;
+	unsigned long *taken;
+	atomic_long_t nr_filled;
+	atomic_t misses;
+	int err;
+	struct pinbuf_ioc_refusal refusal;
+};
+
+/**
  * struct pinbuf_region - pages that stay put: our own, or the caller's in the case of a pin
  * @users: files and exports. The last releases the pages; the struct goes with @inode.
  * @kind: pinbuf_allocated or pinbuf_pinned
  * @inode: ours alone, and what the folios that we allocated point to
- * @pages: one entry a page
- * @nr_pages: entries filled so far
+ * @pages: one entry a page; NULL until it is filled
+ * @nr_pages: of a pin, the entries so far; of a region, 0 until it is whole
  * @nr_huge: how many of them are part of a huge page
- * @nr_charged: pages that count against @uid's cap
+ * @nr_charged: pages that it has added to @uid's use of the caps
  * @uid: who is charged
  * @id: 0 until the region is whole
+ * @published: stored last, with release order, once it is whole
+ * @read_only: a pin for reading
  * @alignment: of its mappings
  * @flags: enum pinbuf_ioc_create_flags
  * @node: where all its pages are, or NUMA_NO_NODE
  * @memcg: what the folios that we allocated are charged to
+ * @filling: unused by a pin
  * @held: after the last user, the folios that something else still refers to
  * @lingering: on the reaper's list while @held has any
  * @name: NUL-padded
  *
- * Nothing changes between pinbuf_region_publish() and the last user, so there is no lock.
+ * Only @filling changes between pinbuf_region_publish() and the last user, so there is no lock.
  */
 struct pinbuf_region {
 	struct kref users;
@@ -67,10 +97,13 @@ struct pinbuf_region {
 	unsigned long nr_charged;
 	kuid_t uid;
 	u64 id;
+	bool published;
+	bool read_only;
 	u64 alignment;
 	u32 flags;
 	int node;
 	struct mem_cgroup *memcg;
+	struct pinbuf_filling filling;
 	struct list_head held;
 	struct list_head lingering;
 	char name[PINBUF_NAME_SIZE];
@@ -97,6 +130,7 @@ union pinbuf_args {
 		u32 flags;
 	} head;
 	struct pinbuf_ioc_create create;
+	struct pinbuf_ioc_fill fill;
 	struct pinbuf_ioc_pin pin;
 	struct pinbuf_ioc_find find;
 	struct pinbuf_ioc_device_info device_info;
@@ -110,14 +144,16 @@ union pinbuf_args {
  * struct pinbuf_request - one ioctl
  * @cmd: its number; 0 ends a table
  * @size: of its struct
+ * @old_size: of that struct before it grew, if it has
  * @flags: those that it knows
- * @replies: whether the struct goes back to the caller
+ * @replies: whether the struct goes back to the caller, as it does after a failure too
  * @query: runs a request that returns 0, or else
  * @open: one that returns a descriptor
  */
 struct pinbuf_request {
 	unsigned int cmd;
 	u32 size;
+	u32 old_size;
 	u32 flags;
 	bool replies;
 	int (*query)(struct file *file, union pinbuf_args *args);
@@ -141,13 +177,26 @@ void pinbuf_inode_put(struct pinbuf_region *region);
 struct file *pinbuf_inode_open(struct pinbuf_region *region, int flags);
 void pinbuf_escape_name(char escaped[3 * PINBUF_NAME_SIZE], const char *name);
 
-/* pages.c */
+/* fill.c */
 extern const struct pinbuf_kind pinbuf_allocated;
 struct file *pinbuf_create(struct pinbuf_ioc_create *create);
+int pinbuf_fill(struct file *file, union pinbuf_args *args);
+
+/* pages.c */
+unsigned long pinbuf_add_chunk(struct pinbuf_region *region, unsigned long first,
+			       unsigned long nr_pages);
+void pinbuf_release_pages(struct pinbuf_region *region);
 
 /* pin.c */
 extern const struct pinbuf_kind pinbuf_pinned;
 struct file *pinbuf_pin(struct pinbuf_ioc_pin *pin);
+
+/* cache.c */
+int pinbuf_cache_hold(struct pinbuf_region *region, struct folio *folio,
+		      struct pinbuf_ioc_refusal *refusal);
+unsigned long pinbuf_cache_drop(const struct pinbuf_region *region, struct folio *folio);
+unsigned long pinbuf_cache_pages_in(struct mem_cgroup *memcg);
+int pinbuf_cache_read(struct pinbuf_ioc_device_info *info);
 
 /* reaper.c */
 
@@ -174,6 +223,7 @@ unsigned long pinbuf_get_unmapped_area(struct file *file, unsigned long hint, un
 int pinbuf_map_region(struct pinbuf_region *region, struct vm_area_struct *vma);
 int pinbuf_map_pin(struct pinbuf_region *region, struct vm_area_struct *vma);
 struct file *pinbuf_find(struct file *device, union pinbuf_args *args);
+void pinbuf_map_exit(void);
 
 /* extents.c */
 int pinbuf_extents(struct file *file, union pinbuf_args *args);
@@ -207,7 +257,8 @@ struct pinbuf_stats {
 	atomic_long_t exports;
 	atomic_long_t refusals;
 	atomic_long_t huge_pages;
-	atomic_long_t pinned_pages;
+	atomic_long_t pinned_pages; /* held by pins, but for the next */
+	atomic_long_t cache_pages;
 	atomic_long_t lingering_pages;
 };
 

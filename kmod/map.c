@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Mappings of regions and pins: where they go, how they fault, and the way back to their file. */
+#include <linux/delay.h>
+#include <linux/mempolicy.h>
 #include <linux/mman.h>
 
 #include "internal.h"
@@ -45,15 +47,43 @@ static vm_fault_t region_fault(struct vm_fault *vmf)
 	return 0;
 }
 
+#ifdef CONFIG_NUMA
+/* The default policy, but for MPOL_F_MOF. */
+static struct mempolicy local_policy = { .refcnt = ATOMIC_INIT(1), .mode = MPOL_LOCAL };
+
+/*
+ * Under MPOL_F_MOF, NUMA balancing keeps revoking the entries of pages that it cannot move, and GPU
+ * drivers stop their queues each time. Any other policy stands, for the copies in a private view.
+ */
+static struct mempolicy *region_get_policy(PINBUF_GET_POLICY_PARAMETERS(vma))
+{
+	const struct mempolicy *policy = vma->vm_policy ?: current->mempolicy;
+
+	return policy && !(policy->flags & MPOL_F_MOF) ? vma->vm_policy : &local_policy;
+}
+#endif
+
+/* get_mempolicy() can hold the policy for a moment longer than the mapping lasts. */
+void pinbuf_map_exit(void)
+{
+#ifdef CONFIG_NUMA
+	while (atomic_read(&local_policy.refcnt) > 1)
+		msleep(20);
+#endif
+}
+
 /* No page_mkwrite: with one, the core would refuse long-term pins by io_uring and RDMA. */
 static const struct vm_operations_struct region_vm_ops = {
 	.fault = region_fault,
+#ifdef CONFIG_NUMA
+	.get_policy = region_get_policy,
+#endif
 };
 
 int pinbuf_map_region(struct pinbuf_region *region, struct vm_area_struct *vma)
 {
-	/* A write to a private mapping would be copied to a page that can move. */
-	if (!(vma->vm_flags & VM_MAYSHARE))
+	/* A private mapping copies what is written to a page that can move. Only readers get one. */
+	if (!(vma->vm_flags & VM_MAYSHARE) && vma->vm_file->f_mode & FMODE_WRITE)
 		return -EINVAL;
 
 	vm_flags_set(vma, VM_DONTEXPAND);

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Saying no, and saying which limit was the reason. */
+#include <linux/cpuset.h>
 #include <linux/memcontrol.h>
+#include <linux/mempolicy.h>
 #include <linux/swap.h>
 
 #include "internal.h"
@@ -24,19 +26,21 @@ int pinbuf_refuse(struct pinbuf_ioc_refusal *refusal, enum pinbuf_ioc_limit limi
 }
 
 /*
- * Finds a cgroup, the caller's or one above it, whose limit is less than @nr_pages; or, if
- * @beside_use, less than that on top of what it uses now.
+ * Finds a cgroup, the one being charged or one above it, whose limit is less than @nr_pages on top
+ * of its pinned page cache; or, if @beside_use, on top of all that it uses now.
  */
 static bool cgroup_lacks(unsigned long nr_pages, bool beside_use, struct cgroup_room *room)
 {
 	bool found = false;
 #ifdef CONFIG_MEMCG
-	struct mem_cgroup *own = get_mem_cgroup_from_mm(current->mm), *memcg;
+	struct mem_cgroup *own = get_mem_cgroup_from_mm(NULL), *memcg;
 
 	for (memcg = own; memcg && !found; memcg = parent_mem_cgroup(memcg)) {
 		room->max = READ_ONCE(memcg->memory.max);
 		room->used = page_counter_read(&memcg->memory);
-		found = room->max < nr_pages + (beside_use ? room->used : 0);
+		/* The first test spares most cgroups the lock behind the second. */
+		found = room->max < nr_pages + room->used &&
+			(beside_use || room->max < nr_pages + pinbuf_cache_pages_in(memcg));
 	}
 	mem_cgroup_put(own);
 #endif
@@ -66,12 +70,20 @@ static long movable_pages(enum zone_stat_item item)
 	return nr_pages;
 }
 
+/* What is locked as well as pinned has left these lists. */
+static long pinned_cache_pages(void)
+{
+	return min_t(long, atomic_long_read(&pinbuf_stats.cache_pages),
+		     global_node_page_state(NR_ACTIVE_FILE) +
+			     global_node_page_state(NR_INACTIVE_FILE));
+}
+
 /* Free or in a cache, and of use to us. */
 static long available_pages(void)
 {
 	long nr_useless = movable_pages(NR_FREE_PAGES) + movable_pages(NR_ZONE_ACTIVE_FILE) +
 			  movable_pages(NR_ZONE_INACTIVE_FILE) +
-			  global_zone_page_state(NR_FREE_CMA_PAGES);
+			  global_zone_page_state(NR_FREE_CMA_PAGES) + pinned_cache_pages();
 
 	return max(si_mem_available() - nr_useless, 0L);
 }
@@ -118,6 +130,17 @@ int pinbuf_refuse_impossible(struct pinbuf_ioc_refusal *refusal, unsigned long n
 	return nr_pages > totalram_pages() ? pinbuf_refuse_machine(refusal, 0) : 0;
 }
 
+/* Whether a memory policy or a cpuset keeps the caller to some nodes. */
+static bool is_bound(void)
+{
+#ifdef CONFIG_NUMA
+	if (current->mempolicy && current->mempolicy->mode == MPOL_BIND &&
+	    !nodes_subset(node_states[N_MEMORY], current->mempolicy->nodes))
+		return true;
+#endif
+	return !nodes_subset(node_states[N_MEMORY], cpuset_current_mems_allowed);
+}
+
 /*
  * Works out why @nr_failed pages could not be had, while the request still holds @nr_taken: the
  * allocator does not tell. @placed says that not just any pages would have done.
@@ -131,7 +154,7 @@ int pinbuf_refuse_shortage(struct pinbuf_ioc_refusal *refusal, unsigned long nr_
 		return pinbuf_refuse_machine(refusal, nr_taken);
 	if (cgroup_lacks(roundup_pow_of_two(nr_failed), true, &room))
 		return refuse_cgroup(refusal, &room, nr_taken);
-	if (placed)
+	if (placed || is_bound())
 		return pinbuf_refuse(refusal, PINBUF_REFUSED_PLACEMENT, pinbuf_bytes(nr_taken), 0);
 	return pinbuf_refuse_machine(refusal, nr_taken);
 }

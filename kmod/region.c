@@ -63,18 +63,13 @@ struct file *pinbuf_region_new(const struct pinbuf_kind *kind, const char *name)
 	return file;
 }
 
-/* Charge for the pages to come, and make room to list them. */
+/* Makes room to list the pages to come. */
 int pinbuf_region_reserve(struct pinbuf_region *region, unsigned long nr_pages,
 			  struct pinbuf_ioc_refusal *refusal)
 {
 	size_t size = nr_pages * sizeof(*region->pages);
-	int err;
 
-	err = pinbuf_charge(region, nr_pages, refusal);
-	if (err)
-		return err;
-
-	region->pages = kvmalloc(size, PINBUF_GFP);
+	region->pages = kvzalloc(size, PINBUF_GFP);
 	return region->pages ? 0 : pinbuf_refuse_shortage(refusal, 0, PFN_UP(size), false);
 }
 
@@ -108,6 +103,14 @@ void pinbuf_region_publish(struct pinbuf_region *region)
 	atomic_long_add(region->nr_huge, &pinbuf_stats.huge_pages);
 	atomic_long_inc(region->kind->live);
 	pinbuf_quota_note_peak();
+	/* Pairs with is_published(). */
+	smp_store_release(&region->published, true);
+}
+
+static bool is_published(const struct pinbuf_region *region)
+{
+	/* Whoever sees this sees all that came before it in pinbuf_region_publish(). */
+	return smp_load_acquire(&region->published);
 }
 
 static int region_info(struct file *file, union pinbuf_args *args)
@@ -120,7 +123,7 @@ static int region_info(struct file *file, union pinbuf_args *args)
 	info->huge_bytes = pinbuf_bytes(region->nr_huge);
 	info->charged_bytes = pinbuf_bytes(region->nr_charged);
 	info->alignment = region->alignment;
-	info->create_flags = region->flags;
+	info->create_flags = region->flags & ~PINBUF_CREATE_EMPTY;
 	info->state = (region->kind == &pinbuf_pinned ? PINBUF_STATE_PIN : 0) |
 		      (file->f_mode & FMODE_WRITE ? 0 : PINBUF_STATE_READ_ONLY);
 	info->node = region->node;
@@ -162,11 +165,19 @@ static const struct pinbuf_request region_requests[] = {
 		.size = sizeof(struct pinbuf_ioc_read_only),
 		.open = region_read_only,
 	},
+	{
+		.cmd = PINBUF_IOC_FILL,
+		.size = sizeof(struct pinbuf_ioc_fill),
+		.replies = true,
+		.query = pinbuf_fill,
+	},
 	{},
 };
 
 static long region_ioctl(struct file *file, unsigned int cmd, unsigned long arg)
 {
+	if (cmd != PINBUF_IOC_FILL && !is_published(file->private_data))
+		return -EBUSY;
 	return pinbuf_dispatch(region_requests, file, cmd, (void __user *)arg);
 }
 
@@ -174,6 +185,8 @@ static int region_mmap(struct file *file, struct vm_area_struct *vma)
 {
 	struct pinbuf_region *region = file->private_data;
 
+	if (!is_published(region))
+		return -EBUSY;
 	if (vma->vm_pgoff >= region->nr_pages || vma_pages(vma) > region->nr_pages - vma->vm_pgoff)
 		return -EINVAL;
 	return region->kind->mmap(region, vma);

@@ -13,7 +13,7 @@ static int read_args(const struct pinbuf_request *request, union pinbuf_args *ar
 
 	if (get_user(size, (u32 __user *)user))
 		return -EFAULT;
-	if (size < request->size)
+	if (!size || (size < request->size && size != request->old_size))
 		return -EINVAL;
 	if (size > PAGE_SIZE)
 		return -E2BIG;
@@ -21,13 +21,18 @@ static int read_args(const struct pinbuf_request *request, union pinbuf_args *ar
 	err = copy_struct_from_user(args, request->size, user, size);
 	if (err)
 		return err;
+	/* The caller may have changed it between the two reads. */
+	args->head.struct_size = size;
 	return args->head.flags & ~request->flags ? -EINVAL : 0;
 }
 
+/* Also after a failure, for the sake of the refusal. */
 static int write_args(const struct pinbuf_request *request, const union pinbuf_args *args,
 		      void __user *user)
 {
-	return request->replies && copy_to_user(user, args, request->size) ? -EFAULT : 0;
+	u32 size = min(request->size, args->head.struct_size);
+
+	return request->replies && copy_to_user(user, args, size) ? -EFAULT : 0;
 }
 
 static int run_open(const struct pinbuf_request *request, struct file *file,
@@ -41,7 +46,6 @@ static int run_open(const struct pinbuf_request *request, struct file *file,
 		return fd;
 
 	opened = request->open(file, args);
-	/* Also after a failure, for the sake of the refusal. */
 	err = write_args(request, args, user);
 	if (IS_ERR(opened)) {
 		err = PTR_ERR(opened);
@@ -65,7 +69,7 @@ long pinbuf_dispatch(const struct pinbuf_request *table, struct file *file, unsi
 {
 	const struct pinbuf_request *request = table;
 	union pinbuf_args args;
-	int err;
+	int err, fault;
 
 	while (request->cmd && request->cmd != cmd)
 		request++;
@@ -77,5 +81,7 @@ long pinbuf_dispatch(const struct pinbuf_request *table, struct file *file, unsi
 		return err;
 	if (request->open)
 		return run_open(request, file, &args, user);
-	return request->query(file, &args) ?: write_args(request, &args, user);
+	err = request->query(file, &args);
+	fault = write_args(request, &args, user);
+	return err ?: fault;
 }

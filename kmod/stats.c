@@ -17,6 +17,8 @@ void pinbuf_stats_read(struct pinbuf_ioc_device_info *info)
 	info->pins = atomic_long_read(&pinbuf_stats.pins);
 	info->exports = atomic_long_read(&pinbuf_stats.exports);
 	info->refusals = atomic_long_read(&pinbuf_stats.refusals);
+	info->cache_bytes = pinbuf_bytes(atomic_long_read(&pinbuf_stats.cache_pages));
+	info->cgroup_cache_bytes = 0;
 }
 
 #define COUNTER(field)                                                                            \
@@ -33,15 +35,18 @@ COUNTER(total_bytes);
 COUNTER(peak_bytes);
 COUNTER(huge_bytes);
 COUNTER(lingering_bytes);
+COUNTER(cache_bytes);
 COUNTER(regions);
 COUNTER(pins);
 COUNTER(exports);
 COUNTER(refusals);
 
 static struct attribute *counters[] = {
-	&dev_attr_total_bytes.attr,	&dev_attr_peak_bytes.attr, &dev_attr_huge_bytes.attr,
-	&dev_attr_lingering_bytes.attr, &dev_attr_regions.attr,	   &dev_attr_pins.attr,
-	&dev_attr_exports.attr,		&dev_attr_refusals.attr,   NULL,
+	&dev_attr_total_bytes.attr, &dev_attr_peak_bytes.attr,
+	&dev_attr_huge_bytes.attr,  &dev_attr_lingering_bytes.attr,
+	&dev_attr_cache_bytes.attr, &dev_attr_regions.attr,
+	&dev_attr_pins.attr,	    &dev_attr_exports.attr,
+	&dev_attr_refusals.attr,    NULL,
 };
 
 static const struct attribute_group counter_group = { .attrs = counters };

@@ -76,6 +76,9 @@ TEST(values_past_32_bits_are_not_cut_short)
 	EXPECT_EQ(counters(device).max_region_bytes, args.refusal.value);
 	EXPECT_GT(args.refusal.value, 4 * GIB);
 
+	EXPECT_EQ(-EINVAL, fill(create_empty(device, PAGE), 0, 4 * GIB + PAGE));
+	EXPECT_EQ(0, fill(create_empty(device, PAGE), 0, PAGE));
+
 	address = 4 * GIB + (uintptr_t)map(device, PAGE);
 	EXPECT_EQ(-ENOENT, request(device, PINBUF_IOC_FIND, &ARGS(find, .address = address)));
 }

@@ -25,7 +25,7 @@ static int widen_injection(void)
 /* What a step works on; all of it is made before any fault is armed. */
 static struct {
 	int device, region, dmabuf, pin;
-	unsigned char *mapped, *own;
+	unsigned char *mapped, *own, *file;
 } given;
 
 #define SIZE (HUGE_PAGE + 3 * PAGE)
@@ -65,6 +65,19 @@ static int step_create_contiguous(void)
 	return closed(create_placed(given.device, 3 * PAGE, PINBUF_CREATE_CONTIGUOUS, 0));
 }
 
+/* After a failure, the region must refuse to be completed. */
+static int step_fill(void)
+{
+	int fd = create_empty(given.device, SIZE), result;
+
+	if (fd < 0)
+		return fd;
+	result = fill(fd, HUGE_PAGE, SIZE - HUGE_PAGE);
+	result = fill(fd, 0, HUGE_PAGE) ?: result == -ENOMEM ? -EBADE : result;
+	close(fd);
+	return result;
+}
+
 static int step_map_device(void)
 {
 	return map_and_touch(given.device, SIZE);
@@ -75,6 +88,18 @@ static int step_pin(void)
 {
 	madvise(given.own + HUGE_PAGE, SIZE - HUGE_PAGE, MADV_DONTNEED);
 	return closed(pin(given.device, given.own, SIZE));
+}
+
+/* The second pin finds some of its pages held, by another user. */
+static int step_pin_file(void)
+{
+	int first = pin_for_reading(given.device, given.file, 2 * PAGE), result;
+
+	if (first < 0)
+		return first;
+	result = charge_to(BOB) ?: closed(pin_for_reading(given.device, given.file, 4 * PAGE));
+	close(first);
+	return charge_to(ALICE) ?: result;
 }
 
 static int step_device_info(void)
@@ -192,13 +217,16 @@ TEST_F(pinbuf, requests_on_the_device_survive_each_failure)
 	NEED_FAULT_INJECTION();
 	given.device = self->device;
 	given.own = map_anonymous(SIZE, MADV_NOHUGEPAGE);
+	given.file = map_hole(4 * PAGE);
 	ASSERT_EQ(0, charge_to(ALICE));
 
 	SWEEP(create);
 	SWEEP(create_huge);
 	SWEEP(create_contiguous);
+	SWEEP(fill);
 	SWEEP(map_device);
 	SWEEP(pin);
+	SWEEP(pin_file);
 	SWEEP(device_info);
 }
 

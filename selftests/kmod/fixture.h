@@ -6,6 +6,8 @@
 #ifndef SELFTESTS_KMOD_FIXTURE_H
 #define SELFTESTS_KMOD_FIXTURE_H
 
+#include <sched.h>
+
 #include "common/test.h"
 #include "system.h"
 
@@ -35,11 +37,41 @@ static inline bool all_bytes_are(const void *start, size_t size, unsigned char v
 	return bytes[0] == value && !memcmp(bytes, bytes + 1, size - 1);
 }
 
+/* Maps a file through a new descriptor that cannot write. */
+static inline unsigned char *map_for_reading(int file, uint64_t size)
+{
+	int reader = open(proc_path("fd", file), O_RDONLY);
+	unsigned char *start = map_as(reader, 0, size, PROT_READ, MAP_SHARED);
+
+	close(reader);
+	return start;
+}
+
+/* A file on the disk that is one hole, and so fills the cache with no I/O. */
+static inline unsigned char *map_hole(uint64_t size)
+{
+	int file = open(getenv("PINBUF_TEST_DIR") ?: ".", O_TMPFILE | O_RDWR, 0600);
+	unsigned char *start = ftruncate(file, (off_t)size) ? NULL : map_for_reading(file, size);
+
+	close(file);
+	return start;
+}
+
+static inline int keep_to_this_cpu(void)
+{
+	cpu_set_t one_cpu;
+
+	CPU_ZERO(&one_cpu);
+	CPU_SET(sched_getcpu(), &one_cpu);
+	return sched_setaffinity(0, sizeof(one_cpu), &one_cpu);
+}
+
 static inline bool same_holdings(struct pinbuf_ioc_device_info a, struct pinbuf_ioc_device_info b)
 {
 	return a.total_bytes == b.total_bytes && a.user_bytes == b.user_bytes &&
 	       a.huge_bytes == b.huge_bytes && a.lingering_bytes == b.lingering_bytes &&
-	       a.regions == b.regions && a.pins == b.pins && a.exports == b.exports;
+	       a.regions == b.regions && a.pins == b.pins && a.exports == b.exports &&
+	       a.cache_bytes == b.cache_bytes;
 }
 
 FIXTURE(pinbuf)

@@ -15,6 +15,7 @@ struct sample {
 			uint32_t flags;
 		};
 		struct pinbuf_ioc_create create;
+		struct pinbuf_ioc_fill fill;
 		struct pinbuf_ioc_pin pin;
 		struct pinbuf_ioc_find find;
 		struct pinbuf_ioc_device_info device_info;
@@ -23,9 +24,10 @@ struct sample {
 		struct pinbuf_ioc_export export;
 		struct pinbuf_ioc_read_only read_only;
 	};
+	int known_flags;
 };
 
-#define NR_SAMPLES 8
+#define NR_SAMPLES 9
 
 /* One valid request of each kind. That for extents comes last, as only root can make it. */
 static int make_samples(int device, struct sample out[NR_SAMPLES])
@@ -34,14 +36,17 @@ static int make_samples(int device, struct sample out[NR_SAMPLES])
 	uintptr_t mapped = (uintptr_t)map(region, PAGE);
 	uintptr_t own = (uintptr_t)map_anonymous(PAGE, MADV_NOHUGEPAGE);
 	const struct sample samples[NR_SAMPLES] = {
-		{ device, PINBUF_IOC_CREATE, true, true, .create = ARGS(create, .size = PAGE) },
+		{ device, PINBUF_IOC_CREATE, true, true, .create = ARGS(create, .size = PAGE),
+		  .known_flags = 6 },
 		{ device, PINBUF_IOC_PIN, true, true,
-		  .pin = ARGS(pin, .address = own, .size = PAGE) },
+		  .pin = ARGS(pin, .address = own, .size = PAGE), .known_flags = 1 },
 		{ device, PINBUF_IOC_FIND, true, true, .find = ARGS(find, .address = mapped) },
 		{ device, PINBUF_IOC_DEVICE_INFO, true, false, .device_info = ARGS(device_info) },
 		{ region, PINBUF_IOC_INFO, true, false, .info = ARGS(info) },
 		{ region, PINBUF_IOC_EXPORT, false, true, .export = ARGS(export, .size = PAGE) },
 		{ region, PINBUF_IOC_READ_ONLY, false, true, .read_only = ARGS(read_only) },
+		{ create_empty(device, 2 * HUGE_PAGE), PINBUF_IOC_FILL, true, false,
+		  .fill = ARGS(fill, .size = HUGE_PAGE) },
 		{ region, PINBUF_IOC_EXTENTS, true, false, .extents = ARGS(extents, .size = 1) },
 	};
 
@@ -85,7 +90,7 @@ TEST_F(pinbuf, wrong_struct_sizes_and_unknown_flags_are_refused)
 		EXPECT_EQ(-E2BIG, send_resized(sample, sample->size + 8, 1));
 		EXPECT_EQ(-E2BIG, send_resized(sample, PAGE + 1, 0));
 		EXPECT_EQ(-E2BIG, send_resized(sample, UINT32_MAX, 0));
-		for (int bit = sample->cmd == PINBUF_IOC_CREATE ? 5 : 0; bit < 32; bit++) {
+		for (int bit = sample->known_flags; bit < 32; bit++) {
 			sample->flags = 1U << bit;
 			EXPECT_EQ(-EINVAL, send_resized(sample, sample->size, 0));
 		}
@@ -101,6 +106,16 @@ TEST_F(pinbuf, a_longer_struct_with_a_zero_tail_is_accepted)
 
 	for (int i = 0; i < count; i++)
 		EXPECT_GE(send_resized(&samples[i], samples[i].size + 64, 0), 0);
+}
+
+TEST_F(pinbuf, a_struct_from_before_it_grew_is_served_and_not_overrun)
+{
+	struct pinbuf_ioc_device_info info = ARGS(device_info, .cache_bytes = 7, .cgroup = 7);
+
+	info.struct_size = offsetof(struct pinbuf_ioc_device_info, cache_bytes);
+	EXPECT_EQ(0, request(self->device, PINBUF_IOC_DEVICE_INFO, &info));
+	EXPECT_EQ(HUGE_PAGE, info.huge_page_bytes);
+	EXPECT_EQ(7, info.cache_bytes);
 }
 
 TEST_F(pinbuf, bad_pointers_are_refused_and_leak_nothing)

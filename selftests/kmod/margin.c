@@ -51,6 +51,19 @@ TEST_F(pinbuf, pinned_pages_are_not_counted_on_to_go_to_swap)
 	EXPECT_EQ(0, stop_swap());
 }
 
+TEST_F(pinbuf, pinned_cache_is_not_counted_on_to_be_dropped)
+{
+	long long size = 128 * MIB, too_much = get_phys_pages() * (long long)PAGE;
+
+	NEED_SYSTEM();
+	NEED_DISK_DIR();
+	ASSERT_GE(pin_for_reading(self->device, map_hole(size), size), 0);
+	EXPECT_EQ(PINBUF_REFUSED_MEMORY, fill_machine(self->device));
+	EXPECT_GE(meminfo("MemAvailable:") - size, ENOUGH);
+	EXPECT_EQ(-ENOMEM, pin_for_reading(self->device, map_hole(too_much), too_much));
+	closefrom(self->device + 1);
+}
+
 TEST_F(pinbuf, a_pin_leaves_a_margin_where_there_is_swap)
 {
 	uint64_t size = get_phys_pages() * PAGE - 8 * MIB;

@@ -1,6 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Where pages lie, and the extents that say so. The witnesses are pagemap and move_pages(). */
+#include <sys/resource.h>
+
 #include "fixture.h"
+
+#define MPOL_BIND 2
+#define MPOL_INTERLEAVE 3
 
 #define NEED_TWO_NODES() \
 	NEED(!access("/sys/devices/system/node/node1", F_OK), "needs two NUMA nodes")
@@ -149,17 +154,22 @@ TEST_F(pinbuf, below_4g_overrides_a_preferred_node_and_fails_with_a_strict_one)
 	EXPECT_EQ(PINBUF_REFUSED_PLACEMENT, args.refusal.limit);
 }
 
+static int node_of(void *page)
+{
+	int node = -1;
+
+	syscall(SYS_move_pages, 0, 1L, &page, NULL, &node, 0);
+	return node;
+}
+
 static bool all_on_node(int fd, int node)
 {
 	uint64_t size = info_of(fd).size;
 	unsigned char *bytes = map_as(fd, 0, size, PROT_READ, MAP_SHARED | MAP_POPULATE);
 
-	for (unsigned char *page = bytes; page < bytes + size; page += PAGE) {
-		int found = -1;
-
-		if (syscall(SYS_move_pages, 0, 1L, &page, NULL, &found, 0) || found != node)
+	for (unsigned char *page = bytes; page < bytes + size; page += PAGE)
+		if (node_of(page) != node)
 			return false;
-	}
 	return bytes && info_of(fd).node == node;
 }
 
@@ -178,20 +188,76 @@ TEST_F(pinbuf, pages_are_on_the_node_asked_for)
 	}
 }
 
+static long set_policy(int mode, unsigned long nodes)
+{
+	return syscall(SYS_set_mempolicy, mode, &nodes, 8L);
+}
+
 TEST_F(pinbuf, without_a_node_the_memory_policy_decides)
 {
-	const int mpol_bind = 2, mpol_interleave = 3;
-	unsigned long nodes = 1 << 1;
-
 	NEED_TWO_NODES();
-	ASSERT_EQ(0, syscall(SYS_set_mempolicy, mpol_bind, &nodes, 8L));
+	ASSERT_EQ(0, set_policy(MPOL_BIND, 1 << 1));
 	EXPECT_TRUE(all_on_node(create(self->device, HUGE_PAGE + PAGE), 1));
-	nodes |= 1 << 0;
-	ASSERT_EQ(0, syscall(SYS_set_mempolicy, mpol_interleave, &nodes, 8L));
+	ASSERT_EQ(0, set_policy(MPOL_INTERLEAVE, 1 << 0 | 1 << 1));
 	EXPECT_EQ(-1, info_of(create(self->device, 8 * PAGE)).node);
 }
 
-TEST_F(pinbuf, a_full_node_fails_a_strict_request_and_not_a_preferring_one)
+TEST_F(pinbuf, each_fill_and_each_copy_in_a_private_view_follows_its_callers_policy)
+{
+	int fd = create_empty(self->device, 2 * HUGE_PAGE);
+	unsigned char *view;
+
+	NEED_TWO_NODES();
+	for (int node = 0; node < 2; node++)
+		ASSERT_EQ(0, set_policy(MPOL_BIND, 1 << node) ?:
+				     fill(fd, node * HUGE_PAGE, HUGE_PAGE));
+	view = map_as(read_only(fd), 0, 2 * HUGE_PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE);
+	for (int node = 0; node < 2; node++) {
+		unsigned char *page = view + node * HUGE_PAGE;
+
+		ASSERT_EQ(0, set_policy(MPOL_BIND, 1 << !node) ?: *page);
+		EXPECT_EQ(node, node_of(page));
+		*page = 1;
+		EXPECT_EQ(!node, node_of(page));
+	}
+}
+
+static long faults_in_touching(unsigned char *bytes, uint64_t size)
+{
+	struct rusage before, after;
+
+	getrusage(RUSAGE_SELF, &before);
+	stamp(bytes, size, 0);
+	getrusage(RUSAGE_SELF, &after);
+	return after.ru_minflt - before.ru_minflt;
+}
+
+/* The controls lie on both sides of the region, and on both nodes: local pages may be spared. */
+TEST_F(pinbuf, numa_balancing_revokes_the_entries_of_a_control_and_none_of_ours)
+{
+	const uint64_t size = 2 * HUGE_PAGE + 256 * PAGE, side = 3 * HUGE_PAGE;
+	unsigned char *below = map_anonymous(3 * side, MADV_NOHUGEPAGE), *ours = below + side;
+	long control[2] = {}, revoked = 0;
+
+	NEED_SYSTEM();
+	NEED_TWO_NODES();
+	NEED(read_number("/proc/sys/kernel/numa_balancing"), "needs NUMA balancing");
+	ASSERT_EQ(0, keep_to_this_cpu() ?: set_policy(MPOL_INTERLEAVE, 1 << 0 | 1 << 1));
+	ASSERT_EQ(ours, mmap(ours, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED,
+			     self->device, 0));
+	faults_in_touching(below, 3 * side);
+	ASSERT_EQ(0, set_policy(0, 0));
+
+	while (control[0] < 256 || control[1] < 256) {
+		control[0] += faults_in_touching(below, side);
+		control[1] += faults_in_touching(ours + side, side);
+		revoked += faults_in_touching(ours, size);
+	}
+	/* The stack may fault too. */
+	EXPECT_LT(revoked, 16);
+}
+
+TEST_F(pinbuf, a_full_node_fails_a_strict_or_bound_request_and_not_a_preferring_one)
 {
 	long long node_kib =
 		number_after(read_text("/sys/devices/system/node/node1/meminfo"), "MemTotal:");
@@ -206,6 +272,12 @@ TEST_F(pinbuf, a_full_node_fails_a_strict_request_and_not_a_preferring_one)
 
 	args.flags = PINBUF_CREATE_NODE_PREFERRED;
 	EXPECT_EQ(-1, info_of(request(self->device, PINBUF_IOC_CREATE, &args)).node);
+	closefrom(self->device + 1);
+
+	args = ARGS(create, .size = args.size);
+	ASSERT_EQ(0, set_policy(MPOL_BIND, 1 << 1));
+	EXPECT_EQ(-ENOMEM, request(self->device, PINBUF_IOC_CREATE, &args));
+	EXPECT_EQ(PINBUF_REFUSED_PLACEMENT, args.refusal.limit);
 }
 
 TEST_HARNESS_MAIN

@@ -57,7 +57,6 @@ TEST_F(pinbuf, the_descriptor_cannot_be_made_to_write)
 
 	EXPECT_EQ(NULL, map(fd, SIZE));
 	EXPECT_EQ(EACCES, errno);
-	EXPECT_EQ(NULL, map_as(fd, 0, SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE));
 	EXPECT_EQ(-EACCES, export_part(fd, 0, PAGE));
 	EXPECT_EQ(PINBUF_STATE_READ_ONLY, info_of(read_only(fd)).state);
 
@@ -89,6 +88,32 @@ TEST_F(pinbuf, the_mapping_cannot_be_made_to_write)
 	EXPECT_EQ(-1, open(path, O_RDWR));
 	EXPECT_EQ(geteuid() ? EPERM : ENXIO, errno);
 	EXPECT_TRUE(stamped(view, SIZE, 0));
+}
+
+TEST_F(pinbuf, what_is_written_to_a_private_view_stays_in_it)
+{
+	int fd = make_read_only(self->device), memory = open("/proc/self/mem", O_RDWR);
+	unsigned char *views[4];
+
+	for (size_t i = 0; i < ARRAY_SIZE(views); i++) {
+		views[i] = map_as(fd, 0, SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE);
+		ASSERT_TRUE(views[i] && (!i || stamped(views[i], SIZE, 0)));
+	}
+	EXPECT_EQ((long long)HUGE_PAGE, smaps_bytes(views[1], "FilePmdMapped:"));
+
+	stamp(views[0], SIZE, 1);
+	stamp(views[1] + PAGE, PAGE, 9);
+	EXPECT_EQ(0, mprotect(views[2], SIZE, PROT_READ));
+	/* Newer kernels let only a debugger do this. */
+	EXPECT_TRUE(pwrite(memory, "oops", 4, (off_t)(uintptr_t)views[2]) == 4 || errno == EIO);
+	EXPECT_GE(pin(self->device, views[3], SIZE), 0);
+	EXPECT_EQ((long long)SIZE, smaps_bytes(views[3], "Anonymous:"));
+
+	EXPECT_TRUE(stamped(views[0], SIZE, 1));
+	EXPECT_TRUE(stamped(views[1] + PAGE, PAGE, 9));
+	EXPECT_TRUE(stamped(views[1] + 2 * PAGE, SIZE - 2 * PAGE, 2));
+	EXPECT_TRUE(stamped(map_as(fd, 0, SIZE, PROT_READ, MAP_SHARED), SIZE, 0));
+	EXPECT_EQ(PINBUF_STATE_READ_ONLY, info_of(find(self->device, views[0])).state);
 }
 
 TEST_HARNESS_MAIN

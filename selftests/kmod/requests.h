@@ -43,10 +43,27 @@ static inline int create(int device, uint64_t size)
 	return create_placed(device, size, 0, 0);
 }
 
+static inline int create_empty(int device, uint64_t size)
+{
+	return create_placed(device, size, PINBUF_CREATE_EMPTY, 0);
+}
+
+static inline int fill(int region, uint64_t offset, uint64_t size)
+{
+	return request(region, PINBUF_IOC_FILL, &ARGS(fill, .offset = offset, .size = size));
+}
+
 static inline int pin(int device, const void *start, uint64_t size)
 {
 	return request(device, PINBUF_IOC_PIN,
 		       &ARGS(pin, .address = (uintptr_t)start, .size = size));
+}
+
+static inline int pin_for_reading(int device, const void *start, uint64_t size)
+{
+	return request(device, PINBUF_IOC_PIN,
+		       &ARGS(pin, .flags = PINBUF_PIN_READ_ONLY, .address = (uintptr_t)start,
+			     .size = size));
 }
 
 static inline int find(int device, const void *address)

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* When memory runs short, in a cgroup or in the machine, a create fails and nobody is killed. */
 /* selftest: vm="--memory 512M --hardware none" */
-#include <sched.h>
 #include <sys/param.h>
 #include <sys/sysinfo.h>
 
@@ -32,31 +31,24 @@ static long long oom_kills(void)
 /* First: after the failures that the tests below cause, the kernel skips compaction for a while. */
 TEST_F(pinbuf, huge_pages_are_won_back_from_the_page_cache)
 {
-	const char *folder = getenv("PINBUF_TEST_DIR");
 	uint64_t size = some_huge_pages();
-	/* Linux 7.3 wins far fewer back than 6.12 does, with the same effort. */
-	uint64_t share = test_kernel_at_least(6, 13) ? 32 : 4;
 	unsigned char *cached;
-	int file;
 
 	NEED_SYSTEM();
 	NEED_SMALL_MACHINE();
 	NEED_MANY_HUGE_PAGES();
 	NEED_DISK_DIR();
-	/* Reading a hole fills the cache with no I/O. */
-	file = open(folder, O_TMPFILE | O_RDWR, 0600);
-	ASSERT_EQ(0, ftruncate(file, (off_t)machine_bytes()));
-	cached = map_as(file, 0, machine_bytes(), PROT_READ, MAP_SHARED);
+	cached = map_hole(machine_bytes());
 
-	/* Compaction can miss, so this asks for a good share, in one of a few rounds. */
-	for (int round = 0; round < 3 && RISE(huge_bytes) <= RISE(total_bytes) / share; round++) {
-		closefrom(file + 1);
+	/* Compaction can miss, so this asks for most of them, in one of a few rounds. */
+	for (int round = 0; round < 3 && RISE(huge_bytes) <= RISE(total_bytes) / 4 * 3; round++) {
+		closefrom(self->device + 1);
 		ASSERT_EQ(0, madvise(cached, machine_bytes(), MADV_POPULATE_READ));
 		for (int i = 0; i < 8; i++)
 			ASSERT_GE(create(self->device, size), 0);
 		TH_LOG("%llu%% on huge pages", 100ULL * RISE(huge_bytes) / RISE(total_bytes));
 	}
-	EXPECT_GT(RISE(huge_bytes), RISE(total_bytes) / share);
+	EXPECT_GT(RISE(huge_bytes), RISE(total_bytes) / 4 * 3);
 }
 
 TEST_F(pinbuf, a_cgroups_use_rises_and_falls_with_its_regions)
@@ -92,6 +84,48 @@ TEST_F(pinbuf, a_create_beyond_the_cgroup_fails_and_kills_nobody)
 		EXPECT_TRUE(args.refusal.used >= 15 * MIB && args.refusal.used < 20 * MIB);
 		EXPECT_EQ(16 * MIB, RISE(total_bytes));
 	}
+	EXPECT_GE(create(self->device, 8 * MIB), 0);
+	EXPECT_EQ(kills, oom_kills());
+}
+
+TEST_F(pinbuf, a_fill_beyond_the_cgroup_gives_all_back_and_fails_the_later_ones_alike)
+{
+	const uint64_t size = 8 * HUGE_PAGE;
+	int fd;
+
+	NEED_SYSTEM();
+	ASSERT_EQ(0, join_cgroup(2 * size));
+	fd = create_empty(self->device, size);
+	ASSERT_EQ(0, fill(fd, 0, HUGE_PAGE));
+	ASSERT_EQ(0, write_number(CGROUP "/memory.max", size / 2));
+	for (uint64_t from = 2 * HUGE_PAGE; from != -HUGE_PAGE; from -= HUGE_PAGE) {
+		struct pinbuf_ioc_fill args = ARGS(fill, .offset = from, .size = size - from);
+
+		EXPECT_EQ(-ENOMEM, request(fd, PINBUF_IOC_FILL, &args));
+		EXPECT_EQ(PINBUF_REFUSED_CGROUP, args.refusal.limit);
+		EXPECT_EQ(size / 2, args.refusal.value);
+		EXPECT_LT(read_number(CGROUP "/memory.current"), HUGE_PAGE);
+		EXPECT_EQ(0, RISE(total_bytes));
+	}
+	EXPECT_EQ(1, RISE(refusals));
+	EXPECT_EQ(NULL, map(fd, PAGE));
+}
+
+TEST_F(pinbuf, a_pinned_file_leaves_a_cgroup_only_the_rest)
+{
+	struct pinbuf_ioc_pin args = ARGS(pin, .flags = PINBUF_PIN_READ_ONLY, .size = 96 * MIB);
+	long long kills = oom_kills();
+
+	NEED_SYSTEM();
+	NEED_DISK_DIR();
+	ASSERT_EQ(0, join_cgroup(64 * MIB));
+	args.address = (uintptr_t)map_hole(args.size);
+	EXPECT_EQ(-ENOMEM, request(self->device, PINBUF_IOC_PIN, &args));
+	EXPECT_EQ(PINBUF_REFUSED_CGROUP, args.refusal.limit);
+
+	ASSERT_GE(pin_for_reading(self->device, map_hole(32 * MIB), 32 * MIB), 0);
+	EXPECT_EQ(-ENOMEM, create_empty(self->device, 40 * MIB));
+	EXPECT_EQ(-ENOMEM, pin(self->device, map_anonymous(40 * MIB, MADV_HUGEPAGE), 40 * MIB));
 	EXPECT_GE(create(self->device, 8 * MIB), 0);
 	EXPECT_EQ(kills, oom_kills());
 }
@@ -215,13 +249,10 @@ TEST_F(pinbuf, without_a_free_huge_page_a_large_region_takes_single_ones)
 TEST_F(pinbuf, a_large_create_yields_the_cpu_and_ends_when_killed)
 {
 	uint64_t size = machine_bytes() / 2, last_id = info_of(create(self->device, PAGE)).id;
-	cpu_set_t one_cpu;
 	pid_t child;
 
 	NEED_SYSTEM();
-	CPU_ZERO(&one_cpu);
-	CPU_SET(sched_getcpu(), &one_cpu);
-	ASSERT_EQ(0, sched_setaffinity(0, sizeof(one_cpu), &one_cpu));
+	ASSERT_EQ(0, keep_to_this_cpu());
 	child = fork();
 	if (!child)
 		_exit(create(self->device, size) < 0);

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Threads and processes create, map, split, fork, pin, export, pass, close and get killed at
+ * Threads and processes create, fill, map, split, fork, pin, export, pass, close and get killed at
  * random, among malformed requests, while memory is short, swapped and compacted.
  *
  * PINBUF_TEST_SEED picks the sequence, though not the timing; PINBUF_TEST_SECONDS the length.
@@ -17,8 +17,11 @@
 #define WORKERS 3
 #define THREADS 2
 #define SLOTS 8
+/* On a busy machine, few would fit the time. */
+#define LEAST_STEPS 1000
 /* Each worker has its shared descriptors at these numbers. */
 #define FIRST_SLOT 100
+#define MAKING (FIRST_SLOT + SLOTS)
 
 #define ARENA_SIZE (2 * HUGE_PAGE)
 
@@ -26,7 +29,10 @@
 enum event {
 	CREATED,
 	REFUSED,
+	FILLED,
 	PINNED,
+	CACHED,
+	COPIED,
 	RACED,
 	SPLIT,
 	FORKED,
@@ -40,8 +46,8 @@ enum event {
 };
 
 static const char *const event_names[NR_EVENTS] = {
-	"created",  "refused", "pinned", "raced",    "split",	"forked",
-	"exported", "passed",  "killed", "squeezed", "swapped", "compacted",
+	"created", "refused",  "filled", "pinned", "cached",   "copied",  "raced",     "split",
+	"forked",  "exported", "passed", "killed", "squeezed", "swapped", "compacted",
 };
 
 /* Shared by all processes. */
@@ -53,6 +59,10 @@ static struct {
 } * tally;
 
 static int device, mailbox[2];
+
+/* A file on the disk that all pin, write and truncate, and its mapping. */
+static int file;
+static unsigned char *file_bytes;
 
 /* Addresses that a worker's threads remap under each other. */
 static unsigned char *arena;
@@ -132,6 +142,66 @@ static void step_create(uint64_t *state)
 	stamp(bytes, info.size, first_stamp(info.id));
 	munmap(bytes, info.size);
 	keep(state, fd);
+}
+
+/*
+ * A region in the making has a descriptor that nobody else looks at, as it is never stamped. Threads
+ * and children race to fill it, replace it and get killed.
+ */
+static void step_fill(uint64_t *state)
+{
+	uint64_t chunk = RANDOM(2), size = chunk ? PAGE : HUGE_PAGE;
+	pid_t child = RANDOM(4) ? -1 : fork();
+	int fd = dup(MAKING), err;
+
+	if (child > 0 && RANDOM(2))
+		kill(child, SIGKILL);
+	err = fill(fd, chunk * HUGE_PAGE, size);
+	CHECK(!err || is_refusal(err) || err == -EEXIST || err == -ECANCELED || err == -ENOTTY ||
+	      err == -EINTR);
+	if (!child)
+		_exit(0);
+	if (child > 0)
+		waitpid(child, NULL, 0);
+
+	if (info_of(fd).id) {
+		unsigned char *bytes = map(fd, HUGE_PAGE + PAGE);
+
+		CHECK(all_bytes_are(bytes + HUGE_PAGE - PAGE, 2 * PAGE, 0));
+		munmap(bytes, HUGE_PAGE + PAGE);
+		COUNT(events[FILLED], 1);
+	} else if (!err || (err == -EEXIST && RANDOM(4))) {
+		close(fd);
+		return;
+	}
+	close(fd);
+	fd = create_empty(device, HUGE_PAGE + PAGE);
+	dup2(fd, MAKING);
+	close(fd);
+}
+
+/* Nobody touches the file's mapping, which may lie past its end. */
+static void step_pin_file(uint64_t *state)
+{
+	uint64_t size = any_size(state), offset = RANDOM((ARENA_SIZE - size) / PAGE) * PAGE;
+	int fd;
+
+	switch (RANDOM(8)) {
+	case 0:
+		CHECK(!ftruncate(file, (off_t)offset) && !ftruncate(file, (off_t)ARENA_SIZE));
+		break;
+	case 1:
+		CHECK(pwrite(file, "x", 1, (off_t)offset) == 1);
+		break;
+	case 2:
+		madvise(file_bytes + offset, size, MADV_PAGEOUT);
+		break;
+	default:
+		fd = pin_for_reading(device, file_bytes + offset, size);
+		CHECK(fd >= 0 || is_refusal(fd) || fd == -EFAULT);
+		COUNT(events[CACHED], fd >= 0);
+		keep(state, fd);
+	}
 }
 
 static void step_close(uint64_t *state)
@@ -236,7 +306,7 @@ static void step_pass(uint64_t *state)
 static void step_garble(uint64_t *state)
 {
 	const uint64_t values[] = { 0, 0, 0, 0, 1, PAGE, PAGE, HUGE_PAGE, -PAGE, 1ULL << 63 };
-	unsigned long cmd = _IO(PINBUF_IOC_TYPE, RANDOM(4) | RANDOM(2) << 4);
+	unsigned long cmd = _IO(PINBUF_IOC_TYPE, RANDOM(5) | RANDOM(2) << 4);
 	const uint32_t sizes[] = { sizeof(struct pinbuf_ioc_create), sizeof(struct pinbuf_ioc_pin),
 				   (uint32_t)RANDOM(256) };
 	uint64_t words[32] = { sizes[RANDOM(ARRAY_SIZE(sizes))] | RANDOM(8) / 7 << 32 };
@@ -268,6 +338,22 @@ static void view_split(uint64_t *state, struct view *view)
 static void view_fork(uint64_t *state, struct view *view)
 {
 	check_in_child(state, view->bytes, view->size, view->first);
+}
+
+static void view_copy(uint64_t *state, struct view *view)
+{
+	int fd = read_only(view->fd);
+	unsigned char *own = map_as(fd, 0, view->size, PROT_READ | PROT_WRITE, MAP_PRIVATE);
+	uint64_t page = RANDOM(view->size / PAGE);
+
+	if (own) {
+		check_bytes(own, PAGE, view->first);
+		stamp(own + page * PAGE, PAGE, 7);
+		check_in_child(state, own + page * PAGE, PAGE, 7);
+		munmap(own, view->size);
+		COUNT(events[COPIED], 1);
+	}
+	close(fd);
 }
 
 static void view_export(uint64_t *state, struct view *view)
@@ -306,7 +392,7 @@ static void view_reopen(uint64_t *state, struct view *view)
 static void step_view(uint64_t *state)
 {
 	static void (*const uses[])(uint64_t *, struct view *) = {
-		view_split, view_split, view_fork, view_export, view_splice, view_reopen,
+		view_split, view_split, view_fork, view_copy, view_export, view_splice, view_reopen,
 	};
 	struct view view = { .fd = dup(any_slot(state)) };
 	struct pinbuf_ioc_info info = info_of(view.fd);
@@ -325,8 +411,9 @@ static void step_view(uint64_t *state)
 static void *work(void *seed)
 {
 	static void (*const steps[])(uint64_t *) = {
-		step_create, step_create, step_view,  step_view,   step_view, step_view,
-		step_pin,    step_pass,	  step_close, step_garble, step_race, step_race,
+		step_create, step_create, step_view, step_view,	 step_view,
+		step_view,   step_pin,	  step_pass, step_close, step_garble,
+		step_race,   step_race,	  step_fill, step_fill,	 step_pin_file,
 	};
 	uint64_t *state = seed;
 
@@ -351,7 +438,7 @@ static pid_t start_worker(uint64_t *state)
 
 	CHECK(!join_cgroup(GIB) && !charge_to(ALICE + seeds[0] % 2));
 	arena = map_anonymous(ARENA_SIZE, MADV_HUGEPAGE);
-	for (int i = 0; i < SLOTS; i++)
+	for (int i = 0; i <= SLOTS; i++)
 		dup2(device, FIRST_SLOT + i);
 	for (int i = 1; i < THREADS; i++)
 		CHECK(!pthread_create(&thread, NULL, work, &seeds[i]));
@@ -391,7 +478,7 @@ static bool is_over(time_t end)
 	for (int i = 0; i < NR_EVENTS; i++)
 		if (!tally->events[i])
 			return false;
-	return time(NULL) >= end;
+	return tally->steps >= LEAST_STEPS && time(NULL) >= end;
 }
 
 /* The runner sets the limit, which grows with PINBUF_TEST_SECONDS. */
@@ -407,6 +494,10 @@ TEST_F_TIMEOUT(pinbuf, random_use_keeps_every_byte_and_leaks_nothing, 1000000)
 	device = self->device;
 	tally = (void *)map_as(-1, 0, PAGE, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS);
 	ASSERT_EQ(0, socketpair(AF_UNIX, SOCK_DGRAM, 0, mailbox));
+	file = open(getenv("PINBUF_TEST_DIR"), O_TMPFILE | O_RDWR, 0600);
+	ASSERT_EQ(0, ftruncate(file, (off_t)ARENA_SIZE));
+	file_bytes = map_for_reading(file, ARENA_SIZE);
+	ASSERT_EQ(0, madvise(file_bytes, HUGE_PAGE, MADV_HUGEPAGE));
 	ASSERT_EQ(0, start_swap());
 
 	for (int i = 0; i < WORKERS; i++)

@@ -19,6 +19,11 @@ static int hold_by_region(int device)
 	return create(device, PAGE);
 }
 
+static int hold_by_empty_region(int device)
+{
+	return create_empty(device, PAGE);
+}
+
 static int hold_by_pin(int device)
 {
 	return pin(device, map_anonymous(PAGE, MADV_NOHUGEPAGE), PAGE);
@@ -56,8 +61,8 @@ static int hold_by_path(int device)
 
 TEST_F(pinbuf, whatever_leads_into_the_module_keeps_it_loaded)
 {
-	int (*const holds[])(int) = { hold_by_region, hold_by_pin, hold_by_export, hold_by_pipe,
-				      hold_by_path };
+	int (*const holds[])(int) = { hold_by_region, hold_by_empty_region, hold_by_pin,
+				      hold_by_export, hold_by_pipe,	    hold_by_path };
 
 	NEED_SYSTEM();
 	NEED_MODULE_FILE();
@@ -90,6 +95,11 @@ TEST_F(pinbuf, the_caps_are_set_at_load_or_have_their_defaults)
 	EXPECT_EQ(read_number(MAX_TOTAL), counters(self->device).max_user_bytes);
 	ASSERT_EQ(0, fstat(self->device, &status));
 	EXPECT_EQ(0660, status.st_mode & 0777);
+}
+
+TEST_F(pinbuf, the_module_has_the_version_of_the_release)
+{
+	EXPECT_STREQ(PINBUF_VERSION "\n", read_text("/sys/module/pinbuf/version"));
 }
 
 TEST_F(pinbuf, each_of_100_loads_serves_a_region)

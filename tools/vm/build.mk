@@ -2,7 +2,8 @@
 # The module, built for each kernel that the guests run.
 
 GUEST_KERNELS := 6.1 6.12 newest
-MODULE_SOURCES := Kbuild include/uapi/linux/pinbuf.h tools/vm/build-module $(filter-out %.mod.c, \
+MODULE_SOURCES := Kbuild include/uapi/linux/pinbuf.h include/pinbuf/base.h tools/vm/build-module \
+	$(filter-out %.mod.c, \
 	$(wildcard kmod/*.[ch] selftests/kmod/modules/*.[ch] selftests/kmod/modules/Kbuild))
 
 .PHONY: module module-check FORCE

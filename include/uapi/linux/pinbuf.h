@@ -187,8 +187,8 @@ enum pinbuf_ioc_pin_flags {
  *
  * Errors: EINVAL (size 0, misaligned, the end overflows, no NUL in the name), EFAULT (not mapped,
  * not open to that access, or past a file's end), EOPNOTSUPP (for writing, a shared mapping of
- * anything but shmem or hugetlbfs; for reading, any mapping but those above), EBADF, EINTR, ENOMEM,
- * and those of enum pinbuf_ioc_limit.
+ * anything but shmem or hugetlbfs; for reading, any mapping but those above), EMLINK (the user has
+ * 4,096 read-only pins of one page), EBADF, EINTR, ENOMEM, and those of enum pinbuf_ioc_limit.
  */
 struct pinbuf_ioc_pin {
 	__u32 struct_size;
@@ -283,9 +283,9 @@ enum pinbuf_ioc_info_state {
  * @id: output, as is all below: never 0, and never used again while the module stays loaded
  * @size: bytes
  * @huge_bytes: how many of them lie on huge pages
- * @charged_bytes: what counts against the caps
+ * @charged_bytes: what it added to the use of the caps
  * @alignment: as asked for, or the page size if that is more
- * @create_flags: enum pinbuf_ioc_create_flags, as asked for
+ * @create_flags: enum pinbuf_ioc_create_flags, as asked for, but for PINBUF_CREATE_EMPTY
  * @state: enum pinbuf_ioc_info_state
  * @node: the NUMA node of all its pages, or -1 if they lie on several
  * @uid: the user who is charged
