@@ -62,7 +62,7 @@ static PyObject *default_heap(PyObject *type, PyObject *private)
 
 static PyObject *register_gpu(PyObject *self, PyObject *args, PyObject *kwargs)
 {
-	static const char *const names[] = { "gpu", NULL };
+	static const char *const names[] = { "gpu", "optional", NULL };
 	static const char *const words[] = {
 		[PINBUF_GPU_AUTO] = "auto",
 		[PINBUF_GPU_CUDA] = "cuda",
@@ -71,13 +71,14 @@ static PyObject *register_gpu(PyObject *self, PyObject *args, PyObject *kwargs)
 	};
 	struct pinbuf_heap *heap = handle_get(self);
 	PyObject *word = NULL;
-	int gpu, err;
+	int gpu, optional = false, err;
 
-	if (!parse(args, kwargs, "|O:register_gpu", names, &word))
+	if (!parse(args, kwargs, "|O$p:register_gpu", names, &word, &optional))
 		return NULL;
 	gpu = word ? choose(word, "the GPU", words) : PINBUF_GPU_AUTO;
 	if (gpu < 0)
 		return NULL;
+	gpu |= optional ? PINBUF_GPU_OPTIONAL : 0;
 	expect_hooks();
 	without_gil(err = pinbuf_hook_add_gpu(heap, gpu) ? 0 : -errno);
 	return none_or_error(err == -EEXIST ? 0 : err);
@@ -109,8 +110,9 @@ static PyMethodDef methods[] = {
 	{ "_default", default_heap, METH_O | METH_CLASS,
 	  "A default heap: the private one, or not." },
 	{ "register_gpu", WITH_KEYWORDS(register_gpu), KEYWORDS,
-	  "register_gpu($self, gpu='auto')\n--\n\n"
-	  "Register the heap's memory with a GPU's driver, for good. ENODEV if there is no GPU." },
+	  "register_gpu($self, gpu='auto', *, optional=False)\n--\n\n"
+	  "Register the heap's memory with a GPU's driver, for good. ENODEV if there is no GPU.\n"
+	  "With optional, what the driver refuses is used unregistered." },
 	{ "reserve", WITH_KEYWORDS(reserve), KEYWORDS,
 	  "reserve($self, size)\n--\n\nAdd memory ahead of need." },
 	{ "trim", trim, METH_NOARGS,

@@ -10,9 +10,9 @@ static struct PyModuleDef definition = {
 };
 
 static int (*const parts[])(PyObject *module) = {
-	add_buffer, add_checkpoint, add_copies, add_fence,  add_heap,	 add_hooks, add_keeper,
-	add_lease,  add_load,	    add_numpy,	add_pin,    add_process, add_queue, add_rows,
-	add_save,   add_share,	    add_slots,	add_stream, add_torch,	 add_views,
+	add_buffer, add_checkpoint, add_copies, add_fence, add_gpu,    add_heap,    add_hooks,
+	add_keeper, add_lease,	    add_load,	add_numpy, add_pin,    add_process, add_queue,
+	add_rows,   add_save,	    add_share,	add_slots, add_stream, add_torch,   add_views,
 };
 
 PyMODINIT_FUNC PyInit__native(void);

@@ -43,6 +43,7 @@ int add_buffer(PyObject *module);
 int add_checkpoint(PyObject *module);
 int add_copies(PyObject *module);
 int add_fence(PyObject *module);
+int add_gpu(PyObject *module);
 int add_heap(PyObject *module);
 int add_hooks(PyObject *module);
 int add_keeper(PyObject *module);

@@ -1,9 +1,11 @@
 # SPDX-License-Identifier: MIT
 """Building allocator.cpp, and handing it the library."""
-import ctypes
-import functools
+import hashlib
+import os
 import re
+import shlex
 import subprocess
+import tempfile
 from pathlib import Path
 
 import torch
@@ -13,27 +15,43 @@ from . import _gpu
 
 # The first torch whose allocator interface is the one that allocator.cpp implements.
 OLDEST = 2, 11
-CALLS = "heap_alloc", "free", "heap_trim", "last_error"
+SOURCE = Path(__file__).with_name("allocator.cpp")
 
 
-class _Library(ctypes.Structure):
-    _fields_ = [*((name, ctypes.c_void_p) for name in (*CALLS, "pinned_heap", "cpu_heap")),
-                ("strict", ctypes.c_bool)]
+def _compile(target: Path) -> None:
+    """By one command, since torch's own builder needs ninja, and hangs after one that was killed."""
+    home = Path(torch.__file__).parent
+    pools = ["-DHAS_HOST_MEM_POOLS"] if hasattr(torch.cuda, "HostMemPool") else []
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=target.parent) as folder:
+        built = Path(folder, target.name)
+        subprocess.run([*shlex.split(os.environ.get("CXX") or "c++"), "-std=c++20", "-O2", "-shared",
+                        "-fPIC", f"-D_GLIBCXX_USE_CXX11_ABI={torch.compiled_with_cxx11_abi():d}",
+                        *pools, "-isystem", home / "include", SOURCE, "-o", built,
+                        "-L", home / "lib", "-lc10", "-ltorch_cpu"],
+                       capture_output=True, text=True, errors="replace", check=True)
+        built.replace(target)
 
 
-@functools.cache
-def _extension() -> ctypes.CDLL:
-    from torch.utils import cpp_extension  # which is slow to import
-
-    name = "pinbuf_allocator_" + re.sub(r"\W", "_", torch.__version__)
-    source = str(Path(__file__).with_name("allocator.cpp"))
+def _allocator() -> Path:
+    """Built once for each torch and each version of the source."""
+    digest = hashlib.sha256(f"{torch.__version__} {torch.version.git_version}".encode())
+    for part in os.uname().machine.encode(), SOURCE.read_bytes(), \
+            SOURCE.with_suffix(".h").read_bytes():
+        digest.update(part)
+    cache = os.environ.get("TORCH_EXTENSIONS_DIR") or Path(
+        os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "torch_extensions")
+    path = Path(cache, f"pinbuf_allocator_{digest.hexdigest()[:16]}.so").absolute()
     try:
-        return ctypes.CDLL(cpp_extension.load(name, [source], ["-O2"], is_python_module=False))
-    except (RuntimeError, OSError, subprocess.CalledProcessError) as error:
+        if not path.exists():
+            _compile(path)
+    except (OSError, subprocess.CalledProcessError) as error:
         raise RuntimeError(
             f"pinbuf.torch.install() cannot build its allocator for torch {torch.__version__}. It "
-            "needs ninja and a C++ compiler; if both are there, this torch has changed its "
-            "allocators, so upgrade pinbuf. The rest of pinbuf.torch needs no build.") from error
+            f"needs a C++ compiler, and to write in {cache}; given those, this torch has changed its "
+            "allocators, so upgrade pinbuf. The rest of pinbuf.torch needs no build.\n"
+            f"{getattr(error, 'stderr', error)}"[:4000]) from error
+    return path
 
 
 def install(cpu: bool = False) -> None:
@@ -42,14 +60,7 @@ def install(cpu: bool = False) -> None:
         raise RuntimeError(
             f"pinbuf.torch.install() needs torch {OLDEST[0]}.{OLDEST[1]} or later, and this is "
             f"{torch.__version__}; upgrade it, or use empty(), pin() and DataLoader")
-    extension = _extension()
-    calls = ctypes.CDLL(_native.library_path())
-    calls.pinbuf_default_heap.restype = ctypes.c_void_p
-    library = _Library(*(ctypes.cast(calls["pinbuf_" + name], ctypes.c_void_p)
-                         for name in CALLS), strict=not _memory.may_relax())
-    _gpu.register(False)
-    library.pinned_heap = calls.pinbuf_default_heap(1)
-    if cpu:
-        _gpu.register(True)
-        library.cpu_heap = calls.pinbuf_default_heap(2)
-    extension.pinbuf_torch_install(ctypes.byref(library))
+    path = _allocator()
+    for private in {False, bool(cpu)}:
+        _gpu.register(private)
+    _native.install_allocator(os.fsencode(path), cpu, not _memory.may_relax())

@@ -20,7 +20,8 @@ def tensor_of(buffer: _native.Buffer, dtype: torch.dtype, shape: Sequence[int],
     The buffer and the owner are kept until the storage has died and, if they are pinned, no copy
     can be using them. torch has no read-only tensors: a write to a read-only buffer is a crash.
     """
-    return _native.tensor_over(buffer, dtype, shape, (buffer, owner), pinned)
+    tensor = _native.tensor_over(buffer, dtype, shape, (buffer, owner), pinned)
+    return _gpu.hold_for_graphs(tensor) if _gpu.captures and pinned else tensor
 
 
 def obtain(make: Callable[[Heap], Made], private: bool = False) -> Made:
@@ -35,7 +36,10 @@ def obtain(make: Callable[[Heap], Made], private: bool = False) -> Made:
         return make(heap)
 
     _gpu.register(private)
-    return _memory.best(make_patiently, private)
+    made = _memory.best(make_patiently, private)
+    if error := _native.gpu_refusal():
+        _gpu.warn_once(f"the driver has refused it with error {error}")
+    return made
 
 
 def new_tensor(dtype: torch.dtype, shape: Sequence[int], values: torch.Tensor | None = None,
@@ -43,7 +47,7 @@ def new_tensor(dtype: torch.dtype, shape: Sequence[int], values: torch.Tensor | 
     """A packed tensor in pinned memory. values is one like it, to copy."""
     tensor, buffer = obtain(lambda heap: _native.new_tensor(dtype, shape, values, heap), private)
     _memory.warn_if_pageable(buffer)
-    return tensor
+    return _gpu.hold_for_graphs(tensor) if _gpu.captures else tensor
 
 
 def empty(*size: Any, dtype: torch.dtype | None = None, private: bool = False) -> torch.Tensor:

@@ -10,6 +10,7 @@
 #include <list>
 #include <map>
 #include <mutex>
+#include <optional>
 #include <set>
 #include <unordered_set>
 
@@ -17,16 +18,7 @@
 #include <c10/core/CPUAllocator.h>
 #include <c10/core/Event.h>
 
-/* The library that Python uses, which is not known until run time. See _install.py. */
-struct library {
-	void *(*heap_alloc)(void *heap, size_t alignment, size_t size);
-	int (*free)(void *ptr);
-	size_t (*heap_trim)(void *heap);
-	const char *(*last_error)();
-	void *pinned_heap;
-	void *cpu_heap; /* or NULL, to leave torch's CPU allocator alone */
-	bool strict; /* a refusal is an error, and torch's own allocators do not step in */
-};
+#include "allocator.h"
 
 namespace
 {
@@ -34,7 +26,7 @@ namespace
 constexpr size_t ALIGNMENT = 64;
 constexpr uint8_t PRIORITY = 1; /* torch's own allocators have 0 */
 
-struct library pinbuf;
+allocator_library pinbuf;
 at::HostAllocator *former_pinned; /* NULL in a torch without a GPU */
 c10::Allocator *former_cpu;
 
@@ -59,7 +51,10 @@ class ledger
 
 		if (found == live.end() || ptr >= found->first + found->second.size)
 			return false;
-		found->second.streams.insert(stream);
+		if (const c10::MempoolId_t *pool = pool_capturing(stream))
+			found->second.pools.insert(*pool);
+		else
+			found->second.streams.insert(stream);
 		return true;
 	}
 
@@ -72,11 +67,15 @@ class ledger
 			return false;
 		if (entry.mapped().pinned)
 			count(&c10::CachingAllocator::Stat::decrease, entry.mapped().size);
-		if (entry.mapped().streams.empty() || forked) {
+		block &freed = entry.mapped();
+
+		if (forked || (freed.streams.empty() && !is_in_graph(freed))) {
 			guard.unlock();
 			pinbuf.free(data);
-		} else if (!captures.empty() || advance(entry.mapped(), false) != LOST) {
-			waiting.push_back(std::move(entry.mapped()));
+		} else if (is_in_graph(freed)) {
+			in_graphs.push_back(std::move(freed));
+		} else if (is_capturing() || advance(freed, false) != LOST) {
+			waiting.push_back(std::move(freed));
 		}
 		return true;
 	}
@@ -86,7 +85,7 @@ class ledger
 	{
 		std::unique_lock guard(lock);
 
-		while (!waiting.empty() && captures.empty() && !forked) {
+		while (!waiting.empty() && !forked && !is_capturing()) {
 			const enum state state = advance(waiting.front(), wait);
 			void *data = waiting.front().data;
 
@@ -100,13 +99,57 @@ class ledger
 		}
 	}
 
+	void begin_capture(c10::MempoolId_t pool, std::function<bool(c10::Stream)> filter)
+	{
+		const std::optional<c10::Stream> stream = current_stream();
+		const std::lock_guard guard(lock);
+
+		captures.insert_or_assign(pool, capture{ stream, std::move(filter) });
+		pools.insert(pool);
+	}
+
+	void end_capture(c10::MempoolId_t pool)
+	{
+		const std::lock_guard guard(lock);
+
+		captures.erase(pool);
+	}
+
+	/* A graph has gone. Its last replay may still run, and is taken to be on this stream. */
+	void release_pool(c10::MempoolId_t pool)
+	{
+		const std::lock_guard guard(lock);
+
+		if (const auto found = pools.find(pool); found != pools.end())
+			pools.erase(found);
+		for (auto next = in_graphs.begin(); next != in_graphs.end();) {
+			const auto freed = next++;
+
+			if (is_in_graph(*freed))
+				continue;
+			if (const std::optional<c10::Stream> stream = current_stream())
+				freed->streams.insert(*stream);
+			waiting.splice(waiting.end(), in_graphs, freed);
+		}
+	}
+
+	/*
+	 * Recording or asking an event meanwhile would ruin the graph. A capture that fails is never
+	 * ended, so only its filter can tell. The caller has the lock.
+	 */
+	bool is_capturing()
+	{
+		for (const auto &[pool, each] : captures)
+			if (each.stream && pool_capturing(*each.stream))
+				return true;
+		return false;
+	}
+
 	/*
 	 * Guards all else, and is held over a fork. The library is called without it, since a hook
 	 * may wait for Python's lock, whose holder may wait for this one.
 	 */
 	std::mutex lock;
-	/* Graphs that are being captured. Recording or asking an event meanwhile would ruin them. */
-	std::set<c10::MempoolId_t> captures;
 	bool forked = false; /* the streams and events are the parent's */
 	at::HostStats stats;
 
@@ -123,7 +166,41 @@ class ledger
 		bool pinned;
 		std::unordered_set<c10::Stream> streams{}; /* that have no event yet */
 		std::list<c10::Event> events{};
+		std::set<c10::MempoolId_t> pools{}; /* of the graphs that copy it at each replay */
 	};
+
+	struct capture {
+		std::optional<c10::Stream> stream;
+		std::function<bool(c10::Stream)> filter;
+	};
+
+	/* This and the next may run in a destructor. The program meets the GPU's error by itself. */
+	static std::optional<c10::Stream> current_stream()
+	try {
+		const c10::impl::VirtualGuardImpl gpu(c10::kCUDA);
+
+		return gpu.getStream(gpu.getDevice());
+	} catch (const std::exception &) {
+		return std::nullopt;
+	}
+
+	const c10::MempoolId_t *pool_capturing(c10::Stream stream)
+	try {
+		for (const auto &[pool, each] : captures)
+			if (!forked && each.filter(stream))
+				return &pool;
+		return nullptr;
+	} catch (const std::exception &) {
+		return nullptr;
+	}
+
+	bool is_in_graph(const block &freed)
+	{
+		for (const c10::MempoolId_t &pool : freed.pools)
+			if (pools.count(pool))
+				return true;
+		return false;
+	}
 
 	static enum state advance(block &freed, bool wait)
 	try {
@@ -137,7 +214,7 @@ class ledger
 		}
 		return DONE;
 	} catch (const std::exception &) {
-		/* The program meets the GPU's error by itself. This block is never reused. */
+		/* This block is never reused. */
 		return LOST;
 	}
 
@@ -149,7 +226,9 @@ class ledger
 
 	/* Descending, so that lower_bound() finds the block around an address. */
 	std::map<char *, block, std::greater<>> live;
-	std::list<block> waiting;
+	std::list<block> waiting, in_graphs;
+	std::map<c10::MempoolId_t, capture> captures;
+	std::multiset<c10::MempoolId_t> pools; /* once for each graph that lives */
 };
 
 /* Never destroyed, nor are the allocators: tensors die until the process does. */
@@ -158,12 +237,17 @@ ledger &blocks = *new ledger;
 /* NULL if @former should serve instead. */
 void *take(size_t size, bool pinned, const c10::Allocator *former)
 {
-	void *heap = pinned ? pinbuf.pinned_heap : pinbuf.cpu_heap;
+	pinbuf_heap *heap = pinned ? pinbuf.pinned_heap : pinbuf.cpu_heap;
 
 	for (const bool wait : { false, true }) {
 		blocks.reap(wait);
 		if (void *data = pinbuf.heap_alloc(heap, ALIGNMENT, size)) {
 			blocks.add(data, size, pinned);
+			if (const int error = pinbuf.gpu_refusal())
+				TORCH_WARN_ONCE(
+					"some of pinbuf's memory is not registered with the GPU, "
+					"so copies will block: the driver's error is ",
+					error);
 			return data;
 		}
 	}
@@ -183,8 +267,7 @@ struct pinned_allocator final : at::HostAllocator {
 	{
 		void *data = nullptr;
 
-		/* torch's own allocator keeps a block for as long as the graph that uses it. */
-		if (size && (capturing() || !(data = take(size, true, former_pinned))))
+		if (size && (is_for_pool() || !(data = take(size, true, former_pinned))))
 			return former_pinned->allocate(size);
 		return { data, data, free_pinned, c10::kCPU };
 	}
@@ -239,33 +322,68 @@ struct pinned_allocator final : at::HostAllocator {
 				    std::function<bool(c10::Stream)> filter) override
 	{
 		if (former_pinned)
-			former_pinned->begin_allocate_to_pool(pool, std::move(filter));
-		const std::lock_guard guard(blocks.lock);
-
-		blocks.captures.insert(pool);
+			former_pinned->begin_allocate_to_pool(pool, filter);
+		blocks.begin_capture(pool, std::move(filter));
 	}
 
 	void end_allocate_to_pool(c10::MempoolId_t pool) override
 	{
 		if (former_pinned)
 			former_pinned->end_allocate_to_pool(pool);
-		const std::lock_guard guard(blocks.lock);
-
-		blocks.captures.erase(pool);
+		blocks.end_capture(pool);
 	}
 
 	void release_pool(c10::MempoolId_t pool) override
 	{
 		if (former_pinned)
 			former_pinned->release_pool(pool);
+		blocks.release_pool(pool);
 	}
 
-	static bool capturing()
+#ifdef HAS_HOST_MEM_POOLS
+	/* Those of torch.cuda.HostMemPool, which stay with torch. Only a GPU's torch makes them. */
+	void create_pool(c10::MempoolId_t pool) override
+	{
+		former_pinned->create_pool(pool);
+	}
+
+	void begin_allocate_current_thread_to_pool(c10::MempoolId_t pool) override
+	{
+		former_pinned->begin_allocate_current_thread_to_pool(pool);
+		routes++;
+	}
+
+	void end_allocate_current_thread_to_pool(c10::MempoolId_t pool) override
+	{
+		former_pinned->end_allocate_current_thread_to_pool(pool);
+		routes -= routes > 0;
+	}
+
+	int get_pool_use_count(c10::MempoolId_t pool) override
+	{
+		return former_pinned->get_pool_use_count(pool);
+	}
+
+	bool retain_pool(c10::MempoolId_t pool) override
+	{
+		return former_pinned->retain_pool(pool);
+	}
+
+	bool is_host_mem_pool(c10::MempoolId_t pool) override
+	{
+		return former_pinned->is_host_mem_pool(pool);
+	}
+#endif
+
+	/* torch's own allocator knows how long the blocks of a graph or a pool must last. */
+	static bool is_for_pool()
 	{
 		const std::lock_guard guard(blocks.lock);
 
-		return former_pinned && !blocks.captures.empty();
+		return former_pinned && (routes || blocks.is_capturing());
 	}
+
+	static inline thread_local int routes; /* of this thread to a pool */
 };
 
 /* By way of raw_deallocate(), this also gets blocks of the former allocator. */
@@ -317,7 +435,7 @@ void unlock_in_child()
 } // namespace
 
 /* A later call can add the CPU's allocator. */
-extern "C" void pinbuf_torch_install(const struct library *library)
+extern "C" void pinbuf_torch_install(const allocator_library *library)
 {
 	if (!pinbuf.heap_alloc) {
 		pinbuf = *library;
