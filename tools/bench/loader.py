@@ -59,3 +59,20 @@ sample.run("loader/images", "60 batches of 18 MiB from 2 new workers, into pinne
         pinning(torch.utils.data.DataLoader(dataset, **OPTIONS))),
     "ours in its first epoch": lambda: rate(pinbuf.torch.DataLoader(dataset, **OPTIONS)),
 }, aside=["ours in its first epoch"], rounds=5, speedup=4)
+
+rows = [(torch.full((64,), float(index)), index) for index in range(32 * 1000)]
+
+
+def batches_per_second(kind: Any) -> float:
+    start = time.perf_counter()
+    batches = [labels for _, labels in kind(rows, BATCH)]
+    seconds = time.perf_counter() - start
+    if not torch.equal(torch.cat(batches), torch.arange(len(rows))):
+        sys.exit("a label is wrong")
+    return len(batches) / seconds
+
+
+sample.run("loader/small", "1,000 batches of 8 KiB, with no workers", "batches/s", {
+    "pinbuf.torch.DataLoader": lambda: batches_per_second(pinbuf.torch.DataLoader),
+    "torch's, which does not pin": lambda: batches_per_second(torch.utils.data.DataLoader),
+}, speedup=1)

@@ -15,6 +15,7 @@ import pickle
 import random
 import signal
 import sys
+import types
 import warnings
 from unittest import mock
 
@@ -36,9 +37,10 @@ class Marked(torch.Tensor):
 @dataclasses.dataclass
 class Boxed:
     images: torch.Tensor
+    pinned: bool = False
 
     def pin_memory(self):
-        return Boxed(self.images.pin_memory())
+        return Boxed(self.images.pin_memory(), True)
 
 
 class Images(data.Dataset):
@@ -191,13 +193,52 @@ class Batches(LoaderCase):
     def test_workers_collate_into_the_very_memory_that_arrives(self):
         def collate(samples):
             images = data.default_collate(samples)[0]
-            return images, pinbuf.lookup(images.data_ptr()).kind
+            return images, images.data_ptr()
 
-        with mock.patch("pinbuf._native.copy", side_effect=AssertionError("a second copy")):
-            for images, kind in DataLoader(Images(), 4, num_workers=1, collate_fn=collate,
-                                           pin_memory=True):
-                block = pinbuf.lookup(images.data_ptr())
-                self.assertEqual((kind, block.guarantee), ("region", tap.GUARANTEE))
+        for workers in 0, 1:
+            # In a later epoch, the worker has the slots where this process has them.
+            loader = DataLoader(Images(4), 4, num_workers=workers, collate_fn=collate)
+            for _ in range(2):
+                batch = None
+                batch, = loader
+            self.assertEqual(batch[0].data_ptr(), batch[1])
+            self.assertEqual(pinbuf.lookup(batch[1]).guarantee, tap.GUARANTEE)
+
+    def test_types_attributes_aliases_and_leaves_arrive(self):
+        def collate(samples):
+            ids, marked = torch.arange(1000).view(10, -1), torch.ones(2, 4).as_subclass(Marked)
+            marked.canvas, row = (480, 640), ids[3].clone()
+            return {"ids": ids, "labels": ids, "marked": marked, "conjugate": (ids * 1j).conj(),
+                    "shifted": [row[10:-1], row[11:], row[12:].view(torch.int8)],
+                    "leaf": torch.ones(2, requires_grad=True), "empty": ids[:0],
+                    "weight": torch.nn.Parameter(ids.float()), "turned": ids.clone().T,
+                    "settings": types.SimpleNamespace(pin_memory=False)}
+
+        for workers in 0, 1:
+            batch, = DataLoader([0], num_workers=workers, collate_fn=collate)
+            self.assert_same(batch, collate(None))
+            self.assertIs(batch["ids"], batch["labels"])
+            self.assertEqual(batch["marked"].canvas, (480, 640))
+            self.assertEqual(batch["turned"].stride(), (1, 100))
+            self.assertTrue(batch["leaf"].is_leaf and batch["weight"].is_leaf)
+            batch["shifted"][1].fill_(-1)
+            self.assertEqual(batch["shifted"][0][:3].tolist(), [310, -1, -1])
+            self.assertEqual(set(batch["shifted"][2].tolist()), {-1})
+
+    def test_a_class_pins_itself_with_any_number_of_workers(self):
+        for workers in 0, 1:
+            batch, = DataLoader([[Boxed(torch.ones(2))]], None, num_workers=workers)
+            self.assertTrue(batch[0].pinned)
+
+    def test_it_reports_pinning_unless_told_otherwise(self):
+        self.assertTrue(DataLoader([0]).pin_memory)
+        self.assertFalse(DataLoader([0], pin_memory=False).pin_memory)
+        self.assertFalse(DataLoader([0], 1, None, None, None, 0, None, False).pin_memory)
+
+    def test_the_profiler_sees_each_batch(self):
+        with torch.profiler.profile() as profile:
+            list(DataLoader(Images(3, 1)))
+        self.assertEqual(sum("enumerate(DataLoader)" in each.name for each in profile.events()), 4)
 
     def test_a_tensor_that_collate_fn_keeps_is_not_the_one_that_arrives(self):
         kept = []
@@ -327,6 +368,7 @@ class Slots(LoaderCase):
             self.assert_whole(loader, 24)
             self.assert_whole(kept, len(kept))
             kept.clear()
+            loader._iterator = None  # these workers were forked while the batches were held
             self.assert_no_slot_is_lost(loader)
             (self.dir / "died").unlink()
 

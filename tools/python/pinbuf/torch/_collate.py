@@ -1,36 +1,67 @@
 # SPDX-License-Identifier: MIT
-"""torch's default collation, but into memory of our choice."""
+"""torch's collation, but into memory of our choice."""
 import functools
+import operator
 from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from typing import Any
 
 import torch
 from torch.utils.data._utils import collate
 
+from ._aliases import New
 from ._pin import pin_batch
-from ._tensors import empty, is_dense
+from ._tensors import is_dense, new_tensor
+
+Collate = Callable[[Any], Any]
+
+_new: ContextVar[New | None] = ContextVar("new", default=None)
+_dtype = operator.attrgetter("dtype")
 
 
-def stacking_into(new: Callable[..., torch.Tensor]) -> dict[Any, Any]:
-    """What to change in default_collate_fn_map, so that results come from new(shape, dtype=)."""
-    if collate.default_collate_fn_map[torch.Tensor] is not collate.collate_tensor_fn:
-        return {}  # the program has its own way
-    return {torch.Tensor: functools.partial(_stack, new)}
-
-
-def _stack(new: Callable[..., torch.Tensor], samples: Sequence[Any], **options: Any) -> Any:
+def _stack(new: New | None, samples: Sequence[Any], **options: Any) -> Any:
     first = samples[0]
-    if is_dense(first) and all(isinstance(sample, torch.Tensor) and sample.dtype == first.dtype
-                               and not sample.requires_grad for sample in samples):
-        return torch.stack(samples, out=new((len(samples), *first.shape), dtype=first.dtype))
+    if (new and set(map(type, samples)) == {torch.Tensor} and len(set(map(_dtype, samples))) == 1
+            and is_dense(first)):
+        try:
+            return torch.stack(samples, out=new(first.dtype, (len(samples), *first.shape), None))
+        except RuntimeError:  # they need gradients, or torch has its own words for what is wrong
+            pass
     return collate.collate_tensor_fn(samples, **options)
 
 
-def collate_here(collate_fn: Callable[[Any], Any], samples: Any) -> Any:
+def _stack_as_asked(samples: Sequence[Any], **options: Any) -> Any:
+    """Outside collate_into(), this is torch's own function."""
+    return _stack(_new.get(), samples, **options)
+
+
+def _table() -> dict[Any, Any]:
+    table: dict[Any, Any] = collate.default_collate_fn_map
+    if table[torch.Tensor] is collate.collate_tensor_fn:  # or else the program has its own way
+        table[torch.Tensor] = _stack_as_asked
+    return table
+
+
+def collate_into(new: New, collate_fn: Collate, samples: Any) -> Any:
+    """Through torch's own table, so a collate_fn that calls default_collate() gains too."""
+    _table()
+    token = _new.set(new)
+    try:
+        return collate_fn(samples)
+    finally:
+        _new.reset(token)
+
+
+def _pinning(leaf_fn: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda samples, **options: pin_batch(leaf_fn(samples, **options))
+
+
+def collating_here(collate_fn: Collate) -> Collate:
     """For a loader with no workers, which needs no slots."""
-    if collate_fn is collate.default_collate:
-        batch = collate.collate(
-            samples, collate_fn_map=collate.default_collate_fn_map | stacking_into(empty))
-    else:
-        batch = collate_fn(samples)
-    return pin_batch(batch)
+    if collate_fn is not collate.default_collate or _table()[torch.Tensor] is not _stack_as_asked:
+        return lambda samples: pin_batch(collate_into(new_tensor, collate_fn, samples))
+    # Pinning each leaf as it is made spares a second walk through the batch.
+    table = _table() | {torch.Tensor: functools.partial(_stack, new_tensor)}
+    return functools.partial(collate.collate, collate_fn_map={
+        kind: leaf_fn if leaf_fn is collate.collate_str_fn else _pinning(leaf_fn)
+        for kind, leaf_fn in table.items()})

@@ -1,33 +1,62 @@
 # SPDX-License-Identifier: MIT
 """The DataLoader. Sampling, seeds, order and the workers' lives remain torch's own."""
-import copy
-import functools
-from collections import defaultdict
-from collections.abc import Callable
 from typing import Any, TypeVar
 
+from torch.autograd import profiler
 from torch.utils.data import dataloader
 
-from ._collate import collate_here
+from ._collate import Collate, collating_here
 from ._parcel import Packer, Parcel, Pools, unpack
 
 Batch = TypeVar("Batch", covariant=True)
 
+_PIN_MEMORY_POSITION = 7  # among the arguments of torch's DataLoader
 
-class _Iterator(dataloader._MultiProcessingDataLoaderIter):  # type: ignore[misc]
-    def __init__(self, loader: Any, stocks: dict[int, Pools]) -> None:
-        self.stocks = defaultdict(dict, {worker: dict(pools) for worker, pools in stocks.items()
-                                         if worker < loader.num_workers})
-        super().__init__(loader)
+
+class _Stocks(dict[int, Pools]):
+    """Each worker's pools, which the next epoch's workers take over."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy of the loader starts with none."""
+        return dict, ()
+
+
+class _Unpinned:
+    """A loader as torch's iterators are to see it, so that they start no pinning of their own."""
+    pin_memory = False
+
+    def __init__(self, loader: Any, collate_fn: Collate) -> None:
+        self.loader, self.collate_fn = loader, collate_fn
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.loader, name)
+
+
+class _Alone(dataloader._SingleProcessDataLoaderIter):  # type: ignore[misc]
+    def __next__(self) -> Any:
+        """torch marks each batch for its profiler, which costs more than pinning a small one."""
+        if profiler._is_profiler_enabled or self._IterableDataset_len_called is not None:
+            return super().__next__()
+        batch = self._next_data()
+        self._num_yielded += 1
+        return batch
+
+
+class _WithWorkers(dataloader._MultiProcessingDataLoaderIter):  # type: ignore[misc]
+    def __init__(self, loader: Any) -> None:
+        earlier = vars(loader).get("_stocks", {})
+        self.stocks = loader._stocks = _Stocks(
+            (worker, dict(earlier.get(worker, {}))) for worker in range(loader.num_workers))
+        super().__init__(_Unpinned(loader, loader.collate_fn))
 
     @property
-    def _collate_fn(self) -> Callable[[Any], Any]:
+    def _collate_fn(self) -> Collate:
         """torch reads this for each worker that it starts."""
         worker = len(self._workers)
         return Packer(self.collate_fn, worker, self.stocks[worker], self._prefetch_factor + 1)
 
     @_collate_fn.setter
-    def _collate_fn(self, collate_fn: Callable[[Any], Any]) -> None:
+    def _collate_fn(self, collate_fn: Collate) -> None:
         self.collate_fn = collate_fn
 
     def _get_data(self) -> tuple[Any, Any]:
@@ -44,31 +73,30 @@ class _Iterator(dataloader._MultiProcessingDataLoaderIter):  # type: ignore[misc
         return not self._shutdown and all(worker.is_alive() for worker in self._workers)
 
 
+def iterator_for(loader: Any) -> Any:
+    """An epoch of any of torch's loaders, into pinned memory."""
+    if not loader.num_workers:
+        return _Alone(_Unpinned(loader, collating_here(loader.collate_fn)))
+    loader.check_worker_number_rationality()
+    return _WithWorkers(loader)
+
+
 class DataLoader(dataloader.DataLoader[Batch]):  # type: ignore[misc]
     """torch's DataLoader, whose batches arrive in pinned memory whatever pin_memory says.
 
     Workers collate into slots that they share with this process. A slot is used again once its
     last tensor has died and the GPU has finished its copies.
     """
-    # Each worker's pools, which the next epoch's workers take over.
-    _stocks: dict[int, Pools] = {}
     _iterator: Any
+    _get_iterator = iterator_for
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_stocks"}
+    def __init__(self, *args: Any, **options: Any) -> None:
+        # A framework that rebuilds the loader as one of torch's goes by this.
+        if len(args) <= _PIN_MEMORY_POSITION:
+            options.setdefault("pin_memory", True)
+        super().__init__(*args, **options)
 
     def __iter__(self) -> Any:
         if self._iterator is not None and not self._iterator.is_whole():
             self._iterator = None
         return super().__iter__()
-
-    def _get_iterator(self) -> Any:
-        plain = copy.copy(self)
-        plain.pin_memory = False
-        if not self.num_workers:
-            plain.collate_fn = functools.partial(collate_here, self.collate_fn)
-            return dataloader._SingleProcessDataLoaderIter(plain)
-        self.check_worker_number_rationality()
-        iterator = _Iterator(plain, self._stocks)
-        self._stocks = iterator.stocks
-        return iterator

@@ -2,6 +2,7 @@
 """Moving a tensor, or all those of a batch, into pinned memory, with all else as it was."""
 import contextlib
 import copy
+import functools
 from collections import defaultdict
 from collections.abc import Callable, Mapping, MutableMapping, MutableSequence, Sequence
 from typing import Any, TypeVar
@@ -9,33 +10,17 @@ from typing import Any, TypeVar
 import torch
 from torch.overrides import TorchFunctionMode
 
+from ._aliases import New, bare_of, copies_of, copy_of
 from ._tensors import is_dense, is_ours, new_tensor
 
 Batch = TypeVar("Batch")
 
-_LARGEST_ITEM = 16
+_NEW: tuple[New, New] = new_tensor, functools.partial(new_tensor, private=True)
 _ATOMS = (str, int, float, bytes, bytearray, memoryview, range, type(None))
 
 
 def _must_move(tensor: torch.Tensor, private: bool) -> bool:
     return is_dense(tensor) and (private or not is_ours(tensor))
-
-
-def _bare(tensor: torch.Tensor) -> torch.Tensor:
-    """The same memory, with no subclass and no history."""
-    if type(tensor) is torch.Tensor and not tensor.requires_grad:
-        return tensor
-    with torch._C.DisableTorchFunctionSubclass():
-        return tensor.detach()
-
-
-def _copy(bare: torch.Tensor, private: bool) -> torch.Tensor:
-    """With the strides that clone() gives."""
-    with contextlib.suppress(BufferError):  # it is not packed, or not resolved
-        return new_tensor(bare.dtype, bare.shape, bare, private)
-    strides = torch.empty_like(bare, device="meta").stride()
-    return new_tensor(bare.dtype, bare.shape, None, private).as_strided_(
-        bare.shape, strides).copy_(bare)
 
 
 class _Moved(torch.autograd.Function):  # type: ignore[misc]
@@ -77,44 +62,7 @@ def _dress(pinned: torch.Tensor, original: torch.Tensor) -> torch.Tensor:
     return pinned
 
 
-def _span(bare: torch.Tensor) -> tuple[int, int]:
-    """The bytes of its storage from a tensor's first item to the end of its last."""
-    last = sum((length - 1) * stride for length, stride in zip(bare.shape, bare.stride()))
-    start = bare.storage_offset() * bare.itemsize
-    return start, start + (last + 1) * bare.itemsize
-
-
-def _overlapping(tensors: list[torch.Tensor]) -> list[tuple[int, int, list[torch.Tensor]]]:
-    """Groups of one storage's tensors, with their spans. The rest may be the whole data set."""
-    groups: list[tuple[int, int, list[torch.Tensor]]] = []
-    for tensor in sorted(tensors, key=lambda tensor: _span(_bare(tensor))):
-        start, end = _span(_bare(tensor))
-        if groups and start < groups[-1][1]:
-            start, before, members = groups.pop()
-            members.append(tensor)
-            groups.append((start, max(end, before), members))
-        else:
-            groups.append((start, end, [tensor]))
-    return groups
-
-
-def _copy_together(start: int, end: int, tensors: list[torch.Tensor],
-                   private: bool) -> list[torch.Tensor]:
-    """Copies that are views of one storage, as the tensors are."""
-    start -= start % _LARGEST_ITEM
-    source = torch.empty(0, dtype=torch.uint8, device="cpu").set_(
-        tensors[0].untyped_storage(), start, (end - start,))
-    storage = _copy(source, private).untyped_storage()
-    copies = []
-    for bare in map(_bare, tensors):
-        view = bare.new_empty(0).set_(storage, bare.storage_offset() - start // bare.itemsize,
-                                      bare.shape, bare.stride())
-        view = view.conj() if bare.is_conj() else view
-        copies.append(view._neg_view() if bare.is_neg() else view)
-    return copies
-
-
-def _has_method(item: Any) -> bool:
+def pins_itself(item: Any) -> bool:
     return callable(getattr(type(item), "pin_memory", None))
 
 
@@ -138,11 +86,8 @@ class _Pinning(TorchFunctionMode):  # type: ignore[misc]
     def move(self, batch: Any) -> Any:
         self.gather(batch)
         while self.by_storage:
-            tensors = self.by_storage.popitem()[1]
-            for start, end, group in _overlapping(tensors) if tensors[1:] else [(0, 0, tensors)]:
-                copies = (_copy_together(start, end, group, self.private) if group[1:] else
-                          [_copy(_bare(group[0]), self.private)])
-                self.moved.update(zip(map(id, group), map(_dress, copies, group)))
+            for tensor, pinned in copies_of(self.by_storage.popitem()[1], _NEW[self.private]):
+                self.moved[id(tensor)] = _dress(pinned, tensor)
         return self.rebuilt(batch)
 
     def gather(self, item: Any) -> None:
@@ -153,7 +98,7 @@ class _Pinning(TorchFunctionMode):  # type: ignore[misc]
             if _must_move(item, self.private):
                 key = item.untyped_storage().data_ptr() if item.numel() else id(item)
                 self.by_storage[key].append(item)
-        elif isinstance(item, (Mapping, Sequence)) and not _has_method(item):
+        elif isinstance(item, (Mapping, Sequence)) and not pins_itself(item):
             for part in item.values() if isinstance(item, Mapping) else item:
                 self.gather(part)
 
@@ -162,7 +107,7 @@ class _Pinning(TorchFunctionMode):  # type: ignore[misc]
         if id(item) in self.moved or isinstance(item, (*_ATOMS, torch.Tensor)):
             return self.moved.get(id(item), item)
         self.met[id(item)] = self.moved[id(item)] = item  # it may contain itself
-        if _has_method(item):
+        if pins_itself(item):
             with self:
                 self.moved[id(item)] = item.pin_memory()
         elif isinstance(item, (Mapping, Sequence)):
@@ -192,8 +137,9 @@ def _changed(item: Any, parts: dict[Any, Any], changes: dict[Any, Any]) -> Any:
 def pin_batch(batch: Batch, private: bool = False) -> Batch:
     """The same batch, with each tensor that can be moved in pinned memory."""
     if isinstance(batch, torch.Tensor):
-        must_move = _must_move(batch, private)
-        return _dress(_copy(_bare(batch), private), batch) if must_move else batch  # type: ignore
+        if not _must_move(batch, private):
+            return batch  # type: ignore[no-any-return]
+        return _dress(copy_of(bare_of(batch), _NEW[private]), batch)  # type: ignore[no-any-return]
     return _Pinning(private).move(batch)  # type: ignore[no-any-return]
 
 
@@ -204,7 +150,7 @@ def pin(tensor: Batch, *, private: bool = False) -> Batch:
     """
     pinned = pin_batch(tensor, private)
     if pinned is tensor and not (is_dense(tensor) if isinstance(tensor, torch.Tensor) else
-                                 _has_method(tensor) or isinstance(tensor, (Mapping, Sequence))):
+                                 pins_itself(tensor) or isinstance(tensor, (Mapping, Sequence))):
         raise TypeError("only a dense tensor of the CPU's, or a batch, can be pinned; "
                         "make one with torch.as_tensor(), cpu(), to_dense() or dequantize()")
     return pinned
