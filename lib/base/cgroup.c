@@ -6,10 +6,8 @@
 #include "base/cgroup.h"
 
 /* Each line is "NUMBER:CONTROLLER,CONTROLLER:PATH". Version 2's names no controller. */
-static const char *find_path(const char *line, const char *controller)
+static const char *find_path(const char *line, const char *controller, size_t length)
 {
-	size_t length = strlen(controller);
-
 	for (; line && (line = strchr(line, ':')); line = strchr(line, '\n')) {
 		const char *end = strchr(line + 1, ':');
 
@@ -21,20 +19,20 @@ static const char *find_path(const char *line, const char *controller)
 	return NULL;
 }
 
-bool pb_cgroup_first(struct pb_cgroup *group, const char *controller)
+bool pb_cgroup_first(struct pb_cgroup *group, const char *prefix)
 {
 	const char *lines = pb_read_figures(group->text, "/proc/thread-self/cgroup");
-	const char *path = find_path(lines, controller);
-	size_t length;
+	size_t named = strcspn(prefix, "."), length;
+	const char *path = find_path(lines, prefix, named);
 
-	group->controller = controller;
+	group->prefix = prefix;
 	group->version_1 = path;
-	path = path ?: find_path(lines, "");
+	path = path ?: find_path(lines, "", 0);
 	if (!path)
 		return false;
 	length = strncmp(path, "/\n", 2) ? strcspn(path, "\n") : 0;
-	snprintf(group->folder, sizeof(group->folder), "/sys/fs/cgroup%s%s",
-		 group->version_1 ? "/" : "", group->version_1 ? controller : "");
+	snprintf(group->folder, sizeof(group->folder), "/sys/fs/cgroup%s%.*s",
+		 group->version_1 ? "/" : "", group->version_1 ? (int)named : 0, prefix);
 	group->mount_length = strlen(group->folder);
 	snprintf(group->folder + group->mount_length, sizeof(group->folder) - group->mount_length,
 		 "%.*s", (int)length, path);
@@ -52,7 +50,7 @@ bool pb_cgroup_next(struct pb_cgroup *group)
 
 const char *pb_cgroup_read(struct pb_cgroup *group, const char *file)
 {
-	return pb_read_figures(group->text, "%s/%s.%s", group->folder, group->controller, file);
+	return pb_read_figures(group->text, "%s/%s.%s", group->folder, group->prefix, file);
 }
 
 /* Version 1 writes a huge number for no limit, or -1. */

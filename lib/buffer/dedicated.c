@@ -6,7 +6,7 @@
 #include "base/error.h"
 #include "base/sized.h"
 #include "buffer/buffer.h"
-#include "region/backend/hugetlb.h"
+#include "region/region.h"
 
 struct dedicated {
 	struct pinbuf buf;

@@ -14,7 +14,7 @@
 
 #include "base/clock.h"
 #include "file/cache.h"
-#include "region/fill/mapping.h"
+#include "region/fill/fill.h"
 
 #define EXTENTS_AT_ONCE 32
 #define SAMPLES 4

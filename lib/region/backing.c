@@ -21,8 +21,12 @@ void pb_backing_unlock(void)
 
 PB_ON_FORK(PB_FORK_BACKING, pb_backing_lock, pb_backing_unlock, pb_backing_unlock);
 
-void pb_backing_add(struct pb_backing *backing)
+void pb_backing_add(struct pb_backing *backing, char *start, size_t size)
 {
+	backing->start = start;
+	backing->range.start = (uintptr_t)start;
+	backing->range.end = (uintptr_t)start + size;
+	pb_store(&backing->guarantee, pb_own_guarantee(backing));
 	pb_ranges_add(&backings, &backing->range);
 }
 

@@ -9,19 +9,36 @@
 #include "base/ranges.h"
 
 enum pb_backing_type {
-	PB_BACKING_REGION,
+	PB_BACKING_REGION, /* what a zeroed one is */
 	PB_BACKING_PIN, /* from pinbuf_pin() */
 	PB_BACKING_MLOCK, /* from pb_mlock_pages() */
 };
 
 struct pb_backing {
 	struct pb_range range; /* whole pages */
+	char *start; /* of the range */
 	enum pb_backing_type type;
 	_Atomic(enum pinbuf_guarantee) guarantee;
-	bool mlocked; /* under the backing lock */
-	struct pb_uring_pin *uring; /* NULL unless io_uring pins it */
 	struct pb_deferred deferred;
+
+	/* What holds the pages, hooks aside. Under the backing lock. */
+	bool by_module; /* they are its own, or it pins them */
+	bool mlocked;
+	struct pb_uring_pin *uring;
+	void *anchor; /* of the module's pin, or a label */
 };
+
+static inline size_t pb_backing_size(const struct pb_backing *backing)
+{
+	return backing->range.end - backing->range.start;
+}
+
+static inline enum pinbuf_guarantee pb_own_guarantee(const struct pb_backing *backing)
+{
+	if (backing->by_module || backing->uring)
+		return PINBUF_PINNED;
+	return backing->mlocked ? PINBUF_LOCKED : PINBUF_PAGEABLE;
+}
 
 /* The guarantee that every byte of the range has; of the byte at @ptr if @size is 0. */
 enum pinbuf_guarantee pb_guarantee_of(const void *ptr, size_t size);
@@ -43,7 +60,7 @@ void pb_backing_lock(void);
 void pb_backing_unlock(void);
 
 /* Both need the lock. Removal frees the struct, which starts with @backing, once readers leave. */
-void pb_backing_add(struct pb_backing *backing);
+void pb_backing_add(struct pb_backing *backing, char *start, size_t size);
 void pb_backing_remove(struct pb_backing *backing);
 
 #endif

@@ -12,7 +12,7 @@
 
 #include "base/error.h"
 #include "region/backend/backend.h"
-#include "region/fill/mapping.h"
+#include "region/fill/fill.h"
 #include "region/import.h"
 
 #define SIZE_SEALS (F_SEAL_SHRINK | F_SEAL_GROW)
@@ -91,19 +91,6 @@ static int duplicate(int fd)
 	return descriptor_or_fail(fcntl(fd, F_DUPFD_CLOEXEC, 0));
 }
 
-static int adopt_memfd(struct pb_region *region)
-{
-	struct pb_source source;
-	int err = pb_source_open_for_memfd(&source);
-
-	if (err)
-		return err;
-	region->backend = source.backend->id;
-	err = source.backend->adopt(&source, region);
-	pb_source_close(&source);
-	return err;
-}
-
 static int map_import(struct pb_region *region, const struct pb_import *import, bool hook_pins)
 {
 	/* As well aligned as anything in it can be. */
@@ -121,9 +108,9 @@ static int map_import(struct pb_region *region, const struct pb_import *import, 
 		return err;
 
 	if (import->backend == PINBUF_BACKEND_DEVICE)
-		region->own_guarantee = PINBUF_PINNED;
+		region->backing.by_module = true;
 	else if (!hook_pins)
-		err = adopt_memfd(region);
+		err = pb_adopt_memfd(region);
 	/* The pages exist, so this only saves faults later. Locking has done it already. */
 	if (!err && !region->backing.mlocked)
 		madvise(region->base, region->size, MADV_POPULATE_READ);

@@ -7,11 +7,9 @@
 #include <stdlib.h>
 
 #include "base/error.h"
-#include "region/backend/anchor.h"
 #include "region/backend/backend.h"
-#include "region/backend/mlock.h"
-#include "region/fill/claim.h"
-#include "region/fill/mapping.h"
+#include "region/backend/hold.h"
+#include "region/fill/fill.h"
 #include "region/mapped.h"
 
 /* Between two reports of progress, and two locks. */
@@ -106,7 +104,6 @@ static int mlock_region(const struct pb_mapped *mapped, enum pinbuf_guarantee le
 			       run(&(struct job){ .mapped = mapped, .step = SLICE }) :
 			       pb_mlock_fail(mapped->size);
 	region->backing.mlocked = true;
-	region->own_guarantee = PINBUF_LOCKED;
 	return pb_mapped_mlock(mapped);
 }
 
@@ -135,9 +132,9 @@ static int pin_region(const struct pb_mapped *mapped, int device, struct pb_regi
 	if (!err && job.anchor_count > 1)
 		err = pin_step(&job, mapped->base, mapped->size);
 	if (!err) {
-		region->anchor = job.anchors[--job.anchor_count];
+		region->backing.anchor = job.anchors[--job.anchor_count];
 		region->backend = PINBUF_BACKEND_DEVICE;
-		region->own_guarantee = PINBUF_PINNED;
+		region->backing.by_module = true;
 	}
 	while (job.anchor_count)
 		pb_anchor_drop(job.anchors[--job.anchor_count]);
@@ -145,27 +142,27 @@ static int pin_region(const struct pb_mapped *mapped, int device, struct pb_regi
 	return err;
 }
 
-static int hold(const struct pb_mapped *mapped, const struct pb_source *source,
+static int hold(const struct pb_mapped *mapped, const struct pb_choice *choice,
 		struct pb_region *region)
 {
-	if (source->device >= 0 && !mapped->copies_on_write) {
-		int err = pin_region(mapped, source->device, region);
+	if (choice->device >= 0 && !mapped->copies_on_write) {
+		int err = pin_region(mapped, choice->device, region);
 
 		if (err != -EOPNOTSUPP)
 			return err;
 	}
-	if (source->least == PINBUF_PINNED)
+	if (choice->least == PINBUF_PINNED)
 		return pb_fail(
 			ENODEV,
 			"only the module, from version 1.2, pins the pages of a file such as %s, and only in a read-only map; load a copy, or set PINBUF_REQUIRE=locked",
 			mapped->name);
-	return mlock_region(mapped, source->least, region);
+	return mlock_region(mapped, choice->least, region);
 }
 
 struct pb_region *pb_region_of_mapped(const struct pb_mapped *mapped, unsigned int flags)
 {
 	struct pb_region *region = pb_zalloc(sizeof(*region));
-	struct pb_source source;
+	struct pb_choice choice;
 	int err;
 
 	if (!region) {
@@ -178,13 +175,12 @@ struct pb_region *pb_region_of_mapped(const struct pb_mapped *mapped, unsigned i
 		mapped->copies_on_write ? PINBUF_MEMORY_PRIVATE : PINBUF_MEMORY_SHARED;
 	region->style.flags = mapped->copies_on_write ? 0 : PINBUF_REGION_READ_ONLY;
 	region->backend = PINBUF_BACKEND_FALLBACK;
-	region->of_file = true;
 	region->fd = -1;
 
-	err = pb_source_open(&source, flags);
+	err = pb_choose(&choice, flags);
 	if (!err) {
-		err = hold(mapped, &source, region);
-		pb_source_close(&source);
+		err = hold(mapped, &choice, region);
+		pb_choice_end(&choice);
 	}
 	return pb_region_finish(region, err);
 }

@@ -3,16 +3,15 @@
 #include <stdlib.h>
 
 #include "base/error.h"
-#include "region/backend/anchor.h"
 #include "region/backend/backend.h"
-#include "region/backend/mlock.h"
-#include "region/backend/uring.h"
+#include "region/backend/hold.h"
 #include "region/mapped.h"
+#include "region/pin.h"
 
 /* Enters a pin that has no effect yet. */
 static struct pb_pin *begin(void *ptr, size_t size, enum pb_backing_type type)
 {
-	size_t page = pb_page_size();
+	size_t page = pb_page_size(), lead = (uintptr_t)ptr % page;
 	struct pb_pin *pin;
 	uintptr_t end;
 
@@ -26,34 +25,36 @@ static struct pb_pin *begin(void *ptr, size_t size, enum pb_backing_type type)
 	pin->ptr = ptr;
 	pin->size = size;
 	pin->backing.type = type;
-	pin->backing.range.start = pb_align_down((uintptr_t)ptr, page);
-	pin->backing.range.end = pb_align_up(end, page);
 
 	pb_backing_lock();
-	pb_backing_add(&pin->backing);
+	pb_backing_add(&pin->backing, (char *)ptr - lead, pb_align_up(lead + size, page));
 	pb_backing_unlock();
 	return pin;
 }
 
 /* Needs the backing lock. */
-static void release(struct pb_pin *pin)
+static void let_go(struct pb_backing *backing)
 {
-	pb_store(&pin->backing.guarantee, PINBUF_PAGEABLE);
-	if (pin->backing.mlocked)
-		pb_pin_unlock(pin);
-	pb_uring_unpin(&pin->backing);
-	pb_anchor_drop(pin->anchor);
-	pb_backing_remove(&pin->backing);
+	pb_store(&backing->guarantee, PINBUF_PAGEABLE);
+	if (backing->mlocked)
+		pb_backing_munlock(backing);
+	pb_uring_unpin(backing);
+	pb_anchor_drop(backing->anchor);
+	backing->anchor = NULL;
+	backing->by_module = false;
 }
 
 /* Makes the pin known to unpinning and lookups, or takes it out again after @err. */
 static int finish(struct pb_pin *pin, int err)
 {
 	pb_backing_lock();
-	if (err)
-		release(pin);
-	else
+	if (err) {
+		let_go(&pin->backing);
+		pb_backing_remove(&pin->backing);
+	} else {
+		pb_store(&pin->backing.guarantee, pb_own_guarantee(&pin->backing));
 		pb_publish(&pin->ready, true);
+	}
 	pb_backing_unlock();
 	return err;
 }
@@ -63,9 +64,8 @@ static bool is_in_module_region(const void *ptr, size_t size)
 {
 	unsigned int ticket = pb_grace_enter();
 	const struct pb_region *region = pb_region_find(ptr);
-	bool inside = region && region->backend == PINBUF_BACKEND_DEVICE &&
-		      region->style.memory == PINBUF_MEMORY_SHARED &&
-		      pb_region_guarantee(region) == PINBUF_PINNED &&
+	bool inside = region && region->style.memory == PINBUF_MEMORY_SHARED &&
+		      region->backing.by_module &&
 		      size <= region->backing.range.end - (uintptr_t)ptr;
 
 	pb_grace_leave(ticket);
@@ -75,7 +75,7 @@ static bool is_in_module_region(const void *ptr, size_t size)
 int pb_pin_pages(void *ptr, size_t size)
 {
 	struct pb_pin *pin = begin(ptr, size, PB_BACKING_PIN);
-	struct pb_source source;
+	struct pb_choice choice;
 	int err;
 
 	if (!pin)
@@ -83,10 +83,10 @@ int pb_pin_pages(void *ptr, size_t size)
 	if (is_in_module_region(ptr, size))
 		return finish(pin, 0);
 
-	err = pb_source_open(&source, 0);
+	err = pb_choose(&choice, 0);
 	if (!err) {
-		err = source.backend->pin(&source, pin);
-		pb_source_close(&source);
+		err = choice.backend->pin(&choice, &pin->backing);
+		pb_choice_end(&choice);
 	}
 	return finish(pin, err);
 }
@@ -103,38 +103,31 @@ int pb_mlock_pages(void *ptr, size_t size, const char *name, bool copies_on_writ
 	pin->backing.mlocked = true;
 	pb_backing_unlock();
 	err = pb_mapped_mlock(&(struct pb_mapped){
-		.base = pb_pin_start(pin),
-		.size = pin->backing.range.end - pin->backing.range.start,
+		.base = pin->backing.start,
+		.size = pb_backing_size(&pin->backing),
 		.name = name,
 		.copies_on_write = copies_on_write,
 	});
-	if (!err)
-		pb_store(&pin->backing.guarantee, PINBUF_LOCKED);
 	return finish(pin, err);
 }
-
-struct wanted {
-	const void *ptr;
-	size_t size;
-	enum pb_backing_type type;
-};
 
 static int drop_if_wanted(struct pb_backing *backing, void *context)
 {
 	struct pb_pin *pin = container_of(backing, struct pb_pin, backing);
-	const struct wanted *wanted = context;
+	const struct pb_pin *wanted = context;
 
-	if (backing->type != wanted->type || !pb_load(&pin->ready) || pin->ptr != wanted->ptr ||
-	    pin->size != wanted->size)
+	if (backing->type != wanted->backing.type || !pb_load(&pin->ready) ||
+	    pin->ptr != wanted->ptr || pin->size != wanted->size)
 		return 0;
 
-	release(pin);
+	let_go(backing);
+	pb_backing_remove(backing);
 	return 1;
 }
 
-static int drop(const void *ptr, size_t size, enum pb_backing_type type)
+static int drop(void *ptr, size_t size, enum pb_backing_type type)
 {
-	struct wanted wanted = { ptr, size, type };
+	struct pb_pin wanted = { .backing.type = type, .ptr = ptr, .size = size };
 	int found;
 
 	pb_backing_lock();
@@ -161,13 +154,6 @@ int pb_munlock_pages(void *ptr, size_t size)
 void pb_region_unpin(struct pb_region *region)
 {
 	pb_backing_lock();
-	region->own_guarantee = PINBUF_PAGEABLE;
-	pb_store(&region->backing.guarantee, PINBUF_PAGEABLE);
-	if (region->backing.mlocked)
-		pb_munlock(region->base, region->size);
-	region->backing.mlocked = false;
-	pb_uring_unpin(&region->backing);
-	pb_anchor_drop(region->anchor);
-	region->anchor = NULL;
+	let_go(&region->backing);
 	pb_backing_unlock();
 }

@@ -3,22 +3,14 @@
 #ifndef PB_REGION_PIN_H
 #define PB_REGION_PIN_H
 
-#include <pinbuf/base.h>
-
-#include "region/backing.h"
+#include "region/region.h"
 
 struct pb_pin {
 	struct pb_backing backing;
 	void *ptr; /* as the caller gave them */
 	size_t size;
-	void *anchor; /* the mapping that holds the module's pin, or a label */
 	atomic_bool ready; /* publishes that pinning has succeeded */
 };
-
-static inline char *pb_pin_start(const struct pb_pin *pin)
-{
-	return (char *)pin->ptr - ((uintptr_t)pin->ptr - pin->backing.range.start);
-}
 
 /* pinbuf_pin() and pinbuf_unpin(), without the hooks. */
 int pb_pin_pages(void *ptr, size_t size);
@@ -28,8 +20,6 @@ int pb_unpin_pages(void *ptr, size_t size);
 int pb_mlock_pages(void *ptr, size_t size, const char *name, bool copies_on_write);
 /* Undoes one pb_mlock_pages() of the same range; -ENOENT if none, as in a forked child. */
 int pb_munlock_pages(void *ptr, size_t size);
-
-struct pb_region;
 
 /* Makes a private region, which no hook has, ordinary memory. */
 void pb_region_unpin(struct pb_region *region);

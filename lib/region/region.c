@@ -8,13 +8,9 @@
 #include "base/error.h"
 #include "base/fork.h"
 #include "base/sized.h"
-#include "region/backend/anchor.h"
 #include "region/backend/backend.h"
-#include "region/backend/hugetlb.h"
-#include "region/backend/mlock.h"
-#include "region/backend/uring.h"
-#include "region/fill/claim.h"
-#include "region/fill/mapping.h"
+#include "region/backend/hold.h"
+#include "region/fill/fill.h"
 
 #define MOST_TRIES 8
 
@@ -61,11 +57,10 @@ int pb_region_style_init(struct pb_region_style *style, enum pinbuf_memory memor
 
 size_t pb_region_round(const struct pb_region_style *style, size_t size)
 {
-	size_t page = style->flags & PINBUF_REGION_HUGETLB ? pb_hugetlb_size(size) : 0;
+	size_t page = style->flags & PINBUF_REGION_HUGE ? pb_huge_size() : pb_page_size();
+	size_t whole = style->flags & PINBUF_REGION_HUGETLB ? pb_hugetlb_size(size) : 0;
 
-	return page  ?:
-		       pb_align_up(size, style->flags & PINBUF_REGION_HUGE ? pb_huge_size() :
-									     pb_page_size());
+	return whole ?: pb_align_up(size, page);
 }
 
 static void close_descriptor(struct pb_region *region)
@@ -78,22 +73,10 @@ static void close_descriptor(struct pb_region *region)
 static void release_memory(struct pb_region *region)
 {
 	pb_uring_unpin(&region->backing);
-	pb_anchor_drop(region->anchor);
+	pb_anchor_drop(region->backing.anchor);
 	if (region->base)
 		munmap(region->base, region->size);
 	close_descriptor(region);
-}
-
-static void enter(struct pb_region *region)
-{
-	region->backing.range.start = (uintptr_t)region->base;
-	region->backing.range.end = (uintptr_t)region->base + region->size;
-	region->backing.type = PB_BACKING_REGION;
-	pb_store(&region->backing.guarantee, region->own_guarantee);
-
-	pb_backing_lock();
-	pb_backing_add(&region->backing);
-	pb_backing_unlock();
 }
 
 struct pb_region *pb_region_finish(struct pb_region *region, int err)
@@ -110,49 +93,51 @@ struct pb_region *pb_region_finish(struct pb_region *region, int err)
 		madvise(region->base, region->size, MADV_POPULATE_READ);
 	if (!(region->style.flags & PINBUF_REGION_SHAREABLE))
 		close_descriptor(region);
-	enter(region);
+	pb_backing_lock();
+	pb_backing_add(&region->backing, region->base, region->size);
+	pb_backing_unlock();
 	return region;
 }
 
-static int make(struct pb_region *region, const struct pb_source *source,
+static int make(struct pb_region *region, const struct pb_choice *choice,
 		const struct pb_region_request *request)
 {
 	*region = (struct pb_region){
 		.size = request->size / pb_mapping_count(request->style->flags),
 		.style = *request->style,
-		.backend = source->backend->id,
+		.backend = choice->backend->id,
 		.fd = -1,
-		.stopgap = source->stopgap,
+		.stopgap = choice->stopgap,
 	};
-	return source->backend->create(source, request, region);
+	return choice->backend->create(choice, request, region);
 }
 
 struct pb_region *pb_region_create(const struct pb_region_request *request)
 {
 	unsigned int waiver = request->hook_pins ? PINBUF_REGION_BEST_EFFORT : 0;
-	struct pb_source source;
+	struct pb_choice choice;
 	struct pb_region *region;
 	int err;
 
-	if (pb_source_open(&source, request->style->flags | waiver))
+	if (pb_choose(&choice, request->style->flags | waiver))
 		return NULL;
 	region = pb_zalloc(sizeof(*region));
-	err = region ? make(region, &source, request) : -ENOMEM;
+	err = region ? make(region, &choice, request) : -ENOMEM;
 	/* Racers may all be refused together. The last to let go then finds the room free. */
 	for (int tries = 1; err && region && region->outrun && tries < MOST_TRIES; tries++) {
 		region->size = request->size;
 		release_memory(region);
-		err = make(region, &source, request);
+		err = make(region, &choice, request);
 	}
-	pb_source_close(&source);
+	pb_choice_end(&choice);
 	return region ? pb_region_finish(region, err) : NULL;
 }
 
 int pb_region_room(struct pinbuf_room *info)
 {
-	struct pb_source source;
+	struct pb_choice choice;
 	struct pb_room room;
-	int err = pb_source_open(&source, 0);
+	int err = pb_choose(&choice, 0);
 
 	if (err)
 		return err;
@@ -160,12 +145,12 @@ int pb_region_room(struct pinbuf_room *info)
 	info->memory_bytes = room.spare;
 	if (room.kind)
 		room.spare = pb_largest_claim(room.spare);
-	source.backend->narrow(&source, &room);
-	pb_source_close(&source);
+	choice.backend->narrow(&choice, &room);
+	pb_choice_end(&choice);
 
 	info->bytes = room.spare;
 	info->limited_by = pb_limit_name(room.kind);
-	info->cgroup_limit = pb_lowest_cgroup_limit();
+	info->cgroup_limit = room.cgroup_limit;
 	return 0;
 }
 
@@ -183,13 +168,12 @@ void pb_region_destroy(struct pb_region *region)
 
 void pb_region_set_hook_pinned(struct pb_region *region, bool pinned)
 {
+	struct pb_backing *backing = &region->backing;
+
 	pb_backing_lock();
-	if (!pinned && region->own_guarantee == PINBUF_PAGEABLE &&
-	    !pb_mlock(region->base, region->size)) {
-		region->backing.mlocked = true;
-		region->own_guarantee = PINBUF_LOCKED;
-	}
-	pb_store(&region->backing.guarantee, pinned ? PINBUF_PINNED : region->own_guarantee);
+	if (!pinned && pb_own_guarantee(backing) == PINBUF_PAGEABLE)
+		backing->mlocked = !pb_mlock(region->base, region->size);
+	pb_store(&backing->guarantee, pinned ? PINBUF_PINNED : pb_own_guarantee(backing));
 	pb_backing_unlock();
 }
 
@@ -262,11 +246,10 @@ static int inherit(struct pb_backing *backing, void *context)
 	}
 	if ((region->style.flags & PINBUF_REGION_NO_INHERIT) && !region->absent)
 		hold_addresses(region);
-	if (region->absent || !pb_is_module_memory(region))
-		region->own_guarantee = PINBUF_PAGEABLE;
-	region->anchor = NULL;
+	backing->by_module &= !backing->anchor && !region->absent;
+	backing->anchor = NULL;
 	backing->mlocked = false;
-	pb_store(&backing->guarantee, region->own_guarantee);
+	pb_store(&backing->guarantee, pb_own_guarantee(backing));
 	return 0;
 }
 

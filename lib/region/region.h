@@ -50,14 +50,11 @@ struct pb_region {
 	size_t size; /* of both halves of a ring, but of one until pb_region_finish() */
 	struct pb_region_style style;
 	enum pinbuf_backend backend;
-	enum pinbuf_guarantee own_guarantee; /* without any hook; under the backing lock */
 	int fd; /* -1 unless it is shareable */
 	_Atomic(uint64_t) identity; /* among its back end's regions; 0 until it is shared */
-	void *anchor; /* for private or hugetlb memory: the mapping that holds the module's pin, or a label */
 	bool stopgap; /* the module would have made it, but for a failure that may pass */
 	bool outrun; /* it was refused halfway, as others had taken the room */
 	bool filled; /* its filler wrote all its bytes */
-	bool of_file; /* its pages are those of a mapped file */
 	bool absent; /* in a child that did not inherit it: only the addresses are held */
 	_Atomic(void *) user; /* publishes the heap's record of it */
 };
@@ -65,6 +62,10 @@ struct pb_region {
 /* Checks users' options and fills in @style. @memory is no longer PINBUF_MEMORY_DEFAULT. */
 int pb_region_style_init(struct pb_region_style *style, enum pinbuf_memory memory,
 			 unsigned int flags, uint64_t node, const char *name);
+
+#define PB_HUGETLB_MAX (1024 * PB_MIB)
+/* The smallest size of hugetlb page that holds @size bytes; 0 if this machine has none. */
+size_t pb_hugetlb_size(size_t size);
 
 /* The size of a region of at least @size bytes, which is at most SIZE_MAX / 2. */
 size_t pb_region_round(const struct pb_region_style *style, size_t size);
@@ -96,14 +97,6 @@ static inline size_t pb_mapping_count(uint64_t flags)
 static inline size_t pb_region_period(const struct pb_region *region)
 {
 	return region->size / pb_mapping_count(region->style.flags);
-}
-
-/* Whether the module allocated its pages, rather than pinned them. */
-static inline bool pb_is_module_memory(const struct pb_region *region)
-{
-	return region->backend == PINBUF_BACKEND_DEVICE && !region->of_file &&
-	       region->style.memory == PINBUF_MEMORY_SHARED &&
-	       !(region->style.flags & PINBUF_REGION_HUGETLB);
 }
 
 void pb_region_describe(const struct pb_region *region, struct pinbuf_region_info *info);

@@ -5,7 +5,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "region/backend/anchor.h"
+#include "region/backend/hold.h"
 
 void *pb_anchor(int fd)
 {

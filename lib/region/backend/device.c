@@ -5,39 +5,31 @@
 #include <sys/mman.h>
 
 #include "base/error.h"
-#include "region/backend/anchor.h"
 #include "region/backend/backend.h"
-#include "region/backend/hugetlb.h"
+#include "region/backend/hold.h"
 #include "region/backend/module.h"
 #include "region/fill/fill.h"
-#include "region/fill/mapping.h"
 
 /* After a request has failed with errno. */
 static int explain_refusal(const struct pinbuf_ioc_refusal *refusal, size_t size)
 {
-	static const enum pb_limit kinds[] = {
-		[PINBUF_REFUSED_TOTAL] = PB_LIMIT_TOTAL_CAP,
-		[PINBUF_REFUSED_USER] = PB_LIMIT_USER_CAP,
-		[PINBUF_REFUSED_MEMORY] = PB_LIMIT_MACHINE,
-		[PINBUF_REFUSED_CGROUP] = PB_LIMIT_CGROUP,
-		[PINBUF_REFUSED_PLACEMENT] = PB_LIMIT_PLACEMENT,
-		[PINBUF_REFUSED_SIZE] = PB_LIMIT_SIZE,
-	};
-	struct pb_room room = { .limit = refusal->value, .used = refusal->used };
+	struct pb_room room = { .kind = refusal->limit,
+				.limit = refusal->value,
+				.used = refusal->used };
 
-	if (!refusal->limit || refusal->limit >= ARRAY_SIZE(kinds))
+	if (!refusal->limit || refusal->limit > PINBUF_REFUSED_SIZE)
 		return pb_fail(errno, "the module refused %zu bytes: %m; %s", size,
 			       pb_device_remedy(errno));
-	room.kind = kinds[refusal->limit];
 	return pb_room_fail(&room, size);
 }
 
-static int pin_pages(int device, uintptr_t start, size_t size, unsigned int flags, const char *name,
+static int pin_pages(int device, void *start, size_t size, unsigned int flags, const char *name,
 		     void **anchor)
 {
-	struct pinbuf_ioc_pin pin = {
-		.struct_size = sizeof(pin), .flags = flags, .address = start, .size = size
-	};
+	struct pinbuf_ioc_pin pin = { .struct_size = sizeof(pin),
+				      .flags = flags,
+				      .address = (uintptr_t)start,
+				      .size = size };
 	int fd;
 
 	memcpy(pin.name, name, strlen(name));
@@ -48,8 +40,8 @@ static int pin_pages(int device, uintptr_t start, size_t size, unsigned int flag
 	if (fd < 0 && (errno == EFAULT || errno == EOPNOTSUPP))
 		return pb_fail(
 			EFAULT,
-			"cannot pin %zu bytes at %#jx; pass writable anonymous or shmem memory, and load a file with PINBUF_FILE_PIN instead",
-			size, (uintmax_t)start);
+			"cannot pin %zu bytes at %p; pass writable anonymous or shmem memory, and load a file with PINBUF_FILE_PIN instead",
+			size, start);
 	if (fd < 0)
 		return explain_refusal(&pin.refusal, size);
 
@@ -59,15 +51,15 @@ static int pin_pages(int device, uintptr_t start, size_t size, unsigned int flag
 
 int pb_device_pin_file(int device, void *start, size_t size, void **anchor)
 {
-	return pin_pages(device, (uintptr_t)start, size, PINBUF_PIN_READ_ONLY, "file", anchor);
+	return pin_pages(device, start, size, PINBUF_PIN_READ_ONLY, "file", anchor);
 }
 
 /* The module waits for lingering pages itself. */
-static void device_narrow(const struct pb_source *source, struct pb_room *room)
+static void device_narrow(const struct pb_choice *choice, struct pb_room *room)
 {
 	struct pinbuf_ioc_device_info info = { .struct_size = sizeof(info) };
 
-	if (ioctl(source->device, PINBUF_IOC_DEVICE_INFO, &info))
+	if (ioctl(choice->device, PINBUF_IOC_DEVICE_INFO, &info))
 		return;
 	pb_room_narrow(room, PB_LIMIT_TOTAL_CAP, info.max_total_bytes,
 		       pb_less(info.total_bytes, info.lingering_bytes), 0);
@@ -75,19 +67,17 @@ static void device_narrow(const struct pb_source *source, struct pb_room *room)
 		       pb_less(info.user_bytes, info.lingering_bytes), 0);
 }
 
-static int map_private(const struct pb_source *source, const struct pb_region_request *request,
+static int map_private(const struct pb_choice *choice, const struct pb_region_request *request,
 		       struct pb_region *region)
 {
 	struct pb_room caps = { .spare = UINT64_MAX };
 	int err;
 
 	/* Spares filling a region that the module will not pin. */
-	device_narrow(source, &caps);
+	device_narrow(choice, &caps);
 	if (caps.spare < region->size)
 		return pb_room_fail(&caps, region->size);
 	err = pb_region_map(region, -1, request->alignment, PROT_READ | PROT_WRITE);
-	if (!err)
-		err = pb_region_bind(region);
 	return err ? err : pb_region_populate(region, request->filler, false);
 }
 
@@ -107,11 +97,13 @@ struct job {
 	atomic_bool failed;
 };
 
-/* Sets the region's descriptor. Returns 0, or -errno with no text set. */
-static int create(struct job *job)
+/* Sets the region's descriptor. It has the form of an @add, to serve as one for an older module. */
+static int create(struct pb_fill *fill, size_t offset, size_t size)
 {
-	job->fill.region->fd = ioctl(job->device, PINBUF_IOC_CREATE, &job->create);
-	return job->fill.region->fd < 0 ? pb_errno() : 0;
+	struct job *job = container_of(fill, struct job, fill);
+
+	fill->region->fd = ioctl(job->device, PINBUF_IOC_CREATE, &job->create);
+	return fill->region->fd < 0 ? pb_errno() : 0;
 }
 
 static int fill_slice(struct pb_fill *fill, size_t offset, size_t size)
@@ -128,11 +120,6 @@ static int fill_slice(struct pb_fill *fill, size_t offset, size_t size)
 	return pb_errno();
 }
 
-static int create_whole(struct pb_fill *fill, size_t offset, size_t size)
-{
-	return create(container_of(fill, struct job, fill));
-}
-
 static int create_shared(int device, size_t alignment, struct pb_region *region)
 {
 	struct job job = { .fill = { .region = region, .add = fill_slice }, .device = device };
@@ -145,13 +132,12 @@ static int create_shared(int device, size_t alignment, struct pb_region *region)
 		.node = region->style.node,
 	};
 	memcpy(job.create.name, region->style.name, sizeof(region->style.name));
-	job.fill.err = create(&job);
+	job.fill.err = create(&job.fill, 0, 0);
 	/* To a module from before 1.2, the whole region is one slice. */
 	if (job.fill.err == -EINVAL) {
 		job.create.flags &= ~PINBUF_CREATE_EMPTY;
-		job.fill = (struct pb_fill){ .region = region,
-					     .add = create_whole,
-					     .slice = region->size };
+		job.fill =
+			(struct pb_fill){ .region = region, .add = create, .slice = region->size };
 	}
 	if (!job.fill.err)
 		err = pb_fill(&job.fill);
@@ -170,33 +156,29 @@ static int create_shared(int device, size_t alignment, struct pb_region *region)
 	return err;
 }
 
-static int device_create(const struct pb_source *source, const struct pb_region_request *request,
+static int device_create(const struct pb_choice *choice, const struct pb_region_request *request,
 			 struct pb_region *region)
 {
 	int err;
 
-	region->own_guarantee = PINBUF_PINNED;
-	if (pb_is_module_memory(region))
-		return create_shared(source->device, request->alignment, region);
+	region->backing.by_module = true;
 	if (region->style.flags & PINBUF_REGION_HUGETLB)
 		err = pb_hugetlb_map(region, request->alignment);
+	else if (region->style.memory == PINBUF_MEMORY_SHARED)
+		return create_shared(choice->device, request->alignment, region);
 	else
-		err = map_private(source, request, region);
+		err = map_private(choice, request, region);
 	if (err)
 		return err;
-	return pin_pages(source->device, (uintptr_t)region->base, region->size, 0,
-			 region->style.name, &region->anchor);
+	return pin_pages(choice->device, region->base, region->size, 0, region->style.name,
+			 &region->backing.anchor);
 }
 
-static int device_pin(const struct pb_source *source, struct pb_pin *pin)
+static int device_pin(const struct pb_choice *choice, struct pb_backing *backing)
 {
-	const struct pb_range *range = &pin->backing.range;
-	int err = pin_pages(source->device, range->start, range->end - range->start, 0, "in place",
-			    &pin->anchor);
-
-	if (!err)
-		pb_store(&pin->backing.guarantee, PINBUF_PINNED);
-	return err;
+	backing->by_module = true;
+	return pin_pages(choice->device, backing->start, pb_backing_size(backing), 0, "in place",
+			 &backing->anchor);
 }
 
 const struct pb_backend pb_device_backend = {

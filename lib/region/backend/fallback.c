@@ -7,13 +7,9 @@
 
 #include "base/error.h"
 #include "base/figures.h"
-#include "region/backend/anchor.h"
 #include "region/backend/backend.h"
-#include "region/backend/mlock.h"
-#include "region/backend/remedy.h"
-#include "region/backend/uring.h"
+#include "region/backend/hold.h"
 #include "region/fill/fill.h"
-#include "region/fill/mapping.h"
 
 static int open_memfd(struct pb_region *region)
 {
@@ -38,42 +34,50 @@ static int open_memfd(struct pb_region *region)
 	return 0;
 }
 
-static void note_locked(struct pb_region *region)
+static int lock_region(const struct pb_choice *choice, struct pb_region *region)
 {
-	region->backing.mlocked = true;
-	region->own_guarantee = PINBUF_LOCKED;
+	region->backing.mlocked = !pb_mlock(region->base, region->size);
+	if (region->backing.mlocked || choice->least == PINBUF_PAGEABLE)
+		return 0;
+	return pb_mlock_fail(region->size);
 }
 
-static int lock_region(const struct pb_source *source, struct pb_region *region)
+/*
+ * This last step is all that sets the uring back end apart. What could not be locked is past
+ * io_uring's limit too. Who accepts that takes the best there is.
+ */
+static int pin_locked(const struct pb_choice *choice, struct pb_backing *backing, void *start,
+		      size_t size)
 {
-	if (pb_mlock(region->base, region->size))
-		return source->least == PINBUF_PAGEABLE ? 0 : pb_mlock_fail(region->size);
-	note_locked(region);
-	return 0;
+	int err = 0;
+
+	if (choice->backend == &pb_uring_backend && backing->mlocked)
+		err = pb_uring_pin(backing, start, size);
+	return err == -ENOMEM && choice->least == PINBUF_PAGEABLE ? 0 : err;
 }
 
 /*
  * Locking comes first, so that a refusal is quick, and no page is swapped out meanwhile. But each
  * shared huge page is locked once it is there, for the reason given at pb_prepare_mlock().
  */
-static int lock_and_populate(const struct pb_source *source, struct pb_region *region,
+static int lock_and_populate(const struct pb_choice *choice, struct pb_region *region,
 			     const struct pb_filler *filler)
 {
 	int err = pb_mlock_on_fault(region->base, region->size);
 	bool lock_slices = !err && region->fd >= 0 && region->size >= pb_huge_size();
 
-	if (source->least > PINBUF_PAGEABLE && (err == -ENOMEM || err == -EPERM))
+	if (choice->least > PINBUF_PAGEABLE && (err == -ENOMEM || err == -EPERM))
 		return pb_mlock_fail(region->size);
 	if (lock_slices)
 		pb_munlock(region->base, region->size);
-	else if (!err)
-		note_locked(region);
+	else
+		region->backing.mlocked = !err;
 	err = pb_region_populate(region, filler, lock_slices);
 	/* This also serves emulators, which lack mlock2(). */
-	return err || region->backing.mlocked ? err : lock_region(source, region);
+	return err || region->backing.mlocked ? err : lock_region(choice, region);
 }
 
-static int fallback_create(const struct pb_source *source, const struct pb_region_request *request,
+static int fallback_create(const struct pb_choice *choice, const struct pb_region_request *request,
 			   struct pb_region *region)
 {
 	int err = 0;
@@ -89,43 +93,55 @@ static int fallback_create(const struct pb_source *source, const struct pb_regio
 	if (!err)
 		err = pb_region_map(region, region->fd, request->alignment, PROT_READ | PROT_WRITE);
 	if (!err)
-		err = pb_region_bind(region);
-	if (!err)
 		err = request->hook_pins ? pb_region_populate(region, request->filler, false) :
-					   lock_and_populate(source, region, request->filler);
+					   lock_and_populate(choice, region, request->filler);
 	if (!err && region->style.memory == PINBUF_MEMORY_PRIVATE)
-		region->anchor = pb_label("private", (uintptr_t)region->base, region->size,
-					  region->style.name);
+		region->backing.anchor = pb_label("private", (uintptr_t)region->base, region->size,
+						  region->style.name);
+	return err ?: pin_locked(choice, &region->backing, region->base, region->size);
+}
+
+int pb_adopt_memfd(struct pb_region *region)
+{
+	bool read_only = region->style.flags & PINBUF_REGION_READ_ONLY;
+	struct pb_choice choice;
+	int err = pb_choose(&choice, PB_FOR_MEMFD);
+
+	if (err)
+		return err;
+	region->backend = choice.backend->id;
+	if (read_only && choice.least == PINBUF_PINNED) {
+		err = pb_fail(
+			ENODEV,
+			"io_uring pins only writable memory, so a read-only memfd cannot meet PINBUF_REQUIRE=pinned; let the sender use the module, or require only locked memory");
+	} else {
+		pb_prepare_mlock(region->base, region->size);
+		err = lock_region(&choice, region);
+	}
+	if (!err && !read_only)
+		err = pin_locked(&choice, &region->backing, region->base, region->size);
+	pb_choice_end(&choice);
 	return err;
 }
 
-static int fallback_adopt(const struct pb_source *source, struct pb_region *region)
+static int fallback_pin(const struct pb_choice *choice, struct pb_backing *backing)
 {
-	if (source->least == PINBUF_PINNED)
-		return pb_fail(
-			ENODEV,
-			"this back end cannot pin a memfd for PINBUF_REQUIRE=pinned; let the sender use the module, or leave PINBUF_BACKEND unset");
-	pb_prepare_mlock(region->base, region->size);
-	return lock_region(source, region);
+	size_t size = pb_backing_size(backing);
+	int err = pb_backing_mlock(backing);
+
+	if (err)
+		return err == -ENOMEM && choice->least == PINBUF_PAGEABLE ? 0 : err;
+	backing->anchor = pb_label("pin", backing->range.start, size, "in place");
+	return pin_locked(choice, backing, backing->start, size);
 }
 
-static int fallback_pin(const struct pb_source *source, struct pb_pin *pin)
-{
-	const struct pb_range *range = &pin->backing.range;
-	int err = pb_pin_lock(pin);
-
-	if (!err)
-		pin->anchor = pb_label("pin", range->start, range->end - range->start, "in place");
-	return err == -ENOMEM && source->least == PINBUF_PAGEABLE ? 0 : err;
-}
-
-static void fallback_narrow(const struct pb_source *source, struct pb_room *room)
+static void fallback_narrow(const struct pb_choice *choice, struct pb_room *room)
 {
 	char text[PB_FIGURES_SIZE];
 	struct rlimit limit;
 
 	/* Tried, since CAP_IPC_LOCK lifts the limit, but not in a user namespace. */
-	if (source->least == PINBUF_PAGEABLE || getrlimit(RLIMIT_MEMLOCK, &limit) ||
+	if (choice->least == PINBUF_PAGEABLE || getrlimit(RLIMIT_MEMLOCK, &limit) ||
 	    limit.rlim_cur >= SIZE_MAX / 2 || pb_may_mlock(limit.rlim_cur + pb_page_size()))
 		return;
 	pb_read_figures(text, "/proc/thread-self/status");
@@ -136,68 +152,13 @@ static void fallback_narrow(const struct pb_source *source, struct pb_room *room
 const struct pb_backend pb_fallback_backend = {
 	.id = PINBUF_BACKEND_FALLBACK,
 	.create = fallback_create,
-	.adopt = fallback_adopt,
 	.pin = fallback_pin,
 	.narrow = fallback_narrow,
 };
 
-/* What could not be locked is past io_uring's limit too. Who accepts that takes the best there is. */
-static int pin_locked(const struct pb_source *source, struct pb_backing *backing, void *start,
-		      size_t size)
-{
-	int err = backing->mlocked ? pb_uring_pin(backing, start, size) : 0;
-
-	return err == -ENOMEM && source->least == PINBUF_PAGEABLE ? 0 : err;
-}
-
-static int pin_region(const struct pb_source *source, struct pb_region *region)
-{
-	int err = pin_locked(source, &region->backing, region->base, region->size);
-
-	if (region->backing.uring)
-		region->own_guarantee = PINBUF_PINNED;
-	return err;
-}
-
-static int uring_create(const struct pb_source *source, const struct pb_region_request *request,
-			struct pb_region *region)
-{
-	int err = fallback_create(source, request, region);
-
-	return err ? err : pin_region(source, region);
-}
-
-static int uring_adopt(const struct pb_source *source, struct pb_region *region)
-{
-	bool read_only = region->style.flags & PINBUF_REGION_READ_ONLY;
-	int err;
-
-	if (read_only && source->least == PINBUF_PINNED)
-		return pb_fail(
-			ENODEV,
-			"io_uring pins only writable memory, so a read-only memfd cannot meet PINBUF_REQUIRE=pinned; let the sender use the module, or require only locked memory");
-	pb_prepare_mlock(region->base, region->size);
-	err = lock_region(source, region);
-	return err || read_only ? err : pin_region(source, region);
-}
-
-static int uring_pin(const struct pb_source *source, struct pb_pin *pin)
-{
-	struct pb_backing *backing = &pin->backing;
-	int err = fallback_pin(source, pin);
-
-	if (!err)
-		err = pin_locked(source, backing, pb_pin_start(pin),
-				 backing->range.end - backing->range.start);
-	if (backing->uring)
-		pb_store(&backing->guarantee, PINBUF_PINNED);
-	return err;
-}
-
 const struct pb_backend pb_uring_backend = {
 	.id = PINBUF_BACKEND_URING,
-	.create = uring_create,
-	.adopt = uring_adopt,
-	.pin = uring_pin,
+	.create = fallback_create,
+	.pin = fallback_pin,
 	.narrow = fallback_narrow,
 };

@@ -5,10 +5,8 @@
 
 #include "base/error.h"
 #include "base/figures.h"
-#include "region/backend/hugetlb.h"
+#include "region/backend/backend.h"
 #include "region/fill/fill.h"
-#include "region/fill/mapping.h"
-#include "region/fill/room.h"
 
 #define MACHINE "/sys/kernel/mm"
 #define POOL "%s/hugepages/hugepages-%zukB/nr_hugepages"

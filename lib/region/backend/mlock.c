@@ -5,9 +5,9 @@
 #include <sys/syscall.h>
 
 #include "base/error.h"
-#include "region/backend/mlock.h"
-#include "region/backend/remedy.h"
-#include "region/fill/mapping.h"
+#include "region/backend/hold.h"
+#include "region/backend/refusal.h"
+#include "region/fill/fill.h"
 
 int pb_mlock(const void *start, size_t size)
 {
@@ -71,51 +71,49 @@ static int narrow_gap(struct pb_backing *backing, void *context)
 	return 0;
 }
 
-void pb_pin_unlock(struct pb_pin *pin)
+void pb_backing_munlock(struct pb_backing *backing)
 {
-	const struct pb_range *range = &pin->backing.range;
+	const struct pb_range *range = &backing->range;
 
-	pin->backing.mlocked = false;
+	backing->mlocked = false;
 	for (uintptr_t at = range->start; at < range->end;) {
 		struct gap gap = { at, range->end, 0 };
 
 		if (pb_backings_visit(at, range->end, narrow_gap, &gap)) {
 			at = gap.locked_until;
 		} else {
-			pb_munlock(pb_pin_start(pin) + (at - range->start), gap.end - at);
+			pb_munlock(backing->start + (at - range->start), gap.end - at);
 			at = gap.end;
 		}
 	}
 }
 
-int pb_pin_lock(struct pb_pin *pin)
+int pb_backing_mlock(struct pb_backing *backing)
 {
-	size_t size = pin->backing.range.end - pin->backing.range.start;
+	size_t size = pb_backing_size(backing);
 	bool unreadable;
 
 	/* mlock() gives ENOMEM for a hole and for the limit alike; this tells them apart. */
-	if (syscall(SYS_msync, pb_pin_start(pin), size, MS_ASYNC))
+	if (syscall(SYS_msync, backing->start, size, MS_ASYNC))
 		return pb_fail(EFAULT, "the %zu bytes at %p are not all mapped; check the range",
-			       pin->size, pin->ptr);
+			       size, backing->start);
 
-	/* Claimed first, so that no overlapping unpin undoes the lock. */
+	/* Noted first, so that no overlapping unpin undoes the lock. */
 	pb_backing_lock();
-	pin->backing.mlocked = true;
+	backing->mlocked = true;
 	pb_backing_unlock();
-	if (!pb_mlock(pb_pin_start(pin), size)) {
-		pb_store(&pin->backing.guarantee, PINBUF_LOCKED);
+	if (!pb_mlock(backing->start, size))
 		return 0;
-	}
 
 	/* It also gives ENOMEM for a page that it cannot read, which this form does not try. */
-	unreadable = errno == ENOMEM && !pb_mlock_on_fault(pb_pin_start(pin), size);
+	unreadable = errno == ENOMEM && !pb_mlock_on_fault(backing->start, size);
 	pb_backing_lock();
-	pb_pin_unlock(pin);
+	pb_backing_munlock(backing);
 	pb_backing_unlock();
 	if (unreadable)
 		return pb_fail(
 			EFAULT,
 			"some of the %zu bytes at %p cannot be read; leave out guard pages, and pages past the end of a file",
-			pin->size, pin->ptr);
+			size, backing->start);
 	return pb_mlock_fail(size);
 }

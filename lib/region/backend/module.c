@@ -9,7 +9,7 @@
 #include "base/error.h"
 #include "base/sized.h"
 #include "region/backend/module.h"
-#include "region/backend/remedy.h"
+#include "region/backend/refusal.h"
 
 int pb_device_open(void)
 {

@@ -11,9 +11,8 @@
 #include "base/error.h"
 #include "base/figures.h"
 #include "base/futex.h"
-#include "region/backend/anchor.h"
-#include "region/backend/remedy.h"
-#include "region/backend/uring.h"
+#include "region/backend/hold.h"
+#include "region/backend/refusal.h"
 
 /* Older C libraries lack these, which are the same on every architecture that we run on. */
 #ifndef SYS_io_uring_setup
@@ -91,27 +90,13 @@ static int open_ring(void)
 	return ring;
 }
 
-static bool nap_before(int64_t deadline_ns)
+bool pb_uring_await(int64_t *deadline)
 {
-	uint32_t never = 0;
-
-	if (pb_now_ns() >= deadline_ns)
+	*deadline = *deadline ?: pb_load(&lingering_until);
+	if (pb_now_ns() >= *deadline)
 		return false;
-	pb_futex_wait(&never, 0, NAP_NS, PB_FUTEX_PRIVATE);
+	pb_futex_wait(&(uint32_t){ 0 }, 0, NAP_NS, PB_FUTEX_PRIVATE);
 	return true;
-}
-
-bool pb_uring_await(void)
-{
-	return nap_before(pb_load(&lingering_until));
-}
-
-/* The user's total still counts rings that have just gone: ours, or those of a job before us. */
-static int64_t deadline_at_limit(void)
-{
-	if (!pb_load(&lingering_until))
-		pb_store(&lingering_until, pb_deadline_ns(LINGERING_NS));
-	return pb_load(&lingering_until);
 }
 
 static int register_buffer(int ring, const struct iovec *buffer)
@@ -129,9 +114,10 @@ static int open_ring_with(const struct iovec *buffer)
 		if (ring < 0)
 			ring = open_ring();
 		err = ring < 0 ? ring : register_buffer(ring, buffer);
-		if (err == -ENOMEM && !deadline)
-			deadline = deadline_at_limit();
-	} while (err == -ENOMEM && nap_before(deadline));
+		/* The user's total also counts the rings of a job that has just ended. */
+		if (err == -ENOMEM && !pb_load(&lingering_until))
+			pb_store(&lingering_until, pb_deadline_ns(LINGERING_NS));
+	} while (err == -ENOMEM && pb_uring_await(&deadline));
 
 	if (err && ring >= 0)
 		pb_close(ring);

@@ -8,7 +8,7 @@
 #include <pinbuf/region.h>
 
 #include "base/error.h"
-#include "region/backend/remedy.h"
+#include "region/backend/refusal.h"
 #include "region/dma/handle.h"
 
 #define ANY_ACCESS (PINBUF_DMABUF_READ | PINBUF_DMABUF_WRITE)

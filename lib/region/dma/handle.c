@@ -5,39 +5,19 @@
 #include "base/error.h"
 #include "region/backend/module.h"
 #include "region/dma/handle.h"
-#include "region/pin.h"
 #include "region/region.h"
-
-/* The start of the mapping that holds the module's descriptor, or NULL if there is none. */
-static const void *mapping_of(struct pb_backing *backing)
-{
-	const struct pb_region *region;
-
-	if (backing->type != PB_BACKING_REGION) {
-		const struct pb_pin *pin = container_of(backing, struct pb_pin, backing);
-
-		/* The anchor of one that is not the module's is a label. */
-		if (!pb_load(&pin->ready) || pb_load(&backing->guarantee) != PINBUF_PINNED ||
-		    backing->uring)
-			return NULL;
-		return pin->anchor;
-	}
-	region = container_of(backing, struct pb_region, backing);
-	if (region->backend != PINBUF_BACKEND_DEVICE || region->absent)
-		return NULL;
-	return pb_is_module_memory(region) ? region->base : region->anchor;
-}
 
 static size_t period_of(struct pb_backing *backing)
 {
 	if (backing->type == PB_BACKING_REGION)
 		return pb_region_period(container_of(backing, struct pb_region, backing));
-	return backing->range.end - backing->range.start;
+	return pb_backing_size(backing);
 }
 
 static int take_pinned(struct pb_backing *backing, void *found)
 {
-	if (!mapping_of(backing))
+	/* A pin that is still being made has no guarantee yet. */
+	if (pb_load(&backing->guarantee) != PINBUF_PINNED || !backing->by_module)
 		return 0;
 	*(struct pb_backing **)found = backing;
 	return 1;
@@ -48,7 +28,7 @@ static int reopen(struct pb_handle *handle, struct pb_backing *backing, uintptr_
 {
 	struct pinbuf_ioc_find find = {
 		.struct_size = sizeof(find),
-		.address = (uintptr_t)mapping_of(backing),
+		.address = (uintptr_t)(backing->anchor ?: backing->start),
 	};
 	size_t offset = (address - backing->range.start) % period_of(backing);
 	int device = pb_device_open();

@@ -6,9 +6,8 @@
 #include "base/fork.h"
 #include "base/lock.h"
 #include "base/settings.h"
-#include "region/backend/uring.h"
-#include "region/fill/claim.h"
-#include "region/region.h"
+#include "region/backend/hold.h"
+#include "region/fill/fill.h"
 
 /* A look entitles a process to this fraction of what is spare, so that as many can race. */
 #define RACERS 16
@@ -39,29 +38,23 @@ static void forget(void)
 
 PB_ON_FORK(PB_FORK_REGION, NULL, NULL, forget);
 
-static void look(uint64_t needed, const struct pb_nodes *nodes)
+static bool look(uint64_t needed, const struct pb_nodes *nodes)
 {
 	ledger.nodes = *nodes;
 	ledger.looked_ns = pb_now_ns();
 	ledger.room = pb_room(needed + PLENTY, nodes);
-	ledger.credit = ledger.room.spare / RACERS;
-}
-
-/* @starting is the size of a region that is about to be begun, or 0. */
-static bool is_up_to_date(size_t starting)
-{
-	uint64_t age = (uint64_t)(pb_now_ns() - ledger.looked_ns);
-
-	return age < ledger.room.spare / BYTES_PER_NS &&
-	       age < (starting >= PB_LARGE_REGION ? RECENT_NS : MOST_AGE_NS);
+	ledger.credit = ledger.room.spare >= needed ? ledger.room.spare / RACERS : 0;
+	return ledger.room.spare >= needed;
 }
 
 /* The first claim asks for all of the region, so that a hopeless one is refused at once. */
 static bool has_credit(const struct pb_claims *claims, size_t slice, const struct pb_nodes *nodes)
 {
-	size_t starting = claims->granted ? 0 : claims->size;
+	uint64_t age = (uint64_t)(pb_now_ns() - ledger.looked_ns);
+	uint64_t asked = claims->granted ? slice : claims->size;
 
-	return ledger.credit >= pb_max(starting, slice) && is_up_to_date(starting) &&
+	return ledger.credit >= asked && age < ledger.room.spare / BYTES_PER_NS &&
+	       age < (!claims->granted && asked >= PB_LARGE_REGION ? RECENT_NS : MOST_AGE_NS) &&
 	       !memcmp(&ledger.nodes, nodes, sizeof(*nodes));
 }
 
@@ -83,34 +76,27 @@ static bool is_crowded(size_t slice)
 	return ledger.unsettled && ledger.unsettled + slice > ledger.room.spare / RACERS;
 }
 
-static bool await_lingering(void)
-{
-	bool waited;
-
-	pb_unlock(&ledger.lock);
-	waited = pb_uring_await();
-	pb_lock(&ledger.lock);
-	return waited;
-}
-
 static bool await_turn(struct pb_claims *claims, size_t slice, const struct pb_nodes *nodes)
 {
+	int64_t deadline = 0;
+	bool may_come_back;
+
 	while (!claims->refused) {
 		uint64_t needed = ledger.unsettled + still_needed(claims);
 
 		if (!is_crowded(slice)) {
-			if (has_credit(claims, slice, nodes))
+			if (has_credit(claims, slice, nodes) || look(needed, nodes))
 				return true;
-			look(needed, nodes);
-			if (ledger.room.spare >= needed)
-				return true;
-			ledger.credit = 0;
 			claims->room = ledger.room;
 		}
-		if (ledger.unsettled)
+		if (ledger.unsettled) {
 			pb_cond_wait(&ledger.settled, &ledger.lock, PB_FOREVER);
-		else if (!await_lingering())
-			claims->refused = true;
+			continue;
+		}
+		pb_unlock(&ledger.lock);
+		may_come_back = pb_uring_await(&deadline);
+		pb_lock(&ledger.lock);
+		claims->refused |= !may_come_back;
 	}
 	return false;
 }
@@ -120,14 +106,12 @@ bool pb_claim(struct pb_claims *claims, size_t slice)
 	bool granted = !pb_checks_room();
 	struct pb_nodes nodes;
 
-	if (claims->nodes)
-		nodes = *claims->nodes;
-	else
+	if (!claims->nodes)
 		pb_bound_nodes(&nodes);
 	pb_lock(&ledger.lock);
-	granted = granted || await_turn(claims, slice, &nodes);
+	granted = granted || await_turn(claims, slice, claims->nodes ?: &nodes);
 	if (granted) {
-		ledger.credit -= ledger.credit < slice ? ledger.credit : slice;
+		ledger.credit = pb_less(ledger.credit, slice);
 		ledger.unsettled += slice;
 		claims->granted += slice;
 	}

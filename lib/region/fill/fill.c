@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Handing the slices of a region to the threads that claim and fill them. */
 #include "base/workers.h"
-#include "region/fill/claim.h"
 #include "region/fill/fill.h"
 
 struct job {

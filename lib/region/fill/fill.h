@@ -1,9 +1,48 @@
 /* SPDX-License-Identifier: MIT */
-/* The one way in which a region gets its pages: a slice at a time, each after a claim. */
+/*
+ * A fault that finds no memory does not fail: it wakes the OOM killer. So a region is filled a slice
+ * at a time, each after a claim, and what others take meanwhile is noticed before it is too late.
+ */
 #ifndef PB_REGION_FILL_H
 #define PB_REGION_FILL_H
 
+#include <sys/mman.h>
+
+#include "region/fill/room.h"
 #include "region/region.h"
+
+#ifndef MADV_POPULATE_READ
+#define MADV_POPULATE_READ 22
+#endif
+
+/* Maps @fd shared, or anonymous memory if it is -1, aligned and advised; a ring twice. Sets base. */
+int pb_region_map(struct pb_region *region, int fd, size_t alignment, int protection);
+
+/* Applies the node flags to pages that are not the module's. Call it before they are touched. */
+int pb_region_bind(const struct pb_region *region);
+/* Moves to a strict region's node the pages that were faulted in elsewhere. 1 if there were any. */
+int pb_region_confine(const struct pb_region *region);
+/* Keeps NUMA balancing from revoking the entries of a full region, which stalls devices. */
+void pb_region_stop_balancing(const struct pb_region *region);
+
+/* Sets the error for a node that cannot be used, and returns it. */
+int pb_node_fail(uint64_t node);
+
+/* One region's claims, which several threads may make. Set @size, and zero the rest. */
+struct pb_claims {
+	uint64_t size;
+	const struct pb_nodes *nodes; /* as for pb_room() */
+	uint64_t granted;
+	bool refused;
+	struct pb_room room; /* at the refusal */
+};
+
+/* False if the rest of the region no longer fits. Settle a claim once its slice has been touched. */
+bool pb_claim(struct pb_claims *claims, size_t slice);
+void pb_claim_settle(size_t slice);
+
+/* The largest region whose claims would be granted with @spare bytes of room. */
+uint64_t pb_largest_claim(uint64_t spare);
 
 struct pb_fill {
 	struct pb_region *region;
@@ -18,7 +57,7 @@ struct pb_fill {
 int pb_fill(struct pb_fill *fill);
 
 /*
- * pb_fill() for a mapped region that is not the module's. With @lock_slices it tries to lock each
+ * Binds and fills a mapped region that is not the module's. With @lock_slices it tries to lock each
  * slice once that is there.
  */
 int pb_region_populate(struct pb_region *region, const struct pb_filler *filler, bool lock_slices);

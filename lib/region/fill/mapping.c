@@ -7,7 +7,7 @@
 #include "base/addresses.h"
 #include "base/error.h"
 #include "base/policy.h"
-#include "region/fill/mapping.h"
+#include "region/fill/fill.h"
 
 int pb_region_map(struct pb_region *region, int fd, size_t alignment, int protection)
 {

@@ -1,12 +1,10 @@
 // SPDX-License-Identifier: MIT
 /* Filling a region that is not the module's: faulting in its slices, on huge pages if possible. */
-#include <pthread.h>
 #include <sys/mman.h>
 
 #include "base/error.h"
-#include "region/backend/mlock.h"
+#include "region/backend/hold.h"
 #include "region/fill/fill.h"
-#include "region/fill/mapping.h"
 
 #ifndef MADV_POPULATE_WRITE
 #define MADV_POPULATE_WRITE 23
@@ -57,13 +55,7 @@ static bool page_is(char *page, bool resident)
 /* A page that was never mapped leaves the collapse no page table to take from every other CPU. */
 static int collapse_unmapped(const struct pb_region *region, char *start)
 {
-	int cancel_state;
-	ssize_t written;
-
-	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-	written = pwrite(region->fd, "", 1, start - region->base);
-	pthread_setcancelstate(cancel_state, NULL);
-	return written == 1 ? collapse(start) : -EIO;
+	return pwrite(region->fd, "", 1, start - region->base) == 1 ? collapse(start) : -EIO;
 }
 
 /*
@@ -118,7 +110,7 @@ int pb_region_populate(struct pb_region *region, const struct pb_filler *filler,
 		.fill = { .region = region, .add = populate_slice, .filler = filler },
 		.lock_slices = lock_slices,
 	};
-	int err = pb_fill(&job.fill);
+	int err = pb_region_bind(region) ?: pb_fill(&job.fill);
 
 	if (job.fill.err)
 		return pb_fail(ENOMEM, "the kernel gave no memory for %zu bytes; free some",

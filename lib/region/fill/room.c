@@ -77,18 +77,24 @@ static uint64_t droppable_in(struct pb_cgroup *group)
 	return pb_less(files, pinned) + pb_figure(text, "\nslab_reclaimable ", 0);
 }
 
-static void look_at_cgroup(struct pb_room *room, struct pb_cgroup *group,
-			   const struct cgroup_limit *files, uint64_t wanted)
+static void look_at_cgroups(struct pb_room *room, struct pb_cgroup *group, const char *prefix,
+			    const struct cgroup_limit limits[2][2], uint64_t wanted)
 {
-	uint64_t limit = pb_cgroup_limit(group, files->limit), used;
-	uint64_t margin = least(limit / 8, CGROUP_MARGIN);
+	pb_for_each_cgroup(group, prefix) {
+		for (size_t i = 0; i < ARRAY_SIZE(*limits); i++) {
+			const struct cgroup_limit *files = &limits[group->version_1][i];
+			uint64_t limit = pb_cgroup_limit(group, files->limit), used, margin;
 
-	if (limit == PB_NO_LIMIT)
-		return;
-	used = pb_figure(pb_cgroup_read(group, files->usage), "", 0);
-	if (pb_less(limit, used + margin) < wanted)
-		used = pb_less(used, droppable_in(group));
-	pb_room_narrow(room, files->kind, limit, used, margin);
+			if (limit == PB_NO_LIMIT)
+				continue;
+			room->cgroup_limit = least(room->cgroup_limit, limit);
+			used = pb_figure(pb_cgroup_read(group, files->usage), "", 0);
+			margin = limits == memory_limits ? least(limit / 8, CGROUP_MARGIN) : 0;
+			if (pb_less(limit, used + margin) < wanted)
+				used = pb_less(used, droppable_in(group));
+			pb_room_narrow(room, files->kind, limit, used, margin);
+		}
+	}
 }
 
 /* Pinned pages count as anonymous but never leave, and our own may be about to be pinned. */
@@ -177,55 +183,25 @@ static void look_at_machine(struct pb_room *room, const struct pb_nodes *bound, 
 
 struct pb_room pb_room(uint64_t wanted, const struct pb_nodes *nodes)
 {
-	struct pb_room room = { .spare = PB_NO_LIMIT };
+	struct pb_room room = { .spare = PB_NO_LIMIT, .cgroup_limit = PB_NO_LIMIT };
 	struct pb_cgroup group;
 	struct pb_nodes bound;
 
 	if (!nodes)
 		pb_bound_nodes(&bound);
-	pb_for_each_cgroup(&group, "memory")
-		for (size_t i = 0; i < ARRAY_SIZE(*memory_limits); i++)
-			look_at_cgroup(&room, &group, &memory_limits[group.version_1][i], wanted);
+	look_at_cgroups(&room, &group, "memory", memory_limits, wanted);
 	look_at_machine(&room, nodes ?: &bound, wanted, group.text);
 	return room;
-}
-
-uint64_t pb_lowest_cgroup_limit(void)
-{
-	uint64_t lowest = PB_NO_LIMIT;
-	struct pb_cgroup group;
-
-	pb_for_each_cgroup(&group, "memory")
-		for (size_t i = 0; i < ARRAY_SIZE(*memory_limits); i++)
-			lowest = least(lowest,
-				       pb_cgroup_limit(&group,
-						       memory_limits[group.version_1][i].limit));
-	return lowest;
-}
-
-static uint64_t read_hugetlb(struct pb_cgroup *group, size_t page, const char *file)
-{
-	unsigned int unit = pb_log2(page) / 10;
-	char name[48];
-
-	snprintf(name, sizeof(name), "%zu%cB.%s", page >> 10 * unit, " KMG"[unit], file);
-	return pb_cgroup_limit(group, name);
 }
 
 struct pb_room pb_hugetlb_room(size_t page)
 {
 	struct pb_room room = { .spare = PB_NO_LIMIT };
+	unsigned int unit = pb_log2(page) / 10;
 	struct pb_cgroup group;
+	char prefix[32];
 
-	pb_for_each_cgroup(&group, "hugetlb") {
-		for (size_t i = 0; i < ARRAY_SIZE(*hugetlb_limits); i++) {
-			const struct cgroup_limit *files = &hugetlb_limits[group.version_1][i];
-			uint64_t limit = read_hugetlb(&group, page, files->limit);
-
-			if (limit != PB_NO_LIMIT)
-				pb_room_narrow(&room, files->kind, limit,
-					       read_hugetlb(&group, page, files->usage), 0);
-		}
-	}
+	snprintf(prefix, sizeof(prefix), "hugetlb.%zu%cB", page >> 10 * unit, " KMG"[unit]);
+	look_at_cgroups(&room, &group, prefix, hugetlb_limits, 0);
 	return room;
 }

@@ -5,7 +5,7 @@
 
 #include "base/cgroup.h"
 #include "base/policy.h"
-#include "region/fill/limit.h"
+#include "region/backend/refusal.h"
 
 /*
  * The room for ordinary pages: on the machine, on @nodes and in each cgroup. @nodes is NULL for those
@@ -15,8 +15,5 @@ struct pb_room pb_room(uint64_t wanted, const struct pb_nodes *nodes);
 
 /* What the cgroups allow of the hugetlb pages that have @page bytes. */
 struct pb_room pb_hugetlb_room(size_t page);
-
-/* The lowest limit on memory among the cgroups, or PB_NO_LIMIT. */
-uint64_t pb_lowest_cgroup_limit(void);
 
 #endif

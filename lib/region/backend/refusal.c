@@ -1,10 +1,51 @@
 // SPDX-License-Identifier: MIT
-/* The name of each limit, and its remedy. */
+/* The names of the limits, and the remedies. */
 #include "base/error.h"
-#include "region/backend/remedy.h"
-#include "region/fill/limit.h"
+#include "base/settings.h"
+#include "region/backend/refusal.h"
 
 #define PARAMETERS "/sys/module/pinbuf/parameters/"
+
+static const struct {
+	const char *plain, *in_container;
+} remedies[] = {
+	[PB_LOAD_MODULE] = {
+		"load the module with \"sudo modprobe pinbuf\"",
+		"run \"sudo modprobe pinbuf\" on the host, and start the container with \"--device /dev/pinbuf\"",
+	},
+	[PB_PASS_DEVICE] = {
+		"give the service \"BindPaths=/dev/pinbuf\" and \"DeviceAllow=/dev/pinbuf rw\"",
+		"start the container with \"--device /dev/pinbuf\"",
+	},
+	[PB_JOIN_GROUP] = {
+		"join its group with \"sudo usermod -aG pinbuf $USER\", then log in again",
+		"start the container with \"--device /dev/pinbuf --group-add GID\", the ID of the host's group pinbuf",
+	},
+	[PB_RAISE_MEMLOCK] = {
+		"raise it with \"ulimit -l\"",
+		"raise \"ulimit -l\" by starting the container with \"--ulimit memlock=-1\" (in Kubernetes, add the capability IPC_LOCK)",
+	},
+	[PB_RAISE_CGROUP] = {
+		"raise its memory.max (memory.limit_in_bytes in cgroup v1)",
+		"raise its memory.max with the container's \"--memory\" (in Kubernetes, resources.limits.memory)",
+	},
+	[PB_ALLOW_URING] = {
+		"allow io_uring_setup and io_uring_register in it",
+		"start the container with \"--security-opt seccomp=FILE\", a profile that allows io_uring_setup and io_uring_register",
+	},
+};
+
+/* The marks of Docker, Podman, Kubernetes, and of LXC and systemd-nspawn. */
+static bool in_container(void)
+{
+	return !access("/.dockerenv", F_OK) || !access("/run/.containerenv", F_OK) ||
+	       pb_getenv("KUBERNETES_SERVICE_HOST") || pb_getenv("container");
+}
+
+const char *pb_remedy(enum pb_remedy remedy)
+{
+	return in_container() ? remedies[remedy].in_container : remedies[remedy].plain;
+}
 
 static const struct {
 	const char *name, *remedy;
@@ -33,7 +74,7 @@ void pb_room_narrow(struct pb_room *room, enum pb_limit kind, uint64_t limit, ui
 	uint64_t spare = pb_less(limit, used + margin);
 
 	if (spare < room->spare)
-		*room = (struct pb_room){ spare, kind, limit, used, margin };
+		*room = (struct pb_room){ spare, kind, limit, used, margin, room->cgroup_limit };
 }
 
 const char *pb_limit_name(enum pb_limit kind)
