@@ -148,15 +148,16 @@ TEST(link_that_is_about_to_be_replaced_is_not_followed)
 	EXPECT_EQ(1, load("model", 0));
 }
 
-TEST(third_save_waits_before_it_takes_its_snapshot)
+TEST(third_save_waits_while_two_are_pending)
 {
 	struct pinbuf_heap *heap = pinbuf_heap_create(NULL);
 
 	enter_new_directory("third");
-	for (int i = 0; i < 5; i++)
+	for (int i = 0; i < 5; i++) {
 		pinbuf_fence_unref(start("model", KiB(100), SLOW(.heap = heap)));
+		EXPECT_LE(stats_of(heap).live_blocks, 2);
+	}
 	pinbuf_wait_for_saves(NULL);
-	EXPECT_LE(stats_of(heap).peak_live_bytes, KiB(200));
 	EXPECT_EQ(0, pinbuf_heap_destroy(heap, NULL, NULL));
 }
 

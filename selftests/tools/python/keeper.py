@@ -36,6 +36,14 @@ class Keeper(TestCase):
         pinbuf.attach("name")[:] = b"abc"
         self.assertEqual(bytes(shared), b"abc")
 
+    def test_writes_to_a_view_of_a_private_name_stay_in_it(self):
+        pinbuf.publish("open", b"abc")
+        pinbuf.publish("name", b"abc", private=True)
+        view = pinbuf.attach("name", private=True, copy_on_write=True)
+        view[:1] = b"x"
+        self.assertEqual((view, pinbuf.attach("name")), (b"xbc", b"abc"))
+        self.assertRaises(FileNotFoundError, pinbuf.attach, "open", private=True)
+
     def test_fill_runs_once_for_each_tag_and_its_exception_comes_out(self):
         tags = []
 
@@ -72,6 +80,10 @@ class Keeper(TestCase):
         with self.refused(errno.ETIMEDOUT):
             pinbuf.attach("name", timeout=0.1)
         signal.setitimer(signal.ITIMER_REAL, 0)
+        filler_named = f"process {os.getpid()} of user {os.geteuid()}"
+        with self.assertLogs("pinbuf") as logs, self.refused(errno.ETIMEDOUT, filler_named):
+            pinbuf.attach("name", timeout=4)
+        self.assertIn(filler_named, logs.output[0])
 
     def test_without_a_keeper_the_error_says_how_to_start_one(self):
         self.keeper.kill()

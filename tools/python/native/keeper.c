@@ -7,7 +7,7 @@ struct request {
 	const char *name;
 	struct pinbuf_keep_opts opts;
 	struct pinbuf *buf;
-	PyObject *list;
+	PyObject *list, *waiting;
 	const struct pinbuf_kept *kept;
 	bool is_repeated;
 };
@@ -55,6 +55,25 @@ static int on_fill(struct pinbuf *buf, void *fill)
 	return call_python(call_fill, &(struct filling){ fill, buf });
 }
 
+static int call_waiting(void *context)
+{
+	struct request *request = context;
+	PyObject *result = PyObject_CallFunction(request->waiting, "KI",
+						 (unsigned long long)request->kept->process,
+						 request->kept->owner);
+
+	Py_XDECREF(result);
+	return result ? 0 : -ECANCELED;
+}
+
+static int on_waiting(const struct pinbuf_kept *filler, void *context)
+{
+	struct request *request = context;
+
+	request->kept = filler;
+	return call_python(call_waiting, request);
+}
+
 static int call_attach(struct request *request)
 {
 	request->buf = pinbuf_attach(request->name, &request->opts);
@@ -63,19 +82,22 @@ static int call_attach(struct request *request)
 
 static PyObject *attach(PyObject *module, PyObject *args)
 {
-	struct request request = { 0 };
-	int writable, best_effort, err;
+	struct request request = { .opts = { .waiting = on_waiting, .waiting_context = &request } };
+	int writable, best_effort, is_private, copy_on_write, err;
 	int64_t timeout_ns;
 	PyObject *fill;
 
-	if (!PyArg_ParseTuple(args, "yzO&OppO&O&:attach", &request.name, &request.opts.tag, to_size,
-			      &request.opts.size, &fill, &writable, &best_effort, to_heap,
-			      &request.opts.heap, to_timeout, &timeout_ns))
+	if (!PyArg_ParseTuple(args, "yzO&OppppO&O&O:attach", &request.name, &request.opts.tag,
+			      to_size, &request.opts.size, &fill, &writable, &best_effort,
+			      &is_private, &copy_on_write, to_heap, &request.opts.heap, to_timeout,
+			      &timeout_ns, &request.waiting))
 		return NULL;
 	request.opts.fill = fill == Py_None ? NULL : on_fill;
 	request.opts.context = fill;
-	request.opts.flags =
-		(writable ? PINBUF_KEEP_WRITABLE : 0) | (best_effort ? PINBUF_KEEP_BEST_EFFORT : 0);
+	request.opts.flags = (writable ? PINBUF_KEEP_WRITABLE : 0) |
+			     (best_effort ? PINBUF_KEEP_BEST_EFFORT : 0) |
+			     (is_private ? PINBUF_KEEP_PRIVATE : 0) |
+			     (copy_on_write ? PINBUF_KEEP_COPY_ON_WRITE : 0);
 	err = ask(call_attach, &request, timeout_ns);
 	return err ? raise_error(err) : buffer_adopt(request.buf);
 }
@@ -91,13 +113,14 @@ static PyObject *publish(PyObject *module, PyObject *args)
 	PyObject *data, *result;
 	int64_t timeout_ns;
 	Py_buffer view;
-	int writable;
+	int writable, is_private;
 
-	if (!PyArg_ParseTuple(args, "yOzpO&:publish", &request.name, &data, &request.opts.tag,
-			      &writable, to_timeout, &timeout_ns) ||
+	if (!PyArg_ParseTuple(args, "yOzppO&:publish", &request.name, &data, &request.opts.tag,
+			      &writable, &is_private, to_timeout, &timeout_ns) ||
 	    get_view(data, &view, PyBUF_C_CONTIGUOUS))
 		return NULL;
-	request.opts.flags = writable ? PINBUF_KEEP_WRITABLE : 0;
+	request.opts.flags =
+		(writable ? PINBUF_KEEP_WRITABLE : 0) | (is_private ? PINBUF_KEEP_PRIVATE : 0);
 	request.buf = pinbuf_ref(buffer_of(data)) ?: pinbuf_wrap(view.buf, view.len, NULL, NULL);
 	result = none_or_error(request.buf ? ask(call_publish, &request, timeout_ns) : -errno);
 	release_memory(pinbuf_unref(request.buf));

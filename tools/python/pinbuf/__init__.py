@@ -15,11 +15,11 @@ from ._keeper import Kept, attach, kept, publish, withdraw
 from ._memory import set_require
 from ._native import (Block, Buffer, Chunk, Pin, Room, Stream, copy, copy_rows, copyv, fill,
                       library_path, load, load_pieces, load_ranges, lookup, pin, read_into, room,
-                      save, set_backend, set_limit, set_threads, stream, stream_pieces, trim)
+                      set_backend, set_limit, set_threads, stream, stream_pieces, trim)
 from ._numpy import numpy_allocator
 from ._pieces import Piece
 from ._queue import Queue
-from ._save import save_async
+from ._save import save, save_async
 from ._share import SharedBuffer, receive, send
 from ._slots import SlotPool
 
