@@ -1,10 +1,8 @@
 # SPDX-License-Identifier: MIT
-"""A checkpoint of 1 GiB in 3 shards, loaded and saved beside safetensors."""
+"""Checkpoints beside safetensors: 1 GiB in 3 shards, and many small reads."""
 from harness import with_torch  # noqa: F401
 
-import ctypes
 import json
-import mmap
 import os
 import resource
 import sys
@@ -14,13 +12,13 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import pinbuf
+import numpy
+import pinbuf.safetensors.torch
 import safetensors.torch
 import torch
 from harness import sample
+from harness.weights import SCRATCH, Tensors, free_memory, libc, rate, set_cache
 from pinbuf.safetensors.torch import load_file, save_file
-
-Tensors = dict[str, torch.Tensor]
 
 # A layer of 84 MiB, as in a Llama with 1.1 billion weights.
 LAYER = {"q": (2048, 2048), "k": (256, 2048), "v": (256, 2048), "o": (2048, 2048),
@@ -28,20 +26,15 @@ LAYER = {"q": (2048, 2048), "k": (256, 2048), "v": (256, 2048), "o": (2048, 2048
 SHAPES = {"embedding": (4096, 2048)} | {
     f"{layer}.{name}": shape for layer in range(12) for name, shape in LAYER.items()}
 
-libc = ctypes.CDLL(None)
-libc.mlock.argtypes = [ctypes.c_void_p, ctypes.c_size_t]
-
 
 def columns(name: str, shape: Any) -> Any:
     return (slice(None), slice(shape[1] // 2)) if len(shape) == 2 else slice(None)
 
 
-def warm_free_memory() -> None:
-    """A virtual machine gives free memory back to its host, and the next to touch it pays."""
-    with mmap.mmap(-1, 2 << 30, flags=mmap.MAP_PRIVATE) as memory:
-        memory.madvise(mmap.MADV_HUGEPAGE)
-        for offset in range(0, len(memory), 2 << 20):
-            memory[offset] = 1
+def touched(tensors: Tensors) -> Tensors:
+    for tensor in tensors.values():
+        tensor.view(-1)[::4096 // tensor.element_size()].max()
+    return tensors
 
 
 class Checkpoint:
@@ -59,25 +52,22 @@ class Checkpoint:
         (folder / "model.safetensors.index.json").write_text(json.dumps({"weight_map": places}))
 
     def rate(self, load: Callable[[], Tensors], cold: bool = False, halves: bool = False) -> float:
-        """Into memory that comes fresh from the kernel."""
-        pinbuf.trim()
-        libc.munlockall()
-        libc.malloc_trim(0)
-        for shard in self.shards:
-            with open(shard, "rb") as file:
-                if cold:
-                    os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
-                else:
-                    with open(os.devnull, "wb") as nowhere:
-                        os.sendfile(nowhere.fileno(), file.fileno(), 0, 1 << 30)
-        warm_free_memory()
-        start = time.perf_counter()
-        loaded = load()
-        seconds = time.perf_counter() - start
-        for name, tensor in self.tensors.items():
-            if not loaded[name].equal(tensor[columns(name, tensor.shape)] if halves else tensor):
-                sys.exit(f"{name} was loaded wrongly")
-        return sum(int(tensor.nbytes) for tensor in loaded.values()) / seconds / 1e9
+        set_cache(self.shards, cold)
+        return rate(load, {name: tensor[columns(name, tensor.shape)] if halves else tensor
+                           for name, tensor in self.tensors.items()})
+
+    def second_rate(self, load: Callable[[], Tensors]) -> float:
+        """From the page cache as the same loader left it, after a cold start."""
+        set_cache(self.shards, True)
+        load()
+        return rate(load, self.tensors)
+
+    def our_maps(self) -> Tensors:
+        return touched(load_file(self.folder, mode="map"))
+
+    def their_maps(self) -> Tensors:
+        return touched({name: tensor for shard in self.shards
+                        for name, tensor in safetensors.torch.load_file(shard).items()})
 
     def their_load(self) -> Tensors:
         loaded = {name: tensor.clone() for shard in self.shards
@@ -98,8 +88,7 @@ class Checkpoint:
     def delay(self, save: Callable[[Tensors, Path], Any]) -> float:
         """For how long a save holds up its caller."""
         path = self.folder / "saved"
-        pinbuf.trim()
-        warm_free_memory()
+        free_memory()
         start = time.perf_counter()
         fence = save(self.tensors, path)
         seconds = time.perf_counter() - start
@@ -127,6 +116,15 @@ def run(model: Checkpoint) -> None:
 
     load_row("warm", "1 GiB in 3 shards, from the page cache to tensors", 3.5, False)
     load_row("cold", "the same from a cold cache", 2.5, True)
+    ours, theirs = "pinbuf load_file, mode=\"map\"", "safetensors load_file"
+    sample.run("checkpoint/map-cold", "1 GiB in place, every page touched, cold", "GB/s", {
+        ours: lambda: model.rate(model.our_maps, cold=True),
+        theirs: lambda: model.rate(model.their_maps, cold=True),
+    }, rounds=5, speedup=1.5)
+    sample.run("checkpoint/map-again", "the same, on a second start", "GB/s", {
+        ours: lambda: model.second_rate(model.our_maps),
+        theirs: lambda: model.second_rate(model.their_maps),
+    }, rounds=5, speedup=8)
     sample.run("checkpoint/columns", "half the columns of each matrix, warm", "GB/s", {
         "pinbuf load_file": lambda: model.rate(lambda: load_file(model.folder, slices=columns),
                                                halves=True),
@@ -139,8 +137,49 @@ def run(model: Checkpoint) -> None:
     }, rounds=3, speedup=5)
 
 
-if os.geteuid() and resource.getrlimit(resource.RLIMIT_MEMLOCK)[0] != resource.RLIM_INFINITY:
-    sample.skip("checkpoint/", "needs root, or ulimit -l unlimited")
-else:
-    with tempfile.TemporaryDirectory(dir=os.environ.get("TMPDIR") or "/var/tmp") as scratch:
+def small_row(path: Path, name: str, title: str, tensors: Tensors, speedup: float,
+              read: Callable[[Any, Callable[[Any], Any]], Tensors]) -> None:
+    """read() gets a package, and the call that turns one of its tensors into a packed copy."""
+    def copy(tensor: torch.Tensor) -> torch.Tensor:
+        return tensor.clone(memory_format=torch.contiguous_format)
+
+    if not sample.wanted(name := f"checkpoint/small-{name}"):
+        return
+    safetensors.torch.save_file(tensors, path)
+    expected = read(safetensors.torch, copy)
+    sample.run(name, title, "GB/s", {
+        "pinbuf": lambda: rate(lambda: read(pinbuf.safetensors.torch, lambda one: one), expected),
+        "safetensors, and a clone": lambda: rate(lambda: read(safetensors.torch, copy), expected),
+    }, speedup=speedup)
+
+
+def run_small(path: Path) -> None:
+    def one_by_one(package: Any, own: Any) -> Tensors:
+        with package.safe_open(path, "pt") as file:
+            return {name: own(file.get_tensor(name)) for name in file.keys()}
+
+    def rows(package: Any, own: Any) -> Tensors:
+        with package.safe_open(path, "pt") as file:
+            return {str(row): own(file.get_slice("table")[row]) for row in range(0, 17000, 17)}
+
+    many = {f"layer.{number}.weight": torch.rand(64, 128) for number in range(1500)}
+    small_row(path, "load", "load_file of 1,500 tensors of 32 KiB", many, 1.5,
+              lambda package, own: {name: own(tensor)
+                                    for name, tensor in package.load_file(path).items()})
+    small_row(path, "get", "get_tensor for each of them", many, 1, one_by_one)
+    small_row(path, "rows", "get_slice(name)[row] for 1,000 rows of 3 KiB",
+              {"table": torch.rand(17000, 768)}, 1, rows)
+    for layout, shape, index in ("last", (256, 256, 256, 3), numpy.s_[:, 16:240, 16:240, 0]), \
+                                ("first", (256, 3, 256, 256), numpy.s_[:, 0, 16:240, 16:240]):
+        small_row(path, f"crop-{layout}", f"a crop of 256 images, one of 3 channels {layout}",
+                  {"images": torch.randint(256, shape, dtype=torch.uint8)}, 1,
+                  lambda package, own: {
+                      "": own(package.safe_open(path, "pt").get_slice("images")[index])})
+
+
+with tempfile.TemporaryDirectory(dir=SCRATCH) as scratch:
+    if os.geteuid() and resource.getrlimit(resource.RLIMIT_MEMLOCK)[0] != resource.RLIM_INFINITY:
+        sample.skip("checkpoint/", "needs root, or ulimit -l unlimited")
+    elif not sys.argv[1:] or not all("/small" in row for row in sys.argv[1:]):
         run(Checkpoint(Path(scratch)))
+    run_small(Path(scratch) / "small")
