@@ -8,13 +8,15 @@ import io
 import json
 import os
 import pickle
+import warnings
 import zipfile
+from unittest import mock
 
 import numpy
 import tap
 from binding import MIB, TestCase, pattern, pinbuf, python, seeded
 from checkpoints import tensor, write, write_shards
-from pinbuf.safetensors import SafetensorError, safe_open
+from pinbuf.safetensors import SafetensorError, Unsupported, _file, safe_open
 from pinbuf.safetensors.numpy import load_file, save_file
 
 IMPORT = "import numpy, pinbuf; from pinbuf.safetensors.numpy import *\n"
@@ -43,7 +45,7 @@ class Format(Case):
         for spaces in range(9):
             write(self.path, f"{' ' * spaces}{header} ".encode(), data)
             for mode in "auto", "read", "direct":
-                tensors = load_file(self.path, mode=mode)
+                tensors = load_file(self.path, mode=mode, pin_memory=True)
                 self.assertEqual(list(as_bytes(tensors).items()),
                                  [("a", data[:3]), ("b", data[3:])])
                 for array in tensors.values():
@@ -114,14 +116,122 @@ class Format(Case):
         with self.refused(errno.ESPIPE, "regular"):
             load_file(self.dir / "pipe")
 
-    def test_a_file_that_is_replaced_is_not_misread(self):
+    def test_what_we_cannot_do_is_told_apart_before_any_memory_is_taken(self):
+        size = 1 << 40
+        write(self.path, {"a": tensor("U8", [size], 0, size)})
+        os.truncate(self.path, self.path.stat().st_size + size)
+        held = pinbuf.stats()["peak_held_bytes"]
+        for arguments in ("tf",), ("np", "cuda"):
+            self.assertRaises(Unsupported, safe_open, self.path, *arguments)
+        with self.assertRaises(Unsupported) as caught:
+            load_file(self.path)
+        error = pickle.loads(pickle.dumps(caught.exception))
+        self.assertEqual((type(error), error.errno), (type(caught.exception), errno.ENOMEM))
+        self.assertEqual(pinbuf.stats()["peak_held_bytes"], held)
+
+
+class Versions(Case):
+    """Past a share of the descriptors, a file is held by a mapping."""
+
+    def handles(self):
+        save_file({"a": numpy.ones((4, 2000)), "b": numpy.ones(3)}, self.path)
+        files = []
+        for share in 1, 1 << 40:
+            with mock.patch.object(_file, "_SHARE_OF_DESCRIPTORS", share), \
+                    contextlib.chdir(self.dir):
+                files += [safe_open(self.path.name, "np", **options)
+                          for options in ({}, {"mode": "map"}, {"pin_memory": True})]
+        return files
+
+    def test_a_handle_reads_what_it_opened(self):
+        for change in (lambda: save_file({"b": numpy.zeros(9000)}, self.path), self.path.unlink,
+                       lambda: self.path.rename(self.dir / "old"), lambda: self.path.chmod(0o600)):
+            files = self.handles()
+            change()
+            for file in files:
+                with file:
+                    part = file.get_slice("a")
+                    sums = [file.get_tensor("b").sum(), file.get_tensors()["a"].sum()]
+                self.assertEqual(sums + [part[1:, 5::2].sum(), part[3].sum()],
+                                 [3, 8000, 2994, 2000])
+
+    def test_a_file_that_is_rewritten_in_place_is_an_error(self):
+        for size in 0, None:
+            files = self.handles()
+            self.path.write_bytes(bytes(self.path.stat().st_size)[:size])
+            os.utime(self.path, (1, 1))
+            for file in files:
+                for read in file.get_tensors, lambda: file.get_tensor("b"):
+                    with self.refused(errno.EIO, "has changed"):
+                        read()
+                    self.assertRaises(SafetensorError, read)
+
+    def test_a_file_that_is_cut_short_and_then_removed_is_an_error(self):
+        files = self.handles()
+        os.truncate(self.path, 0)
+        self.path.unlink()
+        for file in files:
+            with self.refused(errno.EIO, "has changed"):
+                file.get_tensor("a")
+
+    def test_a_load_outlives_a_new_version_but_not_a_write(self):
         save_file({"a": numpy.ones(4)}, self.path)
-        with contextlib.chdir(self.dir):
-            file = safe_open(self.path.name, "np")
-        self.assertEqual(file.get_tensor("a").sum(), 4)
-        for size in 40, 1:
-            save_file({"b": numpy.zeros(size)}, self.path)
-            self.assertRaisesRegex(SafetensorError, "has changed", file.get_tensor, "a")
+        loaded = load_file(self.path, progress=lambda *_: save_file({"a": numpy.zeros(4)},
+                                                                    self.path))
+        self.assertEqual(loaded["a"].sum(), 4)
+        with self.refused(errno.EIO, "has changed"):
+            load_file(self.path, progress=lambda *_: os.utime(self.path, (1, 1)))
+
+    def test_3000_handles_fit_in_1024_descriptors(self):
+        for number in range(3000):
+            write(self.dir / str(number), {"a": tensor("U16", [], 0, 2)},
+                  number.to_bytes(2, "little"))
+        done = python(IMPORT + f"""import os; os.chdir({str(self.dir)!r})
+files = [safe_open(str(n), 'np', mode=('auto', 'map')[n % 2]) for n in range(3000)]
+for name in os.listdir()[::2]: os.unlink(name)
+tensors = [file.get_tensor('a') for file in files]
+print(tensors == list(range(3000)), len([os.dup(0) for _ in range(700)]))""",
+                      "prlimit", "--nofile=1024")
+        self.assertEqual(done.stdout, "True 700\n")
+
+
+class Maps(Case):
+    def test_tensors_lie_in_the_file_unless_misaligned_or_with_gaps(self):
+        header = {"a": tensor("U8", [2, 3], 0, 6), "b": tensor("I32", [1], 6, 10),
+                  "c": tensor("I16", [2, 2], 10, 18), "none": tensor("U8", [0], 18, 18)}
+        write(self.path, json.dumps(header).encode().ljust(512), pattern(18))
+        slices = {"a": numpy.s_[:, 1], "c": 1}
+        for writable in True, False:
+            tensors = load_file(self.path, mode="map", writable=writable, slices=slices)
+            self.assertEqual(as_bytes(tensors), as_bytes(load_file(self.path, slices=slices)))
+            self.assertEqual([pinbuf.lookup(tensors[name]).kind for name in "abc"],
+                             ["heap", "heap", "map"])
+            for array in tensors.values():
+                self.assertEqual((array.flags.aligned, array.flags.writeable), (True, writable))
+            self.assertEqual(pinbuf.lookup(tensors["c"]).guarantee,
+                             "locked" if writable else tap.GUARANTEE)
+
+    def test_a_write_stays_in_its_tensor(self):
+        save_file({"a": numpy.ones((2, MIB), "uint8")}, self.path)
+        file = safe_open(self.path, "np", mode="map")
+        for read in (lambda: file.get_tensor("a"), lambda: file.get_slice("a")[...],
+                     lambda: file.get_slice("a")[1], lambda: file.get_tensors()["a"],
+                     lambda: load_file(self.path, mode="map")["a"]) * 2:
+            array = read()
+            self.assertEqual((array.min(), pinbuf.lookup(array).kind), (1, "map"))
+            array[...] = 0
+
+    def test_past_the_limit_a_view_is_pageable_with_no_warning(self):
+        save_file({"a": numpy.ones(16 * MIB, "uint8")}, self.path)
+        done = python(IMPORT + f"""path = {str(self.path)!r}
+for a in load_file(path, mode='map')['a'], safe_open(path, 'np', mode='map').get_tensor('a'):
+    print(int(a.sum()) >> 20, pinbuf.lookup(a).guarantee)""", *tap.with_memlock(8 * MIB))
+        self.assertEqual((done.stdout, done.stderr), ("16 pageable\n" * 2, ""))
+
+    def test_options_that_contradict_each_other_are_refused(self):
+        for options in (dict(writable=False), dict(mode="map", pin_memory=True),
+                        dict(mode="map", private=True), dict(mode="map", keep="a")):
+            self.assertRaises(ValueError, load_file, self.path, **options)
 
 
 class Shards(Case):
@@ -154,7 +264,15 @@ class Shards(Case):
     def test_the_index_decides_between_shards(self):
         write(self.dir / "patch", {"a": tensor("U8", [1], 0, 1)}, b"9")
         self.index.write_text('{"weight_map": {"a": "patch", "b": "part-0.safetensors"}}')
+        self.enterContext(warnings.catch_warnings(action="error"))
         self.assertEqual(as_bytes(load_file(self.index)), {"a": b"9", "b": b"22"})
+
+    def test_what_an_index_omits_is_warned_of(self):
+        (self.dir / "part-1.safetensors").rename(self.dir / "m-2-of-2.safetensors")
+        for name, shard, words in (("a", "part-0", "omits 1 .* 'b'"), ("c", "m-2-of-2", "1 of 2")):
+            self.index.write_text(json.dumps({"weight_map": {name: f"{shard}.safetensors"}}))
+            with self.assertWarnsRegex(RuntimeWarning, words):
+                self.assertEqual(list(load_file(self.dir)), [name])
 
     def test_a_bad_index_is_refused(self):
         shard = self.dir / "part-0.safetensors"
@@ -175,6 +293,32 @@ class Shards(Case):
         self.assertEqual(list(load_file(self.dir)), ["c"])
         (self.dir / "part-1.safetensors").unlink()
         self.assertRaises(FileNotFoundError, load_file, self.dir)
+
+    def test_a_folder_gives_its_plain_model_or_else_its_only_variant(self):
+        """Each file or index holds a tensor that is named after it."""
+        for number, (files, variant, outcome) in enumerate((
+                ("m.fp16.S m.S", None, "m.S"), ("m.fp16.S m.S", "fp16", "m.fp16.S"),
+                ("v1.5.S v1.5.fp16.S", None, "v1.5.S"), ("m.fp16.S", None, "m.fp16.S"),
+                ("m.S.fp16.index.json m.S.index.json", "fp16", "m.S.fp16.index.json"),
+                ("m.S.index.fp16.json m-1-of-2.fp16.S", None, "m.S.index.fp16.json"),
+                ("model.S model.S.index.json other.S", None, "model.S"),
+                ("m-00001-of-00001.S", None, "m-00001-of-00001.S"),
+                ("m.S.index.json model-1-of-2.S", None, "m.S.index.json"),
+                ("m.fp16.S m.bf16.S", None, SafetensorError), ("m.S", "fp16", FileNotFoundError),
+                ("model-1-of-2.S", None, SafetensorError), ("m.S-1-of-2.S", None, SafetensorError),
+                ("m.S m.fp16-1-of-2.S", "fp16", SafetensorError),
+                ("model-1-of-2.S model.fp16.S", None, SafetensorError))):
+            (folder := self.dir / str(number)).mkdir()
+            for name in files.split():
+                path = folder / name.replace("S", "safetensors")
+                if name.endswith(".json"):
+                    path.write_text(json.dumps({"weight_map": {name: f".{name}"}}))
+                    path = folder / f".{name}"
+                write(path, {name: tensor("U8", [0], 0, 0)})
+            if isinstance(outcome, str):
+                self.assertEqual(safe_open(folder, "np", variant=variant).keys(), [outcome])
+            else:
+                self.assertRaises(outcome, load_file, folder, variant=variant)
 
     def test_a_filter_needs_only_its_shards(self):
         (self.dir / "part-1.safetensors").unlink()
@@ -220,6 +364,17 @@ class Slices(Case):
                 for got in part, file.get_slice(name)[indices[name]]:
                     numpy.testing.assert_array_equal(got, arrays[name][indices[name]], strict=True)
 
+    def test_crops_with_many_small_runs(self):
+        images = numpy.frombuffer(pattern(6 * MIB), "uint16").reshape(4, 64, 64, 64, 3)
+        save_file({"a": images}, self.path)
+        for index in (numpy.s_[..., 5:60, 7:50, 1], numpy.s_[1:, ::9, ::30, 2:, 1:],
+                      numpy.s_[:, 3:, 1:, :, ::2]):
+            figures = []
+            part = load_file(self.path, slices={"a": index},
+                             progress=lambda *both: figures.append(both))["a"]
+            numpy.testing.assert_array_equal(part, images[index], strict=True)
+            self.assertEqual(figures[-1], (part.nbytes,) * 2)
+
     def test_a_rank_takes_its_columns(self):
         matrix = numpy.arange(1 << 18, dtype="int32").reshape(64, -1)
         save_file({"w": matrix, "b": matrix[0]}, self.path)
@@ -239,19 +394,32 @@ class Slices(Case):
             numpy.testing.assert_array_equal(part[index], matrix[index], strict=True)
         for index in 3, (0, -5), (0, 0, 0), (..., ...), [2, 0], numpy.s_[::0]:
             self.assertRaisesRegex(IndexError, "'w'", load_file, self.path, slices={"w": index})
+        self.assertRaises(SafetensorError, part.__getitem__, 3)
+
+    def test_too_many_pieces_are_refused_before_any_is_made(self):
+        shape, size = [4000, 3000, 3, 3], 108_000_000
+        write(self.path, {name: tensor("U8", shape, at * size, (at + 1) * size)
+                          for at, name in enumerate("ab")})
+        os.truncate(self.path, self.path.stat().st_size + 2 * size)
+        done = python(IMPORT + f"load_file({str(self.path)!r}, "
+                      "slices=lambda *_: numpy.s_[:, 1:, ::2, 1:])", "prlimit", f"--as={1 << 30}",
+                      status=1, OPENBLAS_NUM_THREADS="1")
+        self.assertIn("16777216 pieces", done.stderr)
 
 
 class Memory(Case):
-    def test_shared_by_default_and_private_on_request(self):
+    def test_a_forked_child_shares_only_what_is_pinned(self):
         save_file({"a": numpy.zeros(1)}, self.path)
-        arrays = [load_file(self.path)["a"], load_file(self.path, private=True)["a"],
-                  safe_open(self.path, "np", private=True).get_tensor("a")]
-        if not (child := os.fork()):
-            for array in arrays:
-                array[0] = 1
-            os._exit(0)
-        os.waitpid(child, 0)
-        self.assertEqual([array[0] for array in arrays], [1, 0, 0])
+        for options, shared in (({}, 0), ({"mode": "map"}, 0), ({"pin_memory": True}, 1),
+                                ({"private": True}, 0), ({"private": False}, 1)):
+            arrays = [load_file(self.path, **options)["a"],
+                      safe_open(self.path, "np", **options).get_tensor("a")]
+            if not (child := os.fork()):
+                for array in arrays:
+                    array[0] = 1
+                os._exit(0)
+            os.waitpid(child, 0)
+            self.assertEqual([array[0] for array in arrays], [shared] * 2, options)
 
     def test_small_tensors_do_not_hold_the_model(self):
         save_file({f"{layer}.{name}": numpy.zeros(size, "uint8") for layer in range(16)
@@ -261,13 +429,18 @@ tensors = [array for name, array in tensors.items() if 'norm' in name]
 pinbuf.trim(); print(pinbuf.stats()['held_bytes'])""", PINBUF_REQUIRE="none")
         self.assertLessEqual(int(done.stdout), 16 * MIB)
 
-    def test_a_low_limit_gives_one_warning_unless_there_is_a_requirement(self):
+    def test_a_low_limit_warns_once_those_who_pin_unless_there_is_a_requirement(self):
         save_file({"a": numpy.ones(16 * MIB, "uint8")}, self.path)
-        code = IMPORT + f"""path = {str(self.path)!r}
-save_file(load_file(path), path, background=True).wait(); print(load_file(path)['a'].sum())"""
-        done = python(code, *tap.with_memlock(8 * MIB), PINBUF_BACKEND="fallback")
-        self.assertEqual((int(done.stdout), done.stderr.count("RuntimeWarning")), (16 * MIB, 1))
-        done = python(code, *tap.with_memlock(8 * MIB), PINBUF_BACKEND="fallback",
+        start, limited = IMPORT + f"path = {str(self.path)!r}\n", tap.with_memlock(8 * MIB)
+        for options, warned in ("", 0), ("pin_memory=True", 1):
+            done = python(start + f"""for _ in 1, 2: tensors = load_file(path, {options})
+print(tensors['a'].sum()); pinbuf.Buffer('16m')""", *limited, status=1, PINBUF_BACKEND="fallback")
+            self.assertEqual((int(done.stdout), done.stderr.count("RuntimeWarning")),
+                             (16 * MIB, warned))
+            self.assertIn("ulimit -l", done.stderr)
+        python(start + "save_file(load_file(path), path, background=True).wait()", *limited,
+               PINBUF_BACKEND="fallback")
+        done = python(start + "load_file(path)", *limited, PINBUF_BACKEND="fallback",
                       PINBUF_REQUIRE="locked", status=1)
         self.assertIn("ulimit -l", done.stderr)
 
@@ -292,6 +465,33 @@ class Saving(Case):
         self.assertEqual({name: array.tolist() for name, array in load_file(self.path).items()},
                          {name: array.tolist() for name, array in arrays.items()})
         self.assertEqual(safe_open(self.path, "np").metadata(), {"note": "ü"})
+
+    def test_strided_arrays_are_packed_one_at_a_time(self):
+        for background, most in (False, 16), (True, 64 + 16):
+            done = python(IMPORT + f"""import resource
+def peak(): return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10
+arrays = {{str(n): numpy.ones((1024, 1024), 'f4').T for n in range(16)}}
+before = peak(); save_file(arrays, {str(self.path)!r}, background={background})
+print(peak() - before)""")
+            self.assertLessEqual(int(done.stdout), most)
+
+    def test_a_link_is_replaced_and_its_target_left(self):
+        (self.dir / "blob").write_text("shared")
+        for background in False, True:
+            self.path.symlink_to("blob")
+            save_file({"a": numpy.ones(1)}, self.path, background=background)
+            self.assertEqual(list(load_file(self.dir)), ["a"])
+            self.assertEqual((self.dir / "blob").read_text(), "shared")
+            self.path.unlink()
+
+    def test_a_load_waits_for_a_save_in_the_background(self):
+        for path in self.dir, self.path:
+            save_file({path.name: numpy.zeros(4 * MIB, "uint8")}, self.path, background=True)
+            self.assertEqual(safe_open(path, "np").keys(), [path.name])
+
+    def test_a_failure_has_the_types_of_safetensors_and_of_python(self):
+        for kind in SafetensorError, FileNotFoundError:
+            self.assertRaises(kind, save_file, {}, self.dir / "no/folder")
 
     def test_what_cannot_be_saved_leaves_the_old_file(self):
         self.path.write_text("old")
@@ -319,14 +519,13 @@ os.chdir('..')""")
 
     def test_a_failure_in_the_background_is_raised_or_else_printed(self):
         self.path.write_text("old")
-        start = IMPORT + f"""import resource; pinbuf.Heap.default().reserve('2m')
+        start = IMPORT + f"""import resource
 resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096))
 save = save_file(dict(a=numpy.ones(9999)), {str(self.path)!r}, background=True)\n"""
-        for rest, status, words in (("save.wait()", 1, "Errno 27"), ("", 0, "background failed"),
-                                    ("del save", 0, "background failed")):
-            done = python(start + rest, status=status)
-            self.assertIn(words, done.stderr)
-            self.assertEqual(done.stderr.count("background failed"), 1 - status)
+        for rest, complaints in ("save.wait()", 0), ("", 1), ("del save", 1):
+            done = python(start + rest, status=1)
+            self.assertIn("Errno 27", done.stderr)
+            self.assertEqual(done.stderr.count("background failed"), complaints)
         self.assertEqual((self.path.read_text(), os.listdir(self.dir)), ("old", [self.path.name]))
 
 

@@ -32,7 +32,7 @@ class Keep(TestCase):
     def setUp(self):
         super().setUp()
         self.path = self.dir / "model.safetensors"
-        self.keeper = start_keeper(self)
+        self.keeper = start_keeper(self, "--permissions", "666")
 
     def reads(self, **options):
         """The tensors, and whether this call read them."""
@@ -53,10 +53,12 @@ class Keep(TestCase):
         reports = sorted(tuple(map(int, server.stdout.read().split())) for server in servers)
         self.assertEqual(reports, [(zlib.crc32(data), mib) for mib in (0, 0, 0, 6)])
 
-    def test_tensors_are_aligned_and_cannot_be_written(self):
+    def test_tensors_are_aligned_and_no_write_reaches_the_keeper(self):
         save_file({"a": numpy.ones(3, "int16"), "b": numpy.ones(5, "uint8")}, self.path)
         for array in load_file(self.path, keep="model").values():
             self.assertEqual((array.ctypes.data % 64, array.flags.writeable), (0, False))
+        load_file(self.path, keep="model", writable=True)["a"][:] = 0
+        self.assertEqual(self.reads()[0]["a"], [1, 1, 1])
         self.assertRaises(ValueError, load_file, self.path, keep="model", private=True)
         self.assertEqual(load_file(self.path, keep="nothing", names=[]), {})
 
@@ -80,8 +82,7 @@ class Keep(TestCase):
     def test_a_file_that_changes_while_it_is_read_is_not_kept(self):
         save_file({"a": numpy.ones(2)}, self.path)
         with self.assertRaisesRegex(SafetensorError, "has changed"):
-            load_file(self.path, keep="model",
-                      progress=lambda *_: save_file({"a": numpy.ones(9)}, self.path))
+            load_file(self.path, keep="model", progress=lambda *_: os.utime(self.path, (1, 1)))
         self.assertEqual([kept for kept in pinbuf.kept() if not kept.filling], [])
 
     @tap.need_locked
@@ -92,6 +93,17 @@ class Keep(TestCase):
                           f"print(load_file({str(self.path)!r}, keep='model')['a'].sum())",
                           *tap.with_memlock(8 * MIB))
             self.assertEqual((int(done.stdout), done.stderr), (16 * MIB, ""))
+
+    @tap.need_root
+    def test_another_user_cannot_attach_the_name(self):
+        save_file({"a": numpy.ones(2)}, self.path)
+        self.reads()
+        pinbuf.publish("public", b"1")
+        self.dir.chmod(0o755)
+        done = python("""import os, pinbuf
+os.setuid(65534); print(len(pinbuf.attach('public'))); pinbuf.attach('model')""", status=1)
+        self.assertEqual(done.stdout, "1\n")
+        self.assertIn("FileNotFoundError", done.stderr)
 
     def test_with_no_keeper_the_error_says_how_to_start_one(self):
         save_file({}, self.path)

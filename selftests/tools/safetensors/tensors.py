@@ -4,9 +4,13 @@
 """pinbuf.safetensors beside the real safetensors, torch and transformers."""
 import with_torch  # noqa: F401
 
+import copy
+import itertools
 from unittest import mock
 
+import diffusers
 import numpy
+import peft
 import safetensors.numpy
 import safetensors.torch
 import tap
@@ -55,7 +59,10 @@ class RoundTrips(Case):
         if background:
             saved.wait()
         self.assertEqual(self.ours.read_bytes(), self.theirs.read_bytes())
-        self.assertEqual(contents(our_module.load_file(self.theirs)), contents(tensors))
+        self.assertEqual(our_module.save(tensors, metadata), self.theirs.read_bytes())
+        for loaded in (our_module.load_file(self.theirs), our_module.load(self.theirs.read_bytes()),
+                       our_module.load_file(self.theirs, mode="map")):
+            self.assertEqual(contents(loaded), contents(tensors))
         self.assertEqual(contents(their_module.load_file(self.ours)), contents(tensors))
 
     def test_random_checkpoints_go_both_ways(self):
@@ -84,16 +91,74 @@ class RoundTrips(Case):
                       torch.tensor(2), torch.tensor([2]), numpy.s_[2:2], numpy.s_[None, :9]):
             self.assertTrue(torch.equal(*(part[index] for part in parts)), index)
 
-    def test_views_and_tied_tensors_are_saved_whole(self):
+    def test_addresses_are_serialized_as_by_theirs(self):
+        data, results = numpy.arange(6, dtype="uint8"), []
+        for module in pinbuf.safetensors, safetensors:
+            specs = {dtype: module.TensorSpec(dtype=dtype, shape=shape, data_ptr=data.ctypes.data,
+                                              data_len=6)
+                     for dtype, shape in (("int16", [3]), ("float4_e2m1fn_x2", (2, 3)))}
+            module.serialize_file(specs, self.ours, {"a": "b"})
+            results.append((repr(specs), self.ours.read_bytes(), module.serialize(specs),
+                            dict(module.deserialize(self.ours.read_bytes()))))
+        self.assertEqual(*results)
+        short = pinbuf.safetensors.TensorSpec(dtype="int64", shape=[3], data_ptr=1, data_len=6)
+        self.assertRaises(SafetensorError, pinbuf.safetensors.serialize, {"a": short})
+
+    def test_views_are_saved_by_their_values(self):
         weight = torch.nn.Parameter(torch.randn(3, 4, dtype=torch.complex64))
-        tensors = {"a": weight, "tied": weight, "turned": weight.T, "conjugate": weight.conj(),
-                   "negated": weight.conj().imag, "one": weight[1:2, 2]}
-        our_torch.save_file(tensors, self.ours)
-        for name, loaded in safetensors.torch.load_file(self.ours).items():
-            self.assertTrue(loaded.equal(tensors[name]), name)
-        for bad in torch.eye(2).to_sparse(), torch.ones(2, device="meta"), numpy.ones(2):
-            self.assertRaisesRegex(SafetensorError, "'a'", our_torch.save_file, {"a": bad},
-                                   self.ours)
+        for view in (weight, weight.T, weight.conj(), weight.conj().imag, weight[1:2, 2],
+                     weight[0].expand(2, 4), (weight.real > 0).T):
+            our_torch.save_file({"a": view}, self.ours)
+            self.assertTrue(safetensors.torch.load_file(self.ours)["a"].equal(view))
+
+    def test_what_has_no_bytes_to_save_is_refused_with_their_exception(self):
+        with torch._subclasses.FakeTensorMode():
+            fake = torch.ones(2)
+        wrapper = torch.Tensor._make_wrapper_subclass(
+            type("Wrapper", (torch.Tensor,), {"__torch_dispatch__": None}), [2])
+        for bad, kind in ((torch.eye(2).to_sparse(), ValueError), (numpy.ones(2), ValueError),
+                          (torch.ones(2, device="meta"), RuntimeError), (fake, RuntimeError),
+                          (wrapper, RuntimeError)):
+            for expected in kind, SafetensorError:
+                self.assertRaisesRegex(expected, "'a'", our_torch.save_file, {"a": bad}, self.ours)
+        self.assertFalse(self.ours.exists())
+
+    def test_random_overlaps_are_refused_as_by_theirs(self):
+        random, whole, verdicts = seeded(), torch.arange(40), set()
+        for _ in range(200):
+            starts = [random.randrange(40) for _ in range(3)]
+            tensors = {str(at): whole[start:start + random.randint(1, 9)]
+                       for at, start in enumerate(starts)}
+            seen = []
+            for module in our_torch, safetensors.torch:
+                try:
+                    seen.append(module.save(tensors))
+                except RuntimeError:
+                    seen.append(None)
+            self.assertEqual(*seen)
+            verdicts.add(not seen[0])
+        self.assertEqual(verdicts, {True, False})
+
+    def test_a_model_keeps_its_ties(self):
+        def make(tied):
+            model = torch.nn.Sequential(torch.nn.Embedding(4, 4), torch.nn.Linear(4, 4))
+            if tied:
+                model[1].weight = model[0].weight
+            return model
+
+        for tied_in_file in True, False:
+            saved = make(tied_in_file)
+            our_torch.save_model(saved, self.ours)
+            safetensors.torch.save_model(saved, self.theirs)
+            self.assertEqual(self.ours.read_bytes(), self.theirs.read_bytes())
+            for tied in True, False:
+                ours = make(tied)
+                theirs = copy.deepcopy(ours)
+                self.assertEqual(our_torch.load_model(ours, self.ours, strict=False),
+                                 safetensors.torch.load_model(theirs, self.ours, strict=False))
+                self.assertEqual(contents(ours.state_dict()), contents(theirs.state_dict()))
+            self.assertRaisesRegex(RuntimeError, '"1.weight"', our_torch.load_model,
+                                   make(not tied_in_file), self.ours)
 
     def test_each_tensor_has_a_storage_of_its_own(self):
         our_torch.save_file({"a": torch.ones(3), "b": torch.ones(2, 5)}, self.ours)
@@ -165,7 +230,10 @@ class Devices(Case):
         tensors = random_tensors(seeded(), TORCH_TYPES) | {"a": torch.ones(3)}
         our_torch.save_file(tensors, self.ours)
         start_keeper(self)
-        self.assertEqual(contents(our_torch.load_file(self.ours, keep="m")), contents(tensors))
+        our_torch.load_file(self.ours, keep="m")["a"].add_(1)
+        for writable in None, False:
+            self.assertEqual(contents(our_torch.load_file(self.ours, keep="m", writable=writable)),
+                             contents(tensors))
         self.assertTrue(our_torch.load_file(self.ours, "meta", keep="m")["a"].is_meta)
 
     def test_the_default_device_plays_no_part(self):
@@ -174,21 +242,48 @@ class Devices(Case):
             self.assertTrue(all(one.is_cpu for one in our_torch.load_file(self.ours).values()))
 
 
-class Llama(Case):
-    def test_shards_give_the_logits_of_transformers(self):
+class Libraries(Case):
+    def llama(self):
         transformers.logging.disable_progress_bar()
-        torch.manual_seed(1)
-        config = transformers.LlamaConfig(vocab_size=300, hidden_size=64, intermediate_size=160,
-                                          num_hidden_layers=3, num_attention_heads=4)
-        transformers.LlamaForCausalLM(config).save_pretrained(self.dir, max_shard_size="200KB")
+        return transformers.LlamaForCausalLM(transformers.LlamaConfig(
+            vocab_size=300, hidden_size=64, intermediate_size=160, num_hidden_layers=3,
+            num_attention_heads=4)).eval()
+
+    def test_shards_give_the_logits_of_transformers(self):
+        self.llama().save_pretrained(self.dir, max_shard_size="200KB")
         self.assertGreater(len(list(self.dir.glob("*.safetensors"))), 2)
         theirs = transformers.LlamaForCausalLM.from_pretrained(self.dir)
-        ours, tokens = transformers.LlamaForCausalLM(config).eval(), torch.randint(300, (2, 9))
-        self.assertFalse(ours(tokens).logits.equal(theirs(tokens).logits))
-        ours.load_state_dict(our_torch.load_file(self.dir), assign=True)
-        self.assertTrue(ours(tokens).logits.equal(theirs(tokens).logits))
-        self.assertEqual({pinbuf.lookup(weight).guarantee for weight in ours.parameters()},
-                         {tap.GUARANTEE})
+        tokens = torch.randint(300, (2, 9))
+        for options, guarantee in (({}, "locked"), ({"pin_memory": True}, tap.GUARANTEE),
+                                   ({"mode": "map"}, "locked"),
+                                   ({"mode": "map", "writable": False}, tap.GUARANTEE)):
+            ours = self.llama()
+            self.assertFalse(ours(tokens).logits.equal(theirs(tokens).logits))
+            ours.load_state_dict(our_torch.load_file(self.dir, **options), assign=True)
+            self.assertTrue(ours(tokens).logits.equal(theirs(tokens).logits))
+            self.assertEqual({pinbuf.lookup(weight).guarantee for weight in ours.parameters()},
+                             {guarantee})
+
+    def test_their_folders_give_the_whole_model_or_an_error(self):
+        models = self.llama(), diffusers.PriorTransformer(2, 16, 2, 16, 7)
+        for number, (model, shard_size) in enumerate(itertools.product(models, ["1GB", "50KB"])):
+            folder, half = self.dir / str(number), copy.deepcopy(model).half()
+            model.save_pretrained(folder, max_shard_size=shard_size)
+            plain = list(folder.glob("*.safetensors*"))
+            half.save_pretrained(folder, variant="fp16", max_shard_size=shard_size)
+            for variant, saved in (None, model), ("fp16", half):
+                self.assertEqual(contents(our_torch.load_file(folder, variant=variant)),
+                                 contents(saved.state_dict()))
+            if shard_size == "50KB":
+                next(folder.glob("*.index.json")).unlink()
+                self.assertRaisesRegex(SafetensorError, "no index", our_torch.load_file, folder)
+            for path in plain:
+                path.unlink(missing_ok=True)
+            self.assertEqual(contents(our_torch.load_file(folder)), contents(half.state_dict()))
+        adapted = peft.get_peft_model(self.llama(), peft.LoraConfig(target_modules=["q_proj"]))
+        adapted.save_pretrained(self.ours, save_embedding_layers=False)
+        self.assertEqual(contents(our_torch.load_file(self.ours)), contents(
+            peft.get_peft_model_state_dict(adapted, save_embedding_layers=False)))
 
 
 if __name__ == "__main__":

@@ -1,14 +1,14 @@
 # SPDX-License-Identifier: MIT
 """One safetensors file: its length in 8 bytes, a header in JSON, and the tensors back to back."""
-import errno
 import json
 import math
-import os
 import re
 import reprlib
-import stat
 from collections import Counter
 from typing import Any, NamedTuple
+
+from ._errors import SafetensorError
+from ._file import Bytes, File
 
 MAX_HEADER = 100_000_000
 MAX_DIMENSIONS = 64
@@ -54,22 +54,6 @@ _IMPOSTORS = {
 }
 
 
-class SafetensorError(ValueError):
-    """A checkpoint is damaged, or lacks what was asked for. The text names the file."""
-
-
-class File(NamedTuple):
-    path: str
-    status: os.stat_result
-
-    def check_unchanged(self) -> None:
-        """No file is held open, so one that was replaced would be read at the old offsets."""
-        now = os.stat(self.path)
-        if any(getattr(now, field) != getattr(self.status, field)
-               for field in ("st_ino", "st_size", "st_mtime_ns")):
-            raise SafetensorError(f"{self.path!r} has changed since it was opened; open it again")
-
-
 class Entry(NamedTuple):
     """Where a tensor is."""
     file: File
@@ -79,8 +63,8 @@ class Entry(NamedTuple):
     offset: int
     size: int
 
-    def error(self, cause: str) -> SafetensorError:
-        return SafetensorError(f"{self.file.path!r}: tensor {self.name!r} {cause}")
+    def error(self, cause: str, kind: type[SafetensorError] = SafetensorError) -> SafetensorError:
+        return kind(f"{self.file.path!r}: tensor {self.name!r} {cause}")
 
 
 def impostor(start: bytes) -> str | None:
@@ -117,22 +101,17 @@ def parse_object(text: str | bytes, **options: Any) -> dict[str, Any]:
     return fields
 
 
-def _read(path: str) -> tuple[File, bytes]:
-    # Without blocking, or a named pipe would hang us before we can refuse it.
-    with open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK)) as data:
-        file = File(path, os.fstat(data.fileno()))
-        if not stat.S_ISREG(file.status.st_mode):
-            raise OSError(errno.ESPIPE, "a checkpoint must be a regular file", path)
-        start = data.read(8)
-        length = int.from_bytes(start, "little")
-        if length > MAX_HEADER or start == bytes(8):
-            cause = impostor(start + data.read(256)) or (
-                f"its header would have {length} bytes, and the limit is {MAX_HEADER}")
-            raise SafetensorError(f"{path!r} is not a safetensors file: {cause}")
-        if 8 + length > file.status.st_size:
-            raise SafetensorError(f"{path!r} ends inside its header, after {file.status.st_size} "
-                                  "bytes; download or save it again")
-        return file, data.read(length)
+def _read(file: File | Bytes) -> bytes:
+    start = file.read(0, 256)
+    length = int.from_bytes(start[:8], "little")
+    if length > MAX_HEADER or start[:8] == bytes(8):
+        cause = impostor(start) or (
+            f"its header would have {length} bytes, and the limit is {MAX_HEADER}")
+        raise SafetensorError(f"{file.path!r} is not a safetensors file: {cause}")
+    if 8 + length > file.size:
+        raise SafetensorError(f"{file.path!r} ends inside its header, after {file.size} bytes; "
+                              "download or save it again")
+    return file.read(8, length)
 
 
 def _are_counts(numbers: Any) -> bool:
@@ -162,7 +141,7 @@ def _entry(file: File, data_start: int, name: str, fields: Any) -> Entry:
 
 
 def _check_tiling(file: File, data_start: int, entries: list[Entry]) -> None:
-    end, size = data_start, file.status.st_size
+    end, size = data_start, file.size
     for before, entry in zip([None, *entries], entries):
         if before and entry.offset < end:
             raise entry.error(f"overlaps {before.name!r} by {end - entry.offset} bytes")
@@ -183,9 +162,9 @@ def is_metadata(fields: Any) -> bool:
         isinstance(text, str) for pair in fields.items() for text in pair)
 
 
-def read_header(path: str) -> tuple[list[Entry], dict[str, str] | None]:
-    """A file's tensors in the order of their bytes, all checked, and its metadata."""
-    file, text = _read(path)
+def read_header(file: Any) -> tuple[list[Entry], dict[str, str] | None]:
+    """The tensors of a File or of Bytes in their order there, all checked, and the metadata."""
+    path, text = file.path, _read(file)
     try:
         # As strict as safetensors, for which -0 is no integer.
         fields = parse_object(text.decode(), parse_constant=_refuse,

@@ -1,14 +1,14 @@
 # SPDX-License-Identifier: MIT
 """safe_open: a checkpoint from which tensors and slices are read one by one."""
-import functools
 import importlib
 from collections.abc import Callable
 from typing import Any
 
 from ._checkpoint import Checkpoint, Path, open_checkpoint
+from ._errors import SafetensorError, Unsupported
 from ._framework import Framework
-from ._header import Entry, SafetensorError
-from ._load import Mode, check_backend, load_parts
+from ._header import Entry
+from ._load import Mode, SingleLoader
 from ._parts import Part, is_basic, part_of, whole
 
 _MODULES = {"pt": "torch", "torch": "torch", "pytorch": "torch", "np": "numpy", "numpy": "numpy"}
@@ -17,7 +17,7 @@ _MODULES = {"pt": "torch", "torch": "torch", "pytorch": "torch", "np": "numpy", 
 class Slice:
     """From get_slice(). Index it to read some of the tensor."""
 
-    def __init__(self, entry: Entry, load: Callable[[list[Part]], list[Any]]) -> None:
+    def __init__(self, entry: Entry, load: Callable[[Part], Any]) -> None:
         self._entry, self._load = entry, load
 
     def get_shape(self) -> list[int]:
@@ -28,62 +28,68 @@ class Slice:
 
     def __getitem__(self, index: Any) -> Any:
         if is_basic(index):
-            return self._load([part_of(self._entry, index)])[0]
-        return self._load([whole(self._entry)])[0][index]
+            return self._load(part_of(self._entry, index))
+        return self._load(whole(self._entry))[index]
 
 
 class safe_open:
-    """Open a file, an index or a model's folder, for "pt" or "np". Only the headers are read."""
+    """Open a file, an index or a model's folder, for "pt" or "np". Only the headers are read.
+
+    The options are those of load_file().
+    """
 
     def __init__(self, filename: Path, framework: str, device: Any = "cpu", *,
-                 backend: str = "mmap", private: bool = False, mode: Mode = "auto") -> None:
-        check_backend(backend)
+                 backend: str = "mmap", variant: str | None = None, mode: Mode = "auto",
+                 pin_memory: bool = False, private: bool | None = None,
+                 writable: bool | None = None) -> None:
         if framework not in _MODULES:
-            raise SafetensorError(f"the framework is {framework!r}; choose 'pt' or 'np'")
+            raise Unsupported(f"the framework is {framework!r}; choose 'pt' or 'np'")
         chosen: Framework = importlib.import_module(f".{_MODULES[framework]}", __package__)._OURS
-        self._load = functools.partial(load_parts, chosen, device=chosen.device(device),
-                                       private=private, mode=mode)
-        self._opened: Checkpoint | None = open_checkpoint(filename)
+        loader = SingleLoader(chosen, device, backend, mode, pin_memory, private, writable)
+        self._opened: tuple[Checkpoint, SingleLoader] | None = (open_checkpoint(filename, variant),
+                                                                loader)
 
     def __enter__(self) -> "safe_open":
         return self
 
     def __exit__(self, *exception: object) -> None:
+        # Its files stay open for as long as a Slice may read them.
         self._opened = None
 
-    @property
-    def _checkpoint(self) -> Checkpoint:
+    def _state(self) -> tuple[Checkpoint, SingleLoader]:
         if self._opened is None:
             raise SafetensorError("the file is closed; use it inside its with block")
         return self._opened
 
-    def _entry(self, name: str) -> Entry:
-        if name not in self._checkpoint.entries:
-            raise self._checkpoint.lacks(name)
-        return self._checkpoint.entries[name]
-
     def keys(self) -> list[str]:
         """The tensors' names, sorted."""
-        return sorted(self._checkpoint.entries)
+        return sorted(self._state()[0].entries)
 
     def offset_keys(self) -> list[str]:
         """The tensors' names, in the order of their bytes."""
-        return list(self._checkpoint.entries)
+        return list(self._state()[0].entries)
 
     def metadata(self) -> dict[str, str] | None:
         """The header's texts, or those of all shards together."""
-        metadata = self._checkpoint.metadata
+        metadata = self._state()[0].metadata
         return None if metadata is None else dict(metadata)
 
     def get_tensor(self, name: str) -> Any:
         """Read one tensor."""
-        return self._load([whole(self._entry(name))])[0]
+        checkpoint, loader = self._state()
+        return loader.load_one(whole(checkpoint.entry(name)))
 
     def get_tensors(self) -> dict[str, Any]:
         """Read all, which is faster than one by one."""
-        entries = self._checkpoint.entries
-        return dict(zip(entries, self._load(list(map(whole, entries.values())))))
+        checkpoint, loader = self._state()
+        return loader.load_named(list(map(whole, checkpoint.entries.values())))
 
     def get_slice(self, name: str) -> Slice:
         """Something to index, which then reads only those items."""
-        return Slice(self._entry(name), self._load)
+        checkpoint, loader = self._state()
+        return Slice(checkpoint.entry(name), loader.load_one)
+
+
+def _safe_open_handle(f: Any, framework: str, device: Any = "cpu", **options: Any) -> safe_open:
+    """As in safetensors, this opens a file object's name again."""
+    return safe_open(f.name, framework, device, **options)
