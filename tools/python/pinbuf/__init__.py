@@ -22,6 +22,7 @@ from ._queue import Queue
 from ._save import save, save_async
 from ._share import SharedBuffer, receive, send
 from ._slots import SlotPool
+from ._switch import install
 
 __all__ = [
     "Block", "Buffer", "Pin", "View", "lookup", "pin",
@@ -32,7 +33,7 @@ __all__ = [
     "SharedBuffer", "SlotPool", "receive", "send",
     "Kept", "attach", "kept", "publish", "withdraw",
     "library_path", "set_backend", "set_limit", "set_require", "set_threads",
-    "Room", "room", "stats", "trim",
+    "Room", "install", "room", "stats", "trim",
 ]
 __version__ = _native.__version__
 

@@ -1,0 +1,144 @@
+# SPDX-License-Identifier: MIT
+"""install(): pinbuf behind the names of safetensors and torch, whoever imports them, and when."""
+import contextlib
+import errno
+import functools
+import importlib
+import os
+import sys
+from collections.abc import Callable
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any
+
+from ._native import room
+
+# For each safe_open(). Empty until install().
+_options: dict[str, Any] = {}
+
+
+def _ours(module: str) -> Any:
+    return importlib.import_module(f"{__package__}.{module}")
+
+
+def _either(ours: Callable[..., Any], theirs: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    """What we refuse, the original either does, or refuses with the exception that is expected."""
+    try:
+        return ours(*args, **kwargs)
+    except Exception as error:
+        # A file has changed, or an earlier save was lost. The original would not notice.
+        if getattr(error, "errno", None) == errno.EIO:
+            raise
+    return theirs(*args, **kwargs)
+
+
+class _Pair:
+    """Our open file or slice, with the original behind it."""
+
+    def __init__(self, ours: Any, theirs: Any) -> None:
+        self._ours, self._theirs = ours, theirs
+
+    def __getattr__(self, name: str) -> Any:
+        theirs = getattr(object.__getattribute__(self, "_theirs"), name)
+        return functools.partial(_either, getattr(self._ours, name, theirs), theirs)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.__getattr__("__getitem__")(index)
+
+
+def _switch_opening(original: type) -> type:
+    class safe_open(_Pair):
+        def __init__(self, filename: Any, *args: Any, **kwargs: Any) -> None:
+            # Both now, so that they read the same file even if it is replaced later.
+            theirs = ours = original(filename, *args, **kwargs)
+            if not _options["pin_memory"] or os.path.getsize(filename) <= room().memory_bytes:
+                with contextlib.suppress(Exception):
+                    ours = _ours("safetensors").safe_open(filename, *args, **kwargs, **_options)
+            super().__init__(ours, theirs)
+
+        def __enter__(self) -> Any:
+            return self
+
+        def __exit__(self, *exception: Any) -> None:
+            self._ours.__exit__(*exception)
+            self._theirs.__exit__(*exception)
+
+        def get_slice(self, name: str) -> _Pair:
+            theirs = self._theirs.get_slice(name)
+            return _Pair(self._ours.get_slice(name), theirs)
+
+    return safe_open
+
+
+def _switch_call(module: str, original: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(original)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        return _either(getattr(_ours(module), original.__name__), original, *args, **kwargs)
+    return call
+
+
+def _rebind(original: object, replacement: object) -> None:
+    """In every module, since "from safetensors import safe_open" may have run already."""
+    for module in list(sys.modules.values()):
+        if issubclass(type(module), ModuleType):
+            names = object.__getattribute__(module, "__dict__")  # which wakes no lazy module
+            names.update({key: replacement for key, old in list(names.items()) if old is original})
+
+
+def _switch_safetensors(module: Any) -> None:
+    """Its load_file(), load_model() and save_model() go through these."""
+    _rebind(module.safe_open, _switch_opening(module.safe_open))
+    _rebind(module.serialize_file, _switch_call("safetensors", module.serialize_file))
+
+
+def _switch_saving(module: Any) -> None:
+    _rebind(module.save_file, _switch_call(module.__name__, module.save_file))
+
+
+def _switch_loader(module: Any) -> None:
+    original = module.DataLoader._get_iterator
+
+    def get_iterator(loader: Any) -> Any:
+        # Only CUDA and ROCm know our memory as pinned.
+        gpu = loader.pin_memory and module.torch.accelerator.current_accelerator()
+        if not loader.pin_memory or (gpu and gpu.type != "cuda"):
+            return original(loader)
+        return _ours("torch._loader").iterator_for(loader)
+
+    module.DataLoader._get_iterator = get_iterator
+
+
+_SWITCHES = {"safetensors": _switch_safetensors, "safetensors.torch": _switch_saving,
+             "safetensors.numpy": _switch_saving, "torch.utils.data.dataloader": _switch_loader}
+
+
+class _Watcher:
+    """Lets the usual finders find a module, and switches it once it has run."""
+
+    def find_spec(self, name: str, path: Any, target: Any = None) -> ModuleSpec | None:
+        others = [finder for finder in sys.meta_path if finder is not self and name in _SWITCHES]
+        spec = next(filter(None, (each.find_spec(name, path, target) for each in others)), None)
+        if spec and spec.loader:
+            run = spec.loader.exec_module
+
+            def run_and_switch(module: ModuleType) -> None:
+                run(module)
+                if module.__name__ == name:  # one loader may serve a whole archive
+                    _SWITCHES[name](module)
+
+            setattr(spec.loader, "exec_module", run_and_switch)
+        return spec
+
+
+def install(*, pin_memory: bool = False) -> None:
+    """From now on, safetensors' files and torch's loaders with pin_memory=True go through pinbuf.
+
+    Files are mapped, as safetensors maps them; pin_memory=True asks for pinned copies instead.
+    """
+    is_first = not _options
+    _options.update(pin_memory=pin_memory, mode="auto" if pin_memory else "map")
+    if is_first:
+        sys.meta_path.insert(0, _Watcher())
+        for name, switch in _SWITCHES.items():
+            if sys.modules.get(name):
+                switch(sys.modules[name])
