@@ -89,19 +89,39 @@ bool pb_seems_cold(int fd, uint64_t start, uint64_t end, uint64_t file_size)
 	return cold;
 }
 
-/* Only a fault asks for huge pages. This kind raises no SIGBUS if the file has shrunk. */
-void pb_read_ahead(int fd, uint64_t offset, size_t size)
+void pb_read_ahead_open(struct pb_read_ahead *ahead, int fd, uint64_t file_size)
 {
+	struct rlimit addresses;
+	char *view;
+
+	/* Under such a limit, the view could take what the load itself needs. */
+	if (getrlimit(RLIMIT_AS, &addresses) || addresses.rlim_cur != RLIM_INFINITY)
+		return;
+	view = mmap(NULL, file_size, PROT_READ, MAP_SHARED, fd, 0);
+	if (view == MAP_FAILED)
+		return;
+	*ahead = (struct pb_read_ahead){ view, file_size };
+	if (madvise(view, file_size, MADV_HUGEPAGE))
+		pb_read_ahead_close(ahead);
+}
+
+void pb_read_ahead_close(struct pb_read_ahead *ahead)
+{
+	if (ahead->view)
+		munmap(ahead->view, ahead->size);
+	ahead->view = NULL;
+}
+
+/* Only a fault asks for huge pages. This kind raises no SIGBUS if the file has shrunk. */
+void pb_read_ahead(const struct pb_read_ahead *ahead, uint64_t offset, size_t size)
+{
+	uint64_t end = ahead->view ? pb_min(offset + size, ahead->size) : 0;
 	size_t huge = pb_huge_size();
 
-	for (uint64_t at = pb_align_up(offset, huge); at < offset + size; at += huge) {
-		char *view = mmap(NULL, 2 * huge, PROT_READ, MAP_SHARED, fd, (off_t)at);
-
-		if (view == MAP_FAILED)
-			return;
-		if (!madvise(view, 2 * huge, MADV_HUGEPAGE))
-			madvise(view, pb_page_size(), MADV_POPULATE_READ);
-		munmap(view, 2 * huge);
+	for (uint64_t at = pb_align_up(offset, huge); at < end; at += huge) {
+		madvise(ahead->view + at, pb_page_size(), MADV_POPULATE_READ);
+		/* Or the process would seem to hold the file beside its copy. */
+		madvise(ahead->view + at, pb_min(huge, ahead->size - at), MADV_DONTNEED);
 	}
 }
 

@@ -22,10 +22,19 @@ bool pb_is_cached(const struct pb_cache_probe *probe, uint64_t offset);
 bool pb_seems_cold(int fd, uint64_t start, uint64_t end, uint64_t file_size);
 
 /*
- * Reads each huge page that starts in a range into the cache, and begins the next. That is several
- * times as fast as the read-ahead of read(), and a later map gets huge pages.
+ * Reading a file into the cache in huge pages. That is several times as fast as the read-ahead of
+ * read(), and a later map gets huge pages. Zeroes are one that does nothing.
  */
-void pb_read_ahead(int fd, uint64_t offset, size_t size);
+struct pb_read_ahead {
+	char *view; /* of the whole file */
+	size_t size;
+};
+
+void pb_read_ahead_open(struct pb_read_ahead *ahead, int fd, uint64_t file_size);
+void pb_read_ahead_close(struct pb_read_ahead *ahead);
+
+/* Waits for each huge page that starts in a range of the file, and begins the next ones. */
+void pb_read_ahead(const struct pb_read_ahead *ahead, uint64_t offset, size_t size);
 
 /* Whether the filesystem would read some of the file through the cache in spite of O_DIRECT. */
 bool pb_has_cached_extents(int fd);

@@ -233,6 +233,7 @@ int pb_file_check_version(const struct pb_file *source)
 
 void pb_file_close(struct pb_file *source)
 {
+	pb_read_ahead_close(&source->ahead);
 	pb_cache_probe_close(&source->probe);
 	pb_descriptor_put(source->bypass);
 	pb_descriptor_put(source->descriptor);

@@ -21,7 +21,7 @@ struct pb_file {
 	uint64_t version; /* as in struct pinbuf_file_id */
 	dev_t device;
 	ino_t inode;
-	bool reads_ahead; /* in huge pages, since much of it is wanted and it is not cached */
+	struct pb_read_ahead ahead;
 	/* After pb_file_open_bypass(): */
 	struct pb_descriptor *bypass; /* with O_DIRECT, for what is not cached */
 	struct pb_cache_probe probe;

@@ -12,9 +12,9 @@
 #include "region/fill/fill.h"
 #include "region/mapped.h"
 
-/* Between two reports of progress, and two locks. */
+/* Between two reports of progress. */
 #define SLICE (8 * PB_MIB)
-/* One pin takes this fraction of the room at most, so that as many processes can race. */
+/* One step takes this fraction of the room at most, so that as many processes can race. */
 #define RACERS 16
 
 struct job {
@@ -77,6 +77,11 @@ static int run(struct job *job)
 	return err;
 }
 
+static size_t step_for(size_t size)
+{
+	return size > SLICE ? pb_max(SLICE, pb_room(size * RACERS, NULL).spare / RACERS) : SLICE;
+}
+
 static int mlock_step(struct job *job, char *start, size_t size)
 {
 	/* A plain lock would write to each page of such a view, and so copy it. */
@@ -91,6 +96,7 @@ static int mlock_step(struct job *job, char *start, size_t size)
 	return pb_mlock_fail(job->mapped->size);
 }
 
+/* In short steps, so that little is read for a lock that RLIMIT_MEMLOCK refuses. */
 int pb_mapped_mlock(const struct pb_mapped *mapped)
 {
 	return run(&(struct job){ .mapped = mapped, .step = SLICE, .hold = mlock_step });
@@ -99,12 +105,13 @@ int pb_mapped_mlock(const struct pb_mapped *mapped)
 static int mlock_region(const struct pb_mapped *mapped, enum pinbuf_guarantee least,
 			struct pb_region *region)
 {
+	struct job job = { .mapped = mapped, .step = step_for(mapped->size) };
+
 	if (!pb_may_mlock(mapped->size))
-		return least == PINBUF_PAGEABLE ?
-			       run(&(struct job){ .mapped = mapped, .step = SLICE }) :
-			       pb_mlock_fail(mapped->size);
+		return least == PINBUF_PAGEABLE ? run(&job) : pb_mlock_fail(mapped->size);
+	job.hold = mlock_step;
 	region->backing.mlocked = true;
-	return pb_mapped_mlock(mapped);
+	return run(&job);
 }
 
 static int pin_step(struct job *job, char *start, size_t size)
@@ -120,11 +127,11 @@ static int pin_step(struct job *job, char *start, size_t size)
 /* A region has one pin, which takes the place of those of the steps. A page is charged once. */
 static int pin_region(const struct pb_mapped *mapped, int device, struct pb_region *region)
 {
-	struct job job = { .mapped = mapped, .step = SLICE, .hold = pin_step, .device = device };
+	struct job job = {
+		.mapped = mapped, .step = step_for(mapped->size), .hold = pin_step, .device = device
+	};
 	int err;
 
-	if (mapped->size > SLICE)
-		job.step = pb_max(SLICE, pb_room(mapped->size * RACERS, NULL).spare / RACERS);
 	job.anchors = pb_zalloc((mapped->size / job.step + 3) * sizeof(*job.anchors));
 	if (!job.anchors)
 		return -ENOMEM;

@@ -21,7 +21,7 @@ class Example(tap.TestCase):
         self.assertRegex(run(LIST, self.splits[0], status=1).stderr, f"{split.name}.*{cause}")
 
     def test_ggml_computes_on_our_memory_in_every_mode(self):
-        self.assertEqual(self.computed.count("results are the same"), 3)
+        self.assertEqual(self.computed.count("results are the same"), 4)
 
     def test_any_split_stands_for_the_model(self):
         expected = ""

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* Loading 1 GiB: from the page cache beside threads that pread, and from the disk beside fio. */
+/* Loading 1 GiB, in place and as a copy: beside mmap and mlock, threads that pread, and fio. */
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <pinbuf/pinbuf.h>
@@ -16,6 +17,7 @@
 
 #define FILE_SIZE ((size_t)1 << 30)
 #define SAMPLE_STEP 4096
+#define PROCESSES 4
 /* The peer reads this much at a time, into memory that is aligned to the largest huge pages. */
 #define PEER_READ ((size_t)2 << 20)
 #define PEER_ALIGNMENT ((size_t)32 << 20)
@@ -52,20 +54,21 @@ static void make_file(void)
 	snprintf(path, sizeof(path), "/proc/%d/fd/%d", (int)getpid(), file);
 }
 
-/* Checks a word of each page, and spoils it, so that the next load has to write it again. */
-static void check(uint64_t *words)
+/* Checks a word of each page, and spoils a copy's, so that the next load has to write it again. */
+static void check(uint64_t *words, bool is_copy)
 {
 	for (size_t offset = 0; offset < FILE_SIZE; offset += SAMPLE_STEP) {
 		if (words[offset / sizeof(*words)] != word_at(offset))
 			bench_fail("wrong bytes at offset %zu", offset);
-		words[offset / sizeof(*words)] = 0;
+		if (is_copy)
+			words[offset / sizeof(*words)] = 0;
 	}
 }
 
 /* A virtual machine gives free memory back to its host, and the next to touch it pays for that. */
 static void warm_free_memory(void)
 {
-	size_t size = 2 * FILE_SIZE;
+	size_t size = 3 * FILE_SIZE;
 	char *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
 	if (memory == MAP_FAILED)
@@ -92,7 +95,7 @@ static double run_naive(void *unused)
 		bench_fail("the naive way failed: %s", strerror(errno));
 	fclose(stream);
 	seconds = bench_now() - start;
-	check(memory);
+	check(memory, true);
 	free(memory);
 	return seconds * 1e3;
 }
@@ -156,12 +159,39 @@ static double run_peer(void *held)
 	else
 		memory = read_into_new_memory();
 	seconds = bench_now() - start;
-	check(memory);
+	check(memory, true);
 	if (!held)
 		free(memory);
 	return seconds * 1e3;
 }
 
+static struct pinbuf *load(const struct pinbuf_load_opts *opts)
+{
+	struct pinbuf *buf = pinbuf_load(path, 0, PINBUF_TO_END, opts);
+
+	if (!buf)
+		bench_fail("%s", pinbuf_last_error());
+	if (pinbuf_guarantee_of(buf) == PINBUF_PAGEABLE)
+		bench_fail("the memory is pageable; unset PINBUF_REQUIRE");
+	return buf;
+}
+
+static double time_mlock(void)
+{
+	double start = bench_now(), seconds;
+	int fd = open(path, O_RDONLY | O_CLOEXEC);
+	void *memory = mmap(NULL, FILE_SIZE, PROT_READ, MAP_SHARED, fd, 0);
+
+	if (memory == MAP_FAILED || mlock(memory, FILE_SIZE))
+		bench_fail("the peer cannot map and lock: %s", strerror(errno));
+	close(fd);
+	seconds = bench_now() - start;
+	check(memory, false);
+	munmap(memory, FILE_SIZE);
+	return seconds * 1e3;
+}
+
+/* Without options, by mmap() and mlock(). */
 static double run_load(void *context)
 {
 	const struct pinbuf_load_opts *opts = context;
@@ -169,14 +199,12 @@ static double run_load(void *context)
 	struct pinbuf *buf;
 
 	warm_free_memory();
+	if (!opts)
+		return time_mlock();
 	start = bench_now();
-	buf = pinbuf_load(path, 0, PINBUF_TO_END, opts);
+	buf = load(opts);
 	seconds = bench_now() - start;
-	if (!buf)
-		bench_fail("%s", pinbuf_last_error());
-	if (pinbuf_guarantee_of(buf) == PINBUF_PAGEABLE)
-		bench_fail("the memory is pageable; unset PINBUF_REQUIRE");
-	check(pinbuf_data(buf));
+	check(pinbuf_data(buf), !pinbuf_is_mapped(buf));
 	pinbuf_unref(buf);
 	if (opts->heap != holding_heap)
 		pinbuf_heap_trim(opts->heap);
@@ -187,6 +215,62 @@ static double run_cold_load(void *context)
 {
 	posix_fadvise(file, 0, 0, POSIX_FADV_DONTNEED);
 	return (double)FILE_SIZE / run_load(context) / 1e6;
+}
+
+/* Each finds the file cached as its own first start left it. */
+static double run_second_start(void *context)
+{
+	run_cold_load(context);
+	return run_load(context);
+}
+
+/* This process's share of the memory in the mapping at @base, in KiB. */
+static size_t share_at(const void *base)
+{
+	FILE *smaps = fopen("/proc/self/smaps", "re");
+	bool found = false;
+	char line[512];
+
+	while (smaps && fgets(line, sizeof(line), smaps)) {
+		found |= strtoull(line, NULL, 16) == (uintptr_t)base;
+		if (found && !strncmp(line, "Pss:", strlen("Pss:")))
+			return strtoull(line + strlen("Pss:"), NULL, 10);
+	}
+	bench_fail("cannot find the memory in /proc/self/smaps");
+}
+
+static double run_processes(void *context)
+{
+	struct {
+		pthread_barrier_t all;
+		atomic_size_t kib;
+	} *shared = mmap(NULL, sizeof(*shared), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS,
+			 -1, 0);
+	pthread_barrierattr_t attributes;
+	int status;
+
+	pthread_barrierattr_init(&attributes);
+	pthread_barrierattr_setpshared(&attributes, PTHREAD_PROCESS_SHARED);
+	pthread_barrier_init(&shared->all, &attributes, PROCESSES);
+	for (int i = 0; i < PROCESSES; i++) {
+		struct pinbuf *buf;
+
+		if (fork())
+			continue;
+		buf = pinbuf_load(path, 0, PINBUF_TO_END, context);
+		pthread_barrier_wait(&shared->all);
+		if (buf)
+			check(pinbuf_data(buf), false);
+		pthread_barrier_wait(&shared->all);
+		shared->kib += buf ? share_at(pinbuf_data(buf)) : 0;
+		pthread_barrier_wait(&shared->all);
+		_exit(!buf);
+	}
+	while (wait(&status) > 0) {
+		if (status)
+			bench_fail("%d processes cannot hold 1 GiB each", PROCESSES);
+	}
+	return (double)shared->kib / 1024;
 }
 
 /* GB/s, or 0 if fio does not run. Its buffers get 2 MiB pages, which disks fill much faster. */
@@ -273,17 +357,58 @@ static void bench_cached(const char *name, const char *title, double speedup,
 	free(held);
 }
 
-static void bench_cold(const char *name, const char *title, enum pinbuf_file_mode mode,
-		       struct pinbuf_heap *heap)
+static void bench_beside_mlock(struct bench_row row, double (*run)(void *context),
+			       struct pinbuf_load_opts *opts)
 {
-	struct pinbuf_load_opts opts = { .struct_size = sizeof(opts), .mode = mode, .heap = heap };
-	static char *fio_options;
-	char peer[64];
+	row.entries[0] = (struct bench_entry){ .name = "pinbuf", .run = run, .context = opts };
+	row.entries[1] = (struct bench_entry){ .name = "mmap, mlock", .run = run };
+	bench_run(&row);
+}
+
+static void bench_from_disk(struct pinbuf_heap *heap)
+{
+	struct pinbuf_load_opts copy = { .struct_size = sizeof(copy), .heap = heap }, map = copy;
+
+	map.mode = PINBUF_FILE_MAP;
+	map.flags = PINBUF_FILE_PIN;
+	bench_beside_mlock((struct bench_row){ .name = "load/in-place-cold",
+					       .title = "1 GiB from a cold cache, held in place",
+					       .unit = "GB/s",
+					       .speedup = 1.2 },
+			   run_cold_load, &map);
+	bench_beside_mlock((struct bench_row){ .name = "load/in-place-again",
+					       .title = "1 GiB held in place, at a second start",
+					       .unit = "ms",
+					       .speedup = 20 },
+			   run_second_start, &map);
+	bench_run(&(struct bench_row){
+		.name = "load/in-place-memory",
+		.title = "memory that 4 processes take for 1 GiB in place",
+		.unit = "MiB",
+		.rounds = 1,
+		.speedup = 4,
+		.entries = { { .name = "pinbuf", .run = run_processes, .context = &map },
+			     { .name = "4 copying loads",
+			       .run = run_processes,
+			       .context = &copy } },
+	});
+	bench_beside_mlock((struct bench_row){ .name = "load/cold",
+					       .title = "1 GiB from a cold cache into fresh memory",
+					       .unit = "GB/s",
+					       .speedup = 0.9 },
+			   run_cold_load, &copy);
+}
+
+static void bench_direct(const char *name, const char *title)
+{
+	struct pinbuf_load_opts opts = { .struct_size = sizeof(opts),
+					 .mode = PINBUF_FILE_DIRECT,
+					 .heap = holding_heap };
+	char peer[64], *fio_options;
 
 	if (!bench_wanted(name))
 		return;
-	if (!fio_options)
-		fio_options = tune_fio();
+	fio_options = tune_fio();
 	if (!fio_options) {
 		bench_skip(name, "needs fio, and a TMPDIR that takes O_DIRECT");
 		return;
@@ -334,10 +459,9 @@ int main(int argc, char **argv)
 		bench_fail("%s", pinbuf_last_error());
 	bench_cached("load/held", "1 GiB from the page cache into memory that a heap holds", 0.9,
 		     holding_heap);
-	bench_cold("load/auto", "1 GiB from a cold cache, mode auto, into fresh memory",
-		   PINBUF_FILE_AUTO, shared);
-	bench_cold("load/direct", "1 GiB from a cold cache, direct, into memory that a heap holds",
-		   PINBUF_FILE_DIRECT, holding_heap);
+	bench_direct("load/direct",
+		     "1 GiB from a cold cache, direct, into memory that a heap holds");
 	pinbuf_heap_destroy(holding_heap, NULL, NULL);
+	bench_from_disk(shared);
 	return 0;
 }

@@ -3,8 +3,9 @@
  * RDMA writes between heap blocks. A hook registers each region once and keeps its keys as the
  * cookie, so a new block costs no registration. One queue pair, connected to itself, is both ends.
  *
- *	rdma DEVICE GID-INDEX
+ *	rdma DEVICE GID-INDEX [FILE]
  *
+ * FILE is sent straight from the page cache: the same hook registers its pinned map.
  * DEVICE speaks RoCE, as Soft-RoCE does. RDMA counts what it registers against "ulimit -l".
  */
 #include <err.h>
@@ -121,25 +122,38 @@ static void rdma_write(struct ibv_qp *pair, const struct pinbuf_hook *hook, void
 }
 
 static void write_and_check(struct ibv_qp *pair, const struct pinbuf_hook *hook,
-			    struct pinbuf_heap *heap, uint32_t size)
+			    struct pinbuf_heap *heap, const void *src, uint32_t size)
 {
-	unsigned char *src = pinbuf_heap_alloc(heap, 0, size);
 	unsigned char *dst = src ? pinbuf_heap_alloc(heap, 0, size) : NULL;
 
 	if (!dst)
 		errx(1, "%s", pinbuf_last_error());
 	memset(dst, 0xff, size);
-	for (uint32_t at = 0; at < size; at++)
-		src[at] = at % 251;
 	rdma_write(pair, hook, dst, src, size);
 	if (memcmp(dst, src, size))
 		errx(1, "the bytes arrived wrong");
 	printf("wrote %u bytes\n", size);
 	pinbuf_free(dst);
-	pinbuf_free(src);
 }
 
-static void write_blocks(struct ibv_qp *pair, enum pinbuf_memory memory)
+static void write_file(struct ibv_qp *pair, const struct pinbuf_hook *hook,
+		       struct pinbuf_heap *heap, const char *path)
+{
+	struct pinbuf_load_opts opts = { .struct_size = sizeof(opts),
+					 .mode = PINBUF_FILE_MAP,
+					 .flags = PINBUF_FILE_PIN,
+					 .heap = heap };
+	struct pinbuf *file = pinbuf_load(path, 0, PINBUF_TO_END, &opts);
+
+	if (!file)
+		errx(1, "%s", pinbuf_last_error());
+	if (pinbuf_size(file) > 1 << 30)
+		errx(1, "one write takes 1 GiB at most; name a smaller file");
+	write_and_check(pair, hook, heap, pinbuf_data(file), (uint32_t)pinbuf_size(file));
+	pinbuf_unref(file);
+}
+
+static void write_blocks(struct ibv_qp *pair, enum pinbuf_memory memory, const char *path)
 {
 	struct pinbuf_heap *heap = pinbuf_default_heap(memory);
 	struct pinbuf_hook_ops ops = {
@@ -153,8 +167,16 @@ static void write_blocks(struct ibv_qp *pair, enum pinbuf_memory memory)
 
 	if (!hook)
 		errx(1, "%s", pinbuf_last_error());
-	for (uint32_t size = 200; size <= 200000; size *= 10)
-		write_and_check(pair, hook, heap, size);
+	for (uint32_t size = 200; size <= 200000; size *= 10) {
+		unsigned char *src = pinbuf_heap_alloc(heap, 0, size);
+
+		for (uint32_t at = 0; src && at < size; at++)
+			src[at] = at % 251;
+		write_and_check(pair, hook, heap, src, size);
+		pinbuf_free(src);
+	}
+	if (path)
+		write_file(pair, hook, heap, path);
 	pinbuf_hook_remove(hook);
 }
 
@@ -168,10 +190,10 @@ int main(int argc, char **argv)
 	struct ibv_pd *domain;
 	struct ibv_qp *pair;
 	char *end = NULL;
-	long gid_index = argc == 3 ? strtol(argv[2], &end, 10) : -1;
+	long gid_index = argc == 3 || argc == 4 ? strtol(argv[2], &end, 10) : -1;
 
 	if (gid_index < 0 || gid_index > UINT8_MAX || end == argv[2] || *end)
-		errx(2, "usage: rdma DEVICE GID-INDEX, such as rxe0 1");
+		errx(2, "usage: rdma DEVICE GID-INDEX [FILE], such as rxe0 1");
 	context = open_device(argv[1]);
 	domain = ibv_alloc_pd(context);
 	attr.send_cq = domain ? ibv_create_cq(context, 1, NULL, NULL, 0) : NULL;
@@ -181,8 +203,8 @@ int main(int argc, char **argv)
 		err(1, "cannot make a queue pair");
 	connect_to_itself(pair, (int)gid_index);
 
-	write_blocks(pair, PINBUF_MEMORY_PRIVATE);
-	write_blocks(pair, PINBUF_MEMORY_SHARED);
+	write_blocks(pair, PINBUF_MEMORY_PRIVATE, NULL);
+	write_blocks(pair, PINBUF_MEMORY_SHARED, argv[3]);
 
 	check(ibv_destroy_qp(pair), "free the queue pair");
 	check(ibv_destroy_cq(attr.send_cq), "free the completion queue");

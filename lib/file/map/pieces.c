@@ -10,6 +10,8 @@
 #include "region/fill/room.h"
 #include "region/mapped.h"
 
+#define ROOM_SAMPLES 32
+
 struct run {
 	const struct pb_piece *pieces;
 	size_t count, alignment;
@@ -77,7 +79,7 @@ static int advance(const struct pb_mapped *mapped, size_t bytes)
 /* Spares reading a file that cannot fit. What is cached may fit: another process may hold it. */
 static int check_room(const struct pb_mapping *mapping)
 {
-	size_t step = pb_align_up(mapping->length / 256, pb_huge_size()), cold = 0;
+	size_t step = pb_align_up(mapping->length / ROOM_SAMPLES, pb_huge_size()), cold = 0;
 	struct pb_cache_probe probe = { .view = mapping->base };
 	struct pb_room room;
 

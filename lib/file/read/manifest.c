@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/clock.h"
 #include "file/options.h"
 #include "file/read/manifest.h"
 #include "file/read/spool.h"
@@ -15,12 +16,6 @@
 #define LONG_LOAD (16 * PB_MIB)
 /* Huge pages are read ahead if the pieces fill at least this fraction of their stretch of a file. */
 #define LEAST_DENSITY 4
-
-/* What a load puts in memory: its copies, and the files that go through the page cache. */
-struct footprint {
-	uint64_t bytes;
-	uint64_t room; /* 0 before the first look */
-};
 
 static int begin(struct pb_manifest *manifest, const void *list, size_t count)
 {
@@ -203,21 +198,33 @@ static int identify(const struct pb_file *file, uint64_t *which)
 	return err;
 }
 
-/* All of the file must fit, since other processes are likely to want the rest. */
-static bool fits_in_cache(struct footprint *footprint, uint64_t file_size)
+/* A look costs more than a small load, and an old answer can only cost time. */
+static uint64_t recent_room(void)
 {
-	uint64_t bytes = footprint->bytes + file_size;
+	static _Atomic(int64_t) stale_ns;
+	static _Atomic(uint64_t) spare;
 
-	if (bytes > LONG_LOAD && !footprint->room)
-		footprint->room = pb_max(pb_room(INT64_MAX, NULL).spare, LONG_LOAD);
-	if (bytes > pb_max(footprint->room, LONG_LOAD))
+	if (pb_now_ns() >= pb_acquire(&stale_ns)) {
+		pb_store(&spare, pb_room(INT64_MAX, NULL).spare);
+		pb_publish(&stale_ns, pb_deadline_ns(NS_PER_SECOND / 10));
+	}
+	return pb_load(&spare);
+}
+
+/* All of the file must fit, since other processes are likely to want the rest. */
+static bool fits_in_cache(uint64_t *footprint, uint64_t file_size)
+{
+	uint64_t bytes = *footprint + file_size;
+
+	if (bytes > LONG_LOAD && bytes > recent_room())
 		return false;
-	footprint->bytes = bytes;
+	*footprint = bytes;
 	return true;
 }
 
+/* @footprint is what the load puts in memory: its copies, and the files that go through the cache. */
 static void choose_way(const struct pb_manifest *manifest, struct pb_input *input,
-		       struct footprint *footprint)
+		       uint64_t *footprint)
 {
 	struct pb_file *file = input->file;
 	uint64_t start = pb_min(input->start, file->size);
@@ -225,7 +232,7 @@ static void choose_way(const struct pb_manifest *manifest, struct pb_input *inpu
 	uint64_t bytes = input->to_end ? end - start : input->bytes;
 
 	if (input->to_end && manifest->use == PB_USE_COPY)
-		footprint->bytes += bytes;
+		*footprint += bytes;
 	input->bypass_cache =
 		manifest->mode == PINBUF_FILE_AUTO && !fits_in_cache(footprint, file->size);
 	if (input->bypass_cache)
@@ -233,11 +240,13 @@ static void choose_way(const struct pb_manifest *manifest, struct pb_input *inpu
 	input->direct = pb_file_reads_directly(file, start / 2 + end / 2);
 	if (!file->bypass && !input->direct && manifest->use != PB_USE_LATER &&
 	    end >= start + LONG_LOAD && bytes >= (end - start) / LEAST_DENSITY)
-		file->reads_ahead = pb_seems_cold(file->descriptor->fd, start, end, file->size);
+		input->read_ahead = pb_seems_cold(file->descriptor->fd, start, end, file->size);
+	if (input->read_ahead)
+		pb_read_ahead_open(&file->ahead, file->descriptor->fd, file->size);
 }
 
-static int check_input(struct pb_manifest *manifest, struct pb_input *input,
-		       struct footprint *footprint, struct pb_tally *tally)
+static int check_input(struct pb_manifest *manifest, struct pb_input *input, uint64_t *footprint,
+		       struct pb_tally *tally)
 {
 	/* The caller may close its descriptor once the call has returned. */
 	bool keep = input - manifest->inputs < FILES_KEPT_OPEN ||
@@ -265,11 +274,11 @@ static int check_input(struct pb_manifest *manifest, struct pb_input *input,
 
 int pb_manifest_check(struct pb_manifest *manifest, struct pb_tally *tally)
 {
-	struct footprint footprint = { 0 };
+	uint64_t footprint = 0;
 	int err = 0;
 
 	for (size_t i = 0; manifest->use == PB_USE_COPY && i < manifest->input_count; i++)
-		footprint.bytes += manifest->inputs[i].bytes;
+		footprint += manifest->inputs[i].bytes;
 	tally->total = PINBUF_UNLIMITED;
 	for (size_t i = 0; !err && i < manifest->input_count; i++)
 		err = check_input(manifest, &manifest->inputs[i], &footprint, tally);
@@ -333,7 +342,8 @@ struct pb_file *pb_manifest_open(const struct pb_manifest *manifest, const struc
 	}
 	if (input->bypass_cache)
 		pb_file_open_bypass(file);
-	file->reads_ahead = input->file->reads_ahead;
+	if (input->read_ahead)
+		pb_read_ahead_open(&file->ahead, file->descriptor->fd, file->size);
 	return file;
 }
 

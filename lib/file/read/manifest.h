@@ -15,6 +15,7 @@ struct pb_input {
 	uint64_t bytes; /* in those */
 	bool to_end;
 	bool bypass_cache; /* in auto mode, it does not fit there */
+	bool read_ahead; /* much of it is wanted, and it is not cached */
 	bool direct; /* most of it is likely to be read directly */
 };
 

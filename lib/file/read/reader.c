@@ -106,8 +106,7 @@ static int read_rest(const struct run *run, struct pb_lane *lane)
 	struct pb_file *source = run->source;
 	int err = 0;
 
-	if (source->reads_ahead)
-		pb_read_ahead(descriptor->fd, lane->request.offset, lane->request.size);
+	pb_read_ahead(&source->ahead, lane->request.offset, lane->request.size);
 	while (!err && lane->request.offset + lane->done < end) {
 		uint64_t offset = lane->request.offset + lane->done;
 		bool direct = atomic_load(&descriptor->direct);

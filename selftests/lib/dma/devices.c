@@ -144,15 +144,11 @@ TEST(soft_roce_writes_between_heap_blocks)
 	struct outcome outcome;
 
 	NEED_SYSTEM();
-	/* An interface that leads nowhere. Its address becomes GID 1. */
-	ASSERT_EQ(0, shell("modprobe -a dummy crypto-crc32 ib_uverbs rdma_rxe;"
-			   "ip link add pinbuf0 up type dummy;"
-			   "ip address add 192.0.2.1/32 dev pinbuf0;"
-			   "rdma link add pinbuf_rxe type rxe netdev pinbuf0"));
+	ASSERT_EQ(0, start_soft_roce());
 	EXPECT_EQ(0, grant_device(true));
 	outcome = run_example(USUAL_MEMLOCK, "rdma", "pinbuf_rxe", "1");
 	EXPECT_EQ(0, grant_device(false));
-	EXPECT_EQ(0, shell("rdma link delete pinbuf_rxe; ip link delete pinbuf0"));
+	EXPECT_EQ(0, stop_soft_roce());
 
 	EXPECT_EQ(0, outcome.status);
 	EXPECT_EQ(8, occurrences(&outcome, "wrote "));

@@ -43,6 +43,12 @@ class Load(tap.TestCase):
             self.assertEqual(report["guarantee"], "pageable" if mode == "map" else tap.GUARANTEE)
             self.assertTrue(0 <= report["huge_share"] <= 1)
 
+    def test_a_map_can_be_pinned(self) -> None:
+        report = self.report(self.file, "--mode", "map", "--pin", "--may-change", "--range", "5:")
+        self.assertEqual(report["crc32"], crc(self.data[5:]))
+        self.assertEqual(report["guarantee"] == "pageable", tap.GUARANTEE == "pageable")
+        self.assertIn("--mode map", self.error(2, self.file, "--pin"))
+
     def test_report_for_people_has_the_same_facts(self) -> None:
         text = tap.run(tap.PINBUF, "load", self.file).stdout
         for fact in (f"{len(self.data)} bytes", tap.GUARANTEE, crc(self.data), "2 MiB pages"):

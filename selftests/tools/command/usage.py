@@ -62,7 +62,8 @@ class Command(tap.TestCase):
     def test_manual_has_every_option(self):
         manual = (tap.TOP / "Documentation/command.md").read_text()
         for name in subcommands():
-            section = manual.partition(f"\n## pinbuf {name}\n")[2].partition("\n## ")[0]
+            section = next(part for part in manual.split("\n## ")[1:]
+                           if re.match(rf"(pinbuf .*\b|.*\n\n`pinbuf ){name}\b", part))
             for option in re.findall(r"^ +(--[\w-]+)", run(PINBUF, name, "--help").stdout, re.M):
                 self.assertIn(option, section, name)
 

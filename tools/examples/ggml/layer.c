@@ -100,12 +100,14 @@ static bool gives(const struct model *model, const float expected[OUTPUTS])
 	return true;
 }
 
-static void compare(const char *path, enum pinbuf_file_mode mode, const char *name,
+static void compare(const char *path, enum pinbuf_file_mode mode, uint64_t flags, const char *name,
 		    const float expected[OUTPUTS])
 {
-	struct model model = model_load(path, mode);
+	struct model model = model_load(path, mode, flags);
 	struct pinbuf *down = model.weights[DOWN].bytes;
 
+	if (pinbuf_is_mapped(down) != (mode == PINBUF_FILE_MAP))
+		errx(1, "%s: a weight lies in the wrong kind of memory", name);
 	if (!gives(&model, expected))
 		errx(1, "%s: the results differ", name);
 	/* If ggml had a copy, it would not notice this. */
@@ -135,8 +137,10 @@ int main(int argc, char **argv)
 	compute(layer, expected);
 	ggml_free(context);
 
-	compare(path, PINBUF_FILE_READ, "read", expected);
-	compare(path, PINBUF_FILE_DIRECT, "direct", expected);
-	compare(path, PINBUF_FILE_AUTO, "auto", expected);
+	/* Private, since this writes to a weight. */
+	compare(path, PINBUF_FILE_MAP, PINBUF_FILE_PIN | PINBUF_FILE_MAP_PRIVATE, "map", expected);
+	compare(path, PINBUF_FILE_READ, 0, "read", expected);
+	compare(path, PINBUF_FILE_DIRECT, 0, "direct", expected);
+	compare(path, PINBUF_FILE_AUTO, 0, "auto", expected);
 	return 0;
 }

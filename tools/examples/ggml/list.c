@@ -29,7 +29,7 @@ int main(int argc, char **argv)
 
 	if (argc != 2)
 		errx(2, "name a GGUF file, or any split of a model");
-	model = model_load(argv[1], PINBUF_FILE_AUTO);
+	model = model_load(argv[1], PINBUF_FILE_MAP, PINBUF_FILE_PIN);
 	for (size_t i = 0; i < model.weight_count; i++) {
 		print_tensor(model.weights[i].tensor);
 		if (pinbuf_guarantee_of(model.weights[i].bytes) < weakest)

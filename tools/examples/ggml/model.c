@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* ggml reads the index of each file, and one pinbuf_load_pieces() reads every tensor of them all. */
+/* ggml reads the index of each file, and one pinbuf_load_pieces() gets every tensor of them all. */
 #include <err.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -12,8 +12,8 @@
 
 #define SPLIT_ENDING "-%05zu-of-%05zu.gguf"
 #define SPLIT_ENDING_LENGTH strlen("-00001-of-00002.gguf")
-/* A cache line, which is more than ggml asks for. */
-#define ALIGNMENT 64
+/* What ggml asks for, and GGUF files have by default. A tensor that lacks it is copied. */
+#define ALIGNMENT 32
 
 static void *new_array(size_t count, size_t size)
 {
@@ -141,9 +141,11 @@ static void point_at(struct weight *weight, struct pinbuf *bytes)
 	weight->tensor->buffer = view;
 }
 
-struct model model_load(const char *path, enum pinbuf_file_mode mode)
+struct model model_load(const char *path, enum pinbuf_file_mode mode, uint64_t flags)
 {
-	struct pinbuf_load_opts opts = { .struct_size = sizeof(opts), .mode = mode };
+	struct pinbuf_load_opts opts = { .struct_size = sizeof(opts),
+					 .mode = mode,
+					 .flags = flags };
 	struct model model = { 0 };
 	struct pinbuf_piece *pieces;
 	struct pinbuf **bufs;

@@ -28,7 +28,7 @@ struct model {
 };
 
 /* @path is the model's file, or any of its splits. This exits on failure. */
-struct model model_load(const char *path, enum pinbuf_file_mode mode);
+struct model model_load(const char *path, enum pinbuf_file_mode mode, uint64_t flags);
 void model_free(struct model *model);
 
 #endif

@@ -68,3 +68,16 @@ int shell(const char *format, ...)
 		_exit(execl("/bin/sh", "sh", "-ec", command, NULL));
 	return test_wait(child);
 }
+
+int start_soft_roce(void)
+{
+	return shell("modprobe -a dummy crypto-crc32 ib_uverbs rdma_rxe;"
+		     "ip link add pinbuf0 up type dummy;"
+		     "ip address add 192.0.2.1/32 dev pinbuf0;"
+		     "rdma link add pinbuf_rxe type rxe netdev pinbuf0");
+}
+
+int stop_soft_roce(void)
+{
+	return shell("rdma link delete pinbuf_rxe; ip link delete pinbuf0");
+}

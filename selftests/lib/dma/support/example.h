@@ -21,4 +21,8 @@ int occurrences(const struct outcome *outcome, const char *part);
 /* Returns the exit status of a shell command that stops at its first failure. */
 __attribute__((__format__(__printf__, 1, 2))) int shell(const char *format, ...);
 
+/* Makes the RDMA device pinbuf_rxe, with GID 1, on an interface that leads nowhere. */
+int start_soft_roce(void);
+int stop_soft_roce(void);
+
 #endif
