@@ -107,7 +107,8 @@ static int try_attach(const struct pb_gpu *gpu, const struct pinbuf_region_info 
 	*cookie = !result;
 	if (!result || result == PB_GPU_ALREADY_REGISTERED)
 		return 0;
-	return last_refusal = result;
+	last_refusal = result;
+	return result;
 }
 
 static int attach_optionally(void *gpu, const struct pinbuf_region_info *region, uint64_t *cookie)
