@@ -12,15 +12,16 @@ import tap
 LIBRARY = tap.BUILD.resolve() / "selftests/standin/libcuda.so.1"
 
 if str(LIBRARY) not in os.environ.get("LD_PRELOAD", ""):
-    os.execve(sys.executable, sys.orig_argv, os.environ | {
-        "LD_PRELOAD": f"{os.environ.get('LD_PRELOAD', '')} {LIBRARY}", "CUDA_VISIBLE_DEVICES": "0,1"})
+    os.environ |= {"LD_PRELOAD": f"{os.environ.get('LD_PRELOAD', '')} {LIBRARY}",
+                   "CUDA_VISIBLE_DEVICES": "0,1"}
+    os.execv(sys.executable, sys.orig_argv)
 
 _HEADER = (tap.TOP / "selftests/lib/gpu/standin/standin.h").read_text()
 
 
 class _Numbers(ctypes.Structure):
     _fields_ = [(name, ctypes.c_long * 2 if array else ctypes.c_long)
-                for names in re.findall(r"\tlong (.*);", _HEADER)
+                for names in re.findall(r"\tlong ([^;]*);", _HEADER)
                 for name, array in re.findall(r"(\w+)(\[\w+\])?", names)]
 
 

@@ -26,16 +26,17 @@ Step = tuple[str, Callable[[], object]]
 TOTAL, LONGEST, SPARED = 450, 120, 10
 
 
-def run(*command: object) -> None:
-    if status := subprocess.run(list(map(str, command)), check=False).returncode:
+def run(*command: object, stdout: int | None = None) -> None:
+    if status := subprocess.run(list(map(str, command)), stdout=stdout, check=False).returncode:
         sys.exit(f"the status is {status}")
 
 
 def describe_machine() -> None:
     print(platform.platform(), f"{os.cpu_count()} CPUs, Python {platform.python_version()}")
     print("ulimit -l:", resource.getrlimit(resource.RLIMIT_MEMLOCK)[0])
-    for command in ("cc --version | head -1", "git describe --always --dirty", "grep Mem /proc/meminfo",
-                    "dmesg | grep gVisor", "df -hT /dev/shm . | tr -s ' ' | cut -d ' ' -f 2-5",
+    for command in ("cc --version | head -1", "git describe --always --dirty",
+                    "grep Mem /proc/meminfo", "dmesg | grep gVisor",
+                    "df -hT /dev/shm . | tr -s ' ' | cut -d ' ' -f 2-5",
                     "nvidia-smi --format=csv --query-gpu=name,driver_version,pcie.link.gen.max"):
         subprocess.run(command, shell=True, stderr=subprocess.DEVNULL, check=False)
 
@@ -97,13 +98,14 @@ class Report:
 
 
 def main(folder: Path, pool_mib: int) -> None:
-    sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
+    sys.stdout = open(sys.stdout.fileno(), "w", buffering=1, closefd=False)
     for name in "PINBUF_REGISTER", "MAKEFLAGS":
         os.environ.pop(name, None)
     build, files = folder / str(sys.implementation.cache_tag), folder / "files"
     files.mkdir(parents=True, exist_ok=True)
     report, check = Report(folder / "report.txt"), build / "selftests/gpu/check"
-    make = functools.partial(run, "make", "-sk", f"-j{os.cpu_count()}", f"O={build}")
+    make = functools.partial(run, "make", "-k", f"-j{os.cpu_count()}", f"O={build}",
+                             stdout=subprocess.DEVNULL)
     small = f"{max(1, pool_mib // 32)}m"
 
     report.take([
@@ -123,7 +125,8 @@ def main(folder: Path, pool_mib: int) -> None:
     # Once for all the steps, since it is slow. Importing torch does not start CUDA.
     sys.path.insert(0, str(build.resolve() / "python"))
     try:
-        steps = importlib.import_module("torch_checks").steps(build / "pinbuf", files, pool_mib // 4)
+        checks = importlib.import_module("torch_checks")
+        steps = checks.steps(build / "pinbuf", files, pool_mib // 4)
     except Exception:
         steps = [("torch and pinbuf import", functools.partial(sys.exit, traceback.format_exc()))]
     report.take(steps)

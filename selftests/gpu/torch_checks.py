@@ -29,7 +29,7 @@ def blocks(new: New = pinbuf.torch.empty, count: int = COUNT) -> Iterator[torch.
 
 
 def batches() -> Iterable[torch.Tensor]:
-    rows = torch.arange(COUNT).view(-1, 1).expand(-1, ITEMS)
+    rows = torch.arange(COUNT).view(-1, 1).repeat(1, ITEMS)
     return pinbuf.torch.DataLoader(rows, None, num_workers=2)
 
 
@@ -69,11 +69,16 @@ def assert_same(got: Tensors, wanted: Tensors, device: str) -> None:
 
 
 def compare(contenders: dict[str, Callable[[], float]], unit: str) -> None:
-    """Rates, in turn. The first contender is ours, and the aim is twice the second."""
-    rates = list(zip(*([measure() for measure in contenders.values()] for _ in range(3))))
-    for name, own in zip(contenders, rates):
-        print(f"{name}:", ", ".join(f"{rate:.2f}" for rate in own), unit)
-    print(f"{statistics.median(rates[0]) / statistics.median(rates[1]):.2f} times as fast")
+    """Rates, in turn: three rounds unless they are slow. Ours is first, and aims at twice each."""
+    rates: dict[str, list[float]] = {name: [] for name in contenders}
+    deadline = time.monotonic() + 20
+    while len(rates["pinbuf"]) < 3 and time.monotonic() < deadline:
+        for name, measure in contenders.items():
+            rates[name].append(measure())
+            print(f"{name}: {rates[name][-1]:.2f} {unit}")
+    ours = statistics.median(rates.pop("pinbuf"))
+    for name, theirs in rates.items():
+        print(f"{ours / statistics.median(theirs):.2f} times as fast as {name}")
 
 
 class Steps:
@@ -113,7 +118,8 @@ class Steps:
         """the thread that waits for the GPU sleeps"""
         (heap := pinbuf.Heap()).register_gpu()
         tensor = pinbuf.torch.empty(MIB)
-        for name, work in ("register", lambda: heap.reserve(64 * MIB)), ("unregister", heap.trim):
+        for name, work in {"register": functools.partial(heap.reserve, 64 * MIB),
+                           "unregister": functools.partial(heap.trim)}.items():
             torch.cuda._sleep(SECOND)
             start = time.monotonic()
             work()
@@ -206,7 +212,7 @@ class Steps:
         compare({"pinbuf": lambda: rate(load_file, **options), "safetensors": lambda: rate(theirs),
                  "safetensors, pread": lambda: rate(theirs, backend="pread")}, "GB/s")
         read = resource.getrusage(resource.RUSAGE_SELF).ru_inblock - before
-        print(f"nine loads of {self.model_mib} MiB have read {read * 512 // MIB} MiB from the disk")
+        print(f"those loads, of {self.model_mib} MiB each, read {read * 512 // MIB} MiB from the disk")
 
     def time_warm(self) -> None:
         """timing: load_file(device=), warm"""
@@ -254,7 +260,7 @@ class Steps:
 
 def steps(command: Path, folder: Path, model_mib: int) -> list[tuple[str, Callable[[], object]]]:
     def on_gpu(method: Callable[[Steps], None]) -> None:
-        torch.cuda.init()  # which raises, with the driver's reason, if torch sees no GPU
+        torch.cuda.synchronize()  # which raises, with the driver's reason, if torch sees no GPU
         method(Steps(command, folder, model_mib))
 
     return [(method.__doc__.strip(), functools.partial(on_gpu, method))

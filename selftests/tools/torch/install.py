@@ -68,6 +68,7 @@ class Installed(TestCase):
         del tensor
         torch._C._host_emptyCache()
         self.assertEqual((pinbuf.stats()["held_bytes"], active_bytes()), (before, 0))
+        self.assertEqual(gpu.unregistered_under_gil, 0)
 
     def test_pin_memory_is_ours_and_other_tensors_are_not(self):
         plain = torch.arange(1000)

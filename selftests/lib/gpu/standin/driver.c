@@ -295,9 +295,10 @@ static CUresult register_range(void *base, size_t size, unsigned int flags)
 
 static CUresult unregister_range(void *base)
 {
-	int (*holds_gil)(void) = dlsym(RTLD_DEFAULT, "PyGILState_Check");
+	int (*holds_gil)(void);
 
 	need_relaxed_capture();
+	holds_gil = dlsym(RTLD_DEFAULT, "PyGILState_Check");
 	standin.unregistered_under_gil += holds_gil && holds_gil();
 	return remove_range(base);
 }

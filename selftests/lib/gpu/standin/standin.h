@@ -24,6 +24,7 @@ struct standin {
 	long refusal; /* the result of each registration */
 	long shut_down; /* as while the process exits */
 	long stalled; /* no work ends, and waits for it go on */
+	long slow; /* an event is not ready until it is waited for; else the second time it is asked */
 	long broken; /* waits fail, as after a kernel's fault */
 	long fail_in; /* the call that counts this down to 0 fails */
 

@@ -163,11 +163,10 @@ CUresult cuEventSynchronize(CUevent hEvent)
 	return CALL(START, wait_for(hEvent));
 }
 
-/* The first answer is always no. */
 static CUresult query(CUevent event)
 {
 	struct CUevent_st sleeping = *event;
-	const bool ready = standin.broken || (event->asked && !standin.stalled);
+	const bool ready = standin.broken || (event->asked && !standin.stalled && !standin.slow);
 
 	event->asked = sleeping.sleeps = true;
 	return ready					       ? wait_for(&sleeping) :

@@ -48,7 +48,7 @@ def register(private: bool) -> None:
 
 
 class _Graph(weakref.ref[Any]):
-    """Each replay may copy the tensors that were made in the capture, so it keeps their storages."""
+    """It keeps the tensors that were made in its capture, since each replay may copy them."""
     storages: list[torch.UntypedStorage]
 
 

@@ -19,15 +19,15 @@ SOURCE = Path(__file__).with_name("allocator.cpp")
 
 
 def _compile(target: Path) -> None:
-    """By one command, since torch's own builder needs ninja, and hangs after one that was killed."""
+    """Not by torch's own builder, which needs ninja, and hangs after a build that was killed."""
     home = Path(torch.__file__).parent
     pools = ["-DHAS_HOST_MEM_POOLS"] if hasattr(torch.cuda, "HostMemPool") else []
     target.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=target.parent) as folder:
         built = Path(folder, target.name)
-        subprocess.run([*shlex.split(os.environ.get("CXX") or "c++"), "-std=c++20", "-O2", "-shared",
-                        "-fPIC", f"-D_GLIBCXX_USE_CXX11_ABI={torch.compiled_with_cxx11_abi():d}",
-                        *pools, "-isystem", home / "include", SOURCE, "-o", built,
+        subprocess.run([*shlex.split(os.environ.get("CXX") or "c++"), "-std=c++20", "-O2", *pools,
+                        f"-D_GLIBCXX_USE_CXX11_ABI={torch.compiled_with_cxx11_abi():d}", "-fPIC",
+                        "-isystem", home / "include", SOURCE, "-shared", "-o", built,
                         "-L", home / "lib", "-lc10", "-ltorch_cpu"],
                        capture_output=True, text=True, errors="replace", check=True)
         built.replace(target)
@@ -36,9 +36,8 @@ def _compile(target: Path) -> None:
 def _allocator() -> Path:
     """Built once for each torch and each version of the source."""
     digest = hashlib.sha256(f"{torch.__version__} {torch.version.git_version}".encode())
-    for part in os.uname().machine.encode(), SOURCE.read_bytes(), \
-            SOURCE.with_suffix(".h").read_bytes():
-        digest.update(part)
+    digest.update(os.uname().machine.encode())
+    digest.update(SOURCE.read_bytes() + SOURCE.with_suffix(".h").read_bytes())
     cache = os.environ.get("TORCH_EXTENSIONS_DIR") or Path(
         os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "torch_extensions")
     path = Path(cache, f"pinbuf_allocator_{digest.hexdigest()[:16]}.so").absolute()
@@ -48,8 +47,8 @@ def _allocator() -> Path:
     except (OSError, subprocess.CalledProcessError) as error:
         raise RuntimeError(
             f"pinbuf.torch.install() cannot build its allocator for torch {torch.__version__}. It "
-            f"needs a C++ compiler, and to write in {cache}; given those, this torch has changed its "
-            "allocators, so upgrade pinbuf. The rest of pinbuf.torch needs no build.\n"
+            f"needs a C++ compiler, and to write in {cache}; given those, this torch has changed "
+            "its allocators, so upgrade pinbuf. The rest of pinbuf.torch needs no build.\n"
             f"{getattr(error, 'stderr', error)}"[:4000]) from error
     return path
 
