@@ -33,6 +33,8 @@ class Buffers(TestCase):
                             for _ in "ab")
             part, view = buffer[outer][inner], memoryview(model)[outer][inner]
             self.assertEqual(list(part), list(view))
+            for value in rng.randrange(256), float(rng.randrange(256)), -1, 256, 1 << 70, b"a":
+                self.assertEqual(value in part, value in view)
             part[:] = view[:] = rng.randbytes(len(view))
             index = rng.randrange(-200, 200)
             self.assertEqual(buffer[index], model[index])

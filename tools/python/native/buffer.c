@@ -128,6 +128,27 @@ static PyObject *item(PyObject *self, Py_ssize_t index)
 	return data ? PyLong_FromLong(data[index]) : NULL;
 }
 
+static int contains(PyObject *self, PyObject *value)
+{
+	Py_ssize_t byte = PyLong_Check(value) ? PyNumber_AsSsize_t(value, NULL) : -1;
+	PyObject *number;
+	void *data;
+	int found;
+
+	if (byte >= 0 && byte <= UCHAR_MAX) {
+		data = buffer_data(buffer_of(self));
+		return data ? !!memchr(data, byte, length(self)) : -1;
+	}
+	/* Anything else may still equal a byte, as 7.0 does. */
+	for (byte = 0, found = 0; !found && byte <= UCHAR_MAX; byte++) {
+		number = PyLong_FromSsize_t(byte);
+		found = PyObject_RichCompareBool(number, value, Py_EQ);
+		found = found > 0 ? contains(self, number) : found;
+		Py_DECREF(number);
+	}
+	return found;
+}
+
 static PyObject *subscript(PyObject *self, PyObject *key)
 {
 	Py_ssize_t start, stop, step, size;
@@ -229,14 +250,12 @@ static PyObject *unlock(PyObject *self, PyObject *unused)
 
 static PyObject *typed_view(PyObject *self, PyObject *args, PyObject *kwargs)
 {
-	PyObject *helpers = PyImport_ImportModule("pinbuf._dlpack");
-	PyObject *type = helpers ? PyObject_GetAttrString(helpers, "View") : NULL;
+	PyObject *type = dlpack_helper("View");
 	PyObject *bound = type ? PyMethod_New(type, self) : NULL;
 	PyObject *array = bound ? PyObject_Call(bound, args, kwargs) : NULL;
 
 	Py_XDECREF(bound);
 	Py_XDECREF(type);
-	Py_XDECREF(helpers);
 	return array;
 }
 
@@ -293,7 +312,9 @@ static PyGetSetDef properties[] = {
 	{},
 };
 
-static PySequenceMethods sequence = { .sq_length = length, .sq_item = item };
+static PySequenceMethods sequence = { .sq_length = length,
+				      .sq_item = item,
+				      .sq_contains = contains };
 static PyMappingMethods mapping = { length, subscript, assign };
 static PyBufferProcs protocol = { .bf_getbuffer = export_view };
 

@@ -82,10 +82,15 @@ static int side_fill(struct side *side, PyObject *parts, int flags)
 }
 
 /* From one array, or from an iterable of them. */
+static PyObject *parts_of(PyObject *module, PyObject *object)
+{
+	return is_array(object) ? PyTuple_Pack(1, object) :
+				  tuple_of(object, PINBUF_MAX_COPY_REGIONS, "parts");
+}
+
 static int side_from(struct side *side, PyObject *object, int flags)
 {
-	PyObject *parts = is_array(object) ? PyTuple_Pack(1, object) :
-					     tuple_of(object, PINBUF_MAX_COPY_REGIONS, "parts");
+	PyObject *parts = parts_of(NULL, object);
 	int result = parts ? side_fill(side, parts, flags | PyBUF_C_CONTIGUOUS) : -1;
 
 	Py_XDECREF(parts);
@@ -176,6 +181,7 @@ static PyMethodDef functions[] = {
 	{ "copyv", WITH_KEYWORDS(copyv), KEYWORDS,
 	  "copyv(dst, src, size=None)\n--\n\n"
 	  "Copy from one list of contiguous parts to another, and return the number of bytes." },
+	{ "parts_of", parts_of, METH_O, "One side of a copyv(), as a tuple." },
 	{ "plan_copy", WITH_KEYWORDS(plan_copy), KEYWORDS, "Plan a copy()." },
 	{ "plan_copyv", WITH_KEYWORDS(plan_copyv), KEYWORDS, "Plan a copyv()." },
 	{ "fill", WITH_KEYWORDS(fill), KEYWORDS,

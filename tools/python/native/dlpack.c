@@ -151,6 +151,15 @@ PyObject *dlpack_export_view(PyObject *module, PyObject *args)
 	return capsule;
 }
 
+/* A name from pinbuf/_dlpack.py. */
+PyObject *dlpack_helper(const char *name)
+{
+	static PyObject *helpers;
+
+	helpers = helpers ?: PyImport_ImportModule("pinbuf._dlpack");
+	return helpers ? PyObject_GetAttrString(helpers, name) : NULL;
+}
+
 PyObject *dlpack_device(PyObject *self, PyObject *unused)
 {
 	return Py_BuildValue("(ii)", DL_CPU, 0);

@@ -57,8 +57,22 @@ struct dl_versioned {
 	struct dl_tensor dl_tensor;
 };
 
+/* A producer's table of calls in C, which is the attribute __dlpack_c_exchange_api__ of its type. */
+struct dl_exchange {
+	struct {
+		struct {
+			uint32_t major, minor;
+		} version;
+		void *prev_api;
+	} header;
+	void *others[3];
+	int (*dltensor_from_py_object_no_sync)(void *object, struct dl_tensor *borrowed);
+	void *current_work_stream;
+};
+
 /* The names of capsules, which a consumer changes when it takes the tensor over. */
 #define PLAIN "dltensor"
 #define VERSIONED "dltensor_versioned"
+#define EXCHANGE "dlpack_exchange_api"
 
 #endif

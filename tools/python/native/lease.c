@@ -5,12 +5,10 @@
  */
 #include "torch.h"
 
-#include <structmember.h>
-
 struct lease {
 	PyObject base;
 	PyObject *owner;
-	size_t pinned_at;
+	void *pinned; /* where the memory is, if it is pinned */
 };
 
 /* Takes the owner of each lease of pinned memory that ends, while a GPU may still be copying. */
@@ -22,7 +20,7 @@ static void end_lease(PyObject *self)
 	PyObject *kind, *value, *trace, *result = Py_NewRef(Py_None);
 
 	PyErr_Fetch(&kind, &value, &trace);
-	if (deferrer && lease->pinned_at && Py_IsInitialized())
+	if (deferrer && lease->pinned && Py_IsInitialized())
 		Py_SETREF(result, PyObject_CallOneArg(deferrer, lease->owner));
 	/* Better a leak than a reuse under a copy. */
 	if (result)
@@ -32,19 +30,12 @@ static void end_lease(PyObject *self)
 	PyObject_Free(self);
 }
 
-static PyMemberDef members[] = {
-	{ "pinned_at", T_PYSSIZET, offsetof(struct lease, pinned_at), READONLY,
-	  "The address of the memory if it is pinned, or else 0." },
-	{},
-};
-
 static PyTypeObject lease_type = {
 	TYPE_HEAD,
 	.tp_name = "pinbuf._native.Lease",
 	.tp_basicsize = sizeof(struct lease),
 	.tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_DISALLOW_INSTANTIATION,
 	.tp_dealloc = end_lease,
-	.tp_members = members,
 };
 
 struct leased {
@@ -89,33 +80,39 @@ static Py_ssize_t lay_out(struct dl_tensor *layout, PyObject *shape)
 	return -1;
 }
 
-/* A packed tensor with no memory yet, for lease_out() or free(). */
-static struct leased *new_leased(PyObject *dtype, PyObject *sizes, Py_ssize_t *size)
+/* A tensor with no memory yet, for lease_out() or free(). */
+static struct leased *new_leased(Py_ssize_t ndim, struct dl_type type)
 {
-	PyObject *shape = PyTuple_Check(sizes) ? Py_NewRef(sizes) : PySequence_Tuple(sizes);
-	Py_ssize_t ndim = shape ? PyTuple_GET_SIZE(shape) : 0;
 	struct leased *leased = malloc(sizeof(*leased) + 2 * ndim * sizeof(int64_t));
 
-	if (shape && leased) {
-		struct dl_tensor *layout = &leased->managed.dl_tensor;
+	if (!leased)
+		return (void *)PyErr_NoMemory();
+	leased->managed = (struct dl_plain){ .deleter = delete_leased };
+	leased->managed.dl_tensor = (struct dl_tensor){ .device.device_type = DL_CPU,
+							.ndim = ndim,
+							.dtype = type,
+							.shape = leased->numbers,
+							.strides = leased->numbers + ndim };
+	return leased;
+}
 
-		leased->managed = (struct dl_plain){ .deleter = delete_leased };
-		*layout = (struct dl_tensor){ .device.device_type = DL_CPU,
-					      .ndim = ndim,
-					      .shape = leased->numbers,
-					      .strides = leased->numbers + ndim };
-		*size = find_type(dtype, &layout->dtype) ?: lay_out(layout, shape);
-	} else if (shape) {
-		PyErr_NoMemory();
-	}
+static struct leased *new_packed(PyObject *dtype, PyObject *sizes, Py_ssize_t *size)
+{
+	PyObject *shape = PyTuple_Check(sizes) ? Py_NewRef(sizes) : PySequence_Tuple(sizes);
+	struct leased *leased = NULL;
+	struct dl_type type;
+
+	if (shape && !find_type(dtype, &type))
+		leased = new_leased(PyTuple_GET_SIZE(shape), type);
+	*size = leased ? lay_out(&leased->managed.dl_tensor, shape) : -1;
 	Py_XDECREF(shape);
-	if (!PyErr_Occurred())
+	if (*size >= 0)
 		return leased;
 	free(leased);
 	return NULL;
 }
 
-/* Takes over @leased and @owner, which is NULL after a failure. */
+/* Takes over @leased. @owner is NULL after a failure. */
 static PyObject *lease_out(struct leased *leased, PyObject *dtype, void *data, PyObject *owner,
 			   bool pinned)
 {
@@ -123,12 +120,11 @@ static PyObject *lease_out(struct leased *leased, PyObject *dtype, void *data, P
 	PyObject *tensor;
 
 	if (!lease) {
-		Py_XDECREF(owner);
 		free(leased);
 		return NULL;
 	}
-	lease->owner = owner;
-	lease->pinned_at = pinned ? (uintptr_t)data : 0;
+	lease->owner = Py_NewRef(owner);
+	lease->pinned = pinned ? data : NULL;
 	leased->managed.dl_tensor.data = data;
 	leased->managed.manager_ctx = Py_NewRef(lease);
 	tensor = tensor_from(&leased->managed, dtype, &lease->base);
@@ -148,41 +144,116 @@ static PyObject *tensor_over(PyObject *module, PyObject *args)
 	if (!PyArg_ParseTuple(args, "O&OOOp", to_buffer, &buf, &dtype, &shape, &owner, &pinned))
 		return NULL;
 	data = buffer_data(buf);
-	leased = data ? new_leased(dtype, shape, &size) : NULL;
+	leased = data ? new_packed(dtype, shape, &size) : NULL;
 	if (!leased)
 		return NULL;
 	if ((size_t)size <= pinbuf_size(buf))
-		return lease_out(leased, dtype, data, Py_NewRef(owner), pinned);
+		return lease_out(leased, dtype, data, owner, pinned);
 	free(leased);
 	return PyErr_Format(PyExc_ValueError, "%R items of %R do not fit in %zu bytes", shape,
 			    dtype, pinbuf_size(buf));
 }
 
-/* One call does it all, since a small tensor costs less than a few lines of Python. */
+/* Gives the tensor, and whether it is pageable. A few lines of Python would cost more than this. */
+static PyObject *lease_new(struct leased *leased, PyObject *dtype, const void *values, size_t size,
+			   struct pinbuf_heap *heap)
+{
+	struct pinbuf_opts opts = { .struct_size = sizeof(opts), .alignment = 64, .heap = heap };
+	PyObject *buffer, *tensor;
+	struct pinbuf *buf;
+	bool pageable;
+
+	without_gil(buf = values ? pinbuf_new_copy(values, size, &opts) : pinbuf_new(size, &opts));
+	buffer = buffer_adopt(buf);
+	tensor = lease_out(leased, dtype, buffer ? pinbuf_data(buf) : NULL, buffer, true);
+	pageable = tensor && size && pinbuf_guarantee_of(buf) == PINBUF_PAGEABLE;
+	Py_XDECREF(buffer);
+	return Py_BuildValue("(NN)", tensor, PyBool_FromLong(pageable));
+}
+
 static PyObject *new_tensor(PyObject *module, PyObject *args)
 {
-	struct pinbuf_opts opts = { .struct_size = sizeof(opts), .alignment = 64 };
-	PyObject *dtype, *shape, *values, *buffer = NULL, *tensor;
-	struct pinbuf *buf = NULL;
+	struct pinbuf_heap *heap;
+	PyObject *dtype, *shape;
 	struct leased *leased;
-	Py_buffer view = {};
 	Py_ssize_t size;
 
-	if (!PyArg_ParseTuple(args, "OOOO&", &dtype, &shape, &values, to_heap, &opts.heap))
+	if (!PyArg_ParseTuple(args, "OOO&", &dtype, &shape, to_heap, &heap))
 		return NULL;
-	leased = new_leased(dtype, shape, &size);
+	leased = new_packed(dtype, shape, &size);
+	return leased ? lease_new(leased, dtype, NULL, size, heap) : NULL;
+}
+
+/* Whether the items fill their span, each in a place of its own, in any order of dimensions. */
+static bool is_packed(const struct dl_tensor *layout)
+{
+	int64_t stride = 1, items = 1;
+
+	for (int i = 0; i < layout->ndim; i++)
+		items *= layout->shape[i];
+	for (int step = 0; step < layout->ndim && stride != items; step++)
+		for (int i = layout->ndim - 1; i >= 0; i--)
+			if (layout->strides[i] == stride)
+				stride *= layout->shape[i];
+	return items && stride == items;
+}
+
+static PyObject *lease_copy(const struct torch_tensor *source, struct pinbuf_heap *heap)
+{
+	const struct dl_tensor *layout = &source->layout;
+	size_t size = layout->ndim * sizeof(int64_t);
+	struct leased *leased;
+
+	if (layout->device.device_type != DL_CPU || layout->ndim > PyBUF_MAX_NDIM ||
+	    !is_packed(layout))
+		return PyErr_Format(PyExc_BufferError,
+				    "the tensor is not packed, or not the CPU's");
+	leased = new_leased(layout->ndim, layout->dtype);
 	if (!leased)
 		return NULL;
-	if (values == Py_None || !get_view(values, &view, PyBUF_C_CONTIGUOUS)) {
-		without_gil(buf = view.len == size && size ?
-					  pinbuf_new_copy(view.buf, size, &opts) :
-					  pinbuf_new(size, &opts));
-		buffer = buffer_adopt(buf);
-	}
-	PyBuffer_Release(&view);
-	tensor = lease_out(leased, dtype, buffer ? pinbuf_data(buf) : NULL, Py_XNewRef(buffer),
-			   true);
-	return Py_BuildValue("(NN)", tensor, buffer);
+	memcpy(leased->managed.dl_tensor.shape, layout->shape, size);
+	memcpy(leased->managed.dl_tensor.strides, layout->strides, size);
+	return lease_new(leased, source->dtype, (char *)layout->data + layout->byte_offset,
+			 extent_of(layout), heap);
+}
+
+/* After share_memory_() a storage has other data than its lease. */
+static bool is_pinned(const struct torch_tensor *tensor)
+{
+	PyObject *lease = lease_of(tensor->storage);
+
+	return lease && Py_IS_TYPE(lease, &lease_type) && tensor->layout.data &&
+	       ((struct lease *)lease)->pinned == tensor->layout.data;
+}
+
+static PyObject *pin_tensor(PyObject *module, PyObject *args)
+{
+	struct torch_tensor source;
+	struct pinbuf_heap *heap;
+	PyObject *object, *result;
+	int again;
+
+	if (!PyArg_ParseTuple(args, "OpO&", &object, &again, to_heap, &heap) ||
+	    check_memory(object, &source))
+		return NULL;
+	if (!again && is_pinned(&source))
+		result = PyTuple_Pack(2, object, Py_False);
+	else
+		result = check_values(object, &source) ? NULL : lease_copy(&source, heap);
+	Py_DECREF(source.storage);
+	return result;
+}
+
+static PyObject *is_ours(PyObject *module, PyObject *object)
+{
+	struct torch_tensor tensor;
+	bool pinned;
+
+	if (check_memory(object, &tensor))
+		return NULL;
+	pinned = is_pinned(&tensor);
+	Py_DECREF(tensor.storage);
+	return PyBool_FromLong(pinned);
 }
 
 static PyObject *defer_releases(PyObject *module, PyObject *put)
@@ -194,8 +265,11 @@ static PyObject *defer_releases(PyObject *module, PyObject *put)
 static PyMethodDef functions[] = {
 	{ "tensor_over", tensor_over, METH_VARARGS,
 	  "A tensor over the start of a buffer, which its owner must keep." },
-	{ "new_tensor", new_tensor, METH_VARARGS,
-	  "A new pinned tensor and its buffer, with the packed values of an array or with None." },
+	{ "new_tensor", new_tensor, METH_VARARGS, "A new tensor, and whether it is pageable." },
+	{ "pin_tensor", pin_tensor, METH_VARARGS,
+	  "The same for a copy of a packed tensor; or for itself, if it is ours and not wanted again." },
+	{ "is_ours", is_ours, METH_O,
+	  "Whether a tensor lies in our pinned memory, or BufferError." },
 	{ "defer_releases", defer_releases, METH_O,
 	  "Hand the owner of each pinned tensor that dies to a function in C; None to drop it." },
 	{},

@@ -134,6 +134,7 @@ void expect_hooks(void);
 /* dlpack.c */
 PyObject *dlpack_export(PyObject *self, PyObject *args, PyObject *kwargs);
 PyObject *dlpack_export_view(PyObject *module, PyObject *args);
+PyObject *dlpack_helper(const char *name);
 PyObject *dlpack_device(PyObject *self, PyObject *unused);
 
 /* progress.c: on_progress() is a pinbuf_progress_fn, whose context is a struct progress. */

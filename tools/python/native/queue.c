@@ -30,21 +30,30 @@ static PyObject *queue_new(PyTypeObject *type, PyObject *args, PyObject *kwargs)
 	return handle_new(type, pinbuf_queue_create(NULL), destroy_queue);
 }
 
+/* Never freed, since a copy may still run while Python shuts down. */
+static PyObject *busy_queues;
+
+/* The views are filed here, so that Ctrl-C cannot come between the start of a copy and that. */
 static PyObject *submit(PyObject *self, PyObject *args)
 {
 	struct pinbuf_submit_opts opts = { .struct_size = sizeof(opts) };
 	struct pinbuf_queue *queue = handle_get(self);
+	PyObject *capsule, *views, *pending, *copy, *filed;
 	struct pinbuf_fence *fence;
 	struct pinbuf_plan *plan;
-	PyObject *capsule;
 
-	if (!PyArg_ParseTuple(args, "OO&", &capsule, to_fence, &opts.after))
+	if (!PyArg_ParseTuple(args, "OO&OO", &capsule, to_fence, &opts.after, &views, &pending))
 		return NULL;
 	plan = PyCapsule_GetPointer(capsule, PLAN);
 	if (!plan)
 		return NULL;
 	without_gil(fence = pinbuf_queue_submit(queue, plan, &opts));
-	return fence_adopt(fence);
+	copy = fence_adopt(fence);
+	filed = copy ? PyObject_CallMethod(pending, "append", "((OO))", copy, views) : NULL;
+	if (!filed || PySet_Add(busy_queues, self))
+		Py_CLEAR(copy);
+	Py_XDECREF(filed);
+	return copy;
 }
 
 static int wait_for_copies(void *queue, int64_t timeout_ns, void *unused)
@@ -71,9 +80,9 @@ static PyTypeObject queue_type = {
 	.tp_methods = methods,
 };
 
-/* busy_queues is never freed, since a copy may still run while Python shuts down. */
 int add_queue(PyObject *module)
 {
-	return PyModule_AddType(module, &queue_type) ?:
-		       PyModule_AddObjectRef(module, "busy_queues", PySet_New(NULL));
+	busy_queues = PySet_New(NULL);
+	return PyModule_AddObjectRef(module, "busy_queues", busy_queues) ?:
+		       PyModule_AddType(module, &queue_type);
 }

@@ -20,9 +20,11 @@ static struct {
 	{ .name = "uint16", { DL_UINT, 16, 1 } },
 	{ .name = "uint32", { DL_UINT, 32, 1 } },
 	{ .name = "uint64", { DL_UINT, 64, 1 } },
+	{ .name = "complex64", { DL_COMPLEX, 64, 1 } },
 	{ .name = "complex128", { DL_COMPLEX, 128, 1 } },
 };
 
+#define LEASE "_pinbuf_lease"
 #define TYPES (sizeof(types) / sizeof(*types))
 
 /* A name as an object, made once. Looking it up by its text would cost more than the call. */
@@ -33,6 +35,7 @@ static struct {
 	})
 
 static PyObject *tensor_type, *from_dlpack, *own_dispatch;
+static int (*borrow_layout)(void *object, struct dl_tensor *layout); /* NULL in an older torch */
 
 static PyObject *find(const char *module_name, const char *name)
 {
@@ -41,6 +44,17 @@ static PyObject *find(const char *module_name, const char *name)
 
 	PyErr_Clear();
 	return found;
+}
+
+static void find_exchange(PyObject *type)
+{
+	PyObject *capsule = PyObject_GetAttrString(type, "__dlpack_c_exchange_api__");
+	struct dl_exchange *calls = capsule ? PyCapsule_GetPointer(capsule, EXCHANGE) : NULL;
+
+	if (calls && calls->header.version.major == 1)
+		borrow_layout = calls->dltensor_from_py_object_no_sync;
+	Py_XDECREF(capsule);
+	PyErr_Clear();
 }
 
 static bool find_torch(void)
@@ -56,6 +70,7 @@ static bool find_torch(void)
 	own_dispatch = find("torch._C", "_disabled_torch_dispatch_impl");
 	for (size_t i = 0; i < TYPES; i++)
 		types[i].dtype = find("torch", types[i].name);
+	find_exchange(type);
 	tensor_type = type;
 	return true;
 }
@@ -118,7 +133,7 @@ static bool is_wrapper(PyObject *object)
 }
 
 /* The bytes from a tensor's first item to the end of its last. torch's strides are not negative. */
-static uint64_t extent_of(const struct dl_tensor *layout)
+uint64_t extent_of(const struct dl_tensor *layout)
 {
 	uint64_t last = 0;
 
@@ -130,34 +145,63 @@ static uint64_t extent_of(const struct dl_tensor *layout)
 	return (last + 1) * (layout->dtype.bits / 8);
 }
 
+/* Much quicker than ask_for_layout(), but not for every type or device. */
+static bool borrow(PyObject *object, struct torch_tensor *tensor)
+{
+	struct dl_tensor *layout = &tensor->layout, theirs;
+
+	if (!borrow_layout || borrow_layout(object, &theirs) || theirs.ndim > PyBUF_MAX_NDIM) {
+		PyErr_Clear();
+		return false;
+	}
+	layout->ndim = theirs.ndim;
+	layout->device = theirs.device;
+	layout->byte_offset = (uintptr_t)theirs.data + theirs.byte_offset - (uintptr_t)layout->data;
+	for (int i = 0; i < theirs.ndim; i++) {
+		layout->shape[i] = theirs.shape[i];
+		layout->strides[i] = theirs.strides[i];
+	}
+	return true;
+}
+
+static void ask_for_layout(PyObject *object, struct torch_tensor *tensor)
+{
+	struct dl_tensor *layout = &tensor->layout;
+
+	layout->ndim = as_numbers(call(object, NAME("stride")), layout->strides);
+	as_numbers(get(object, NAME("shape")), layout->shape);
+	layout->device.device_type = as_number(get(object, NAME("is_cpu"))) ? DL_CPU : 0;
+	layout->byte_offset = as_number(call(object, NAME("storage_offset")));
+	layout->byte_offset *= layout->dtype.bits / 8;
+}
+
 /* torch raises for a tensor that has no storage, no address or no strides. */
 static bool has_memory(PyObject *object, struct torch_tensor *tensor)
 {
 	struct dl_tensor *layout = &tensor->layout;
 	uint64_t size, extent;
-	PyObject *dtype;
 
-	if (is_wrapper(object) || as_number(get(object, NAME("is_quantized"))))
+	if (is_wrapper(object))
 		return false;
 	tensor->storage = call(object, NAME("untyped_storage"));
 	*layout = (struct dl_tensor){ .shape = tensor->shape, .strides = tensor->strides };
 	layout->data = (void *)(uintptr_t)as_number(call(tensor->storage, NAME("data_ptr")));
 	size = as_number(call(tensor->storage, NAME("nbytes")));
-	layout->ndim = as_numbers(call(object, NAME("stride")), tensor->strides);
-	as_numbers(get(object, NAME("shape")), tensor->shape);
-	dtype = get(object, NAME("dtype"));
-	if (dtype)
-		find_type(dtype, &layout->dtype);
-	Py_XDECREF(dtype);
-	layout->byte_offset = as_number(call(object, NAME("storage_offset")));
-	layout->byte_offset *= layout->dtype.bits / 8;
+	tensor->dtype = get(object, NAME("dtype"));
+	Py_XDECREF(tensor->dtype);
+	if (!tensor->dtype || find_type(tensor->dtype, &layout->dtype) ||
+	    (layout->dtype.code == DL_OPAQUE && as_number(get(object, NAME("is_quantized")))))
+		return false;
+	if (PyErr_Occurred() || !borrow(object, tensor))
+		ask_for_layout(object, tensor);
 	if (PyErr_Occurred() || layout->ndim > PyBUF_MAX_NDIM)
 		return !PyErr_Occurred();
 	extent = extent_of(layout);
-	return !extent || (layout->data && layout->byte_offset + extent <= size);
+	return !extent || (layout->data && extent <= size && layout->byte_offset <= size - extent);
 }
 
-static int check_memory(PyObject *object, struct torch_tensor *tensor)
+/* The caller drops the storage. */
+int check_memory(PyObject *object, struct torch_tensor *tensor)
 {
 	tensor->storage = NULL;
 	if (has_memory(object, tensor))
@@ -171,20 +215,28 @@ static int check_memory(PyObject *object, struct torch_tensor *tensor)
 	return -1;
 }
 
-/* A tensor whose bytes are its values. The caller drops its storage. */
-int read_tensor(PyObject *object, struct torch_tensor *tensor)
+static bool may_be_complex(struct dl_type type)
 {
-	if (check_memory(object, tensor))
-		return -1;
-	tensor->layout.device.device_type = as_number(get(object, NAME("is_cpu"))) ? DL_CPU : 0;
-	if (as_number(call(object, NAME("is_neg"))) || as_number(call(object, NAME("is_conj"))))
+	return type.code == DL_COMPLEX || type.code == DL_OPAQUE;
+}
+
+/* After check_memory(): that the bytes are the values. */
+int check_values(PyObject *object, struct torch_tensor *tensor)
+{
+	if (as_number(call(object, NAME("is_neg"))) ||
+	    (may_be_complex(tensor->layout.dtype) && as_number(call(object, NAME("is_conj")))))
 		PyErr_SetString(
 			PyExc_BufferError,
 			"the tensor's sign is not in its bytes; call resolve_conj() and resolve_neg() first");
-	if (!PyErr_Occurred())
-		return 0;
-	Py_CLEAR(tensor->storage);
-	return -1;
+	return PyErr_Occurred() ? -1 : 0;
+}
+
+/* What tensor_from() gave a storage, borrowed; or NULL, with no exception. */
+PyObject *lease_of(PyObject *storage)
+{
+	PyObject **attributes = _PyObject_GetDictPtr(storage);
+
+	return attributes && *attributes ? PyDict_GetItem(*attributes, NAME(LEASE)) : NULL;
 }
 
 static void delete_unused(PyObject *capsule)
@@ -202,6 +254,7 @@ static void delete_unused(PyObject *capsule)
  */
 PyObject *tensor_from(struct dl_plain *managed, PyObject *dtype, PyObject *lease)
 {
+	bool is_empty = !extent_of(&managed->dl_tensor);
 	bool is_opaque = managed->dl_tensor.dtype.code == DL_OPAQUE;
 	PyObject *capsule = PyCapsule_New(managed, PLAIN, delete_unused), *tensor, *storage;
 
@@ -215,8 +268,13 @@ PyObject *tensor_from(struct dl_plain *managed, PyObject *dtype, PyObject *lease
 	Py_DECREF(capsule);
 	if (tensor && is_opaque)
 		Py_SETREF(tensor, PyObject_CallMethodOneArg(tensor, NAME("view"), dtype));
+	/* It needs none of our memory, and a storage of torch's can grow. */
+	if (tensor && is_empty) {
+		Py_SETREF(tensor, call(tensor, NAME("clone")));
+		return tensor;
+	}
 	storage = call(tensor, NAME("untyped_storage"));
-	if (!storage || PyObject_SetAttr(storage, NAME("_pinbuf_lease"), lease))
+	if (!storage || PyObject_SetAttr(storage, NAME(LEASE), lease))
 		Py_CLEAR(tensor);
 	Py_XDECREF(storage);
 	return tensor;

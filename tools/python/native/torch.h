@@ -10,6 +10,7 @@
 /* A tensor, whose memory @storage keeps. */
 struct torch_tensor {
 	PyObject *storage;
+	PyObject *dtype; /* borrowed: torch keeps them all */
 	struct dl_tensor layout;
 	int64_t shape[PyBUF_MAX_NDIM];
 	int64_t strides[PyBUF_MAX_NDIM];
@@ -17,8 +18,11 @@ struct torch_tensor {
 
 /* torch.c: is_tensor() never imports torch, and never fails. */
 bool is_tensor(PyObject *object);
-int read_tensor(PyObject *object, struct torch_tensor *tensor);
+int check_memory(PyObject *object, struct torch_tensor *tensor);
+int check_values(PyObject *object, struct torch_tensor *tensor);
+uint64_t extent_of(const struct dl_tensor *layout);
 int find_type(PyObject *dtype, struct dl_type *type);
+PyObject *lease_of(PyObject *storage);
 PyObject *tensor_from(struct dl_plain *managed, PyObject *dtype, PyObject *lease);
 
 #endif

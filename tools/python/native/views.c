@@ -4,20 +4,37 @@
 
 /* Offers a tensor through the buffer protocol. */
 struct imported {
-	PyObject base;
+	PyVarObject base;
 	PyObject *holder; /* a storage of torch's, or a capsule that is never consumed */
 	Py_buffer view;
-	Py_ssize_t shape[PyBUF_MAX_NDIM];
-	Py_ssize_t strides[PyBUF_MAX_NDIM];
-	char format[16];
+	char format[8];
+	Py_ssize_t numbers[]; /* the shape, and then the strides */
 };
 
-/* Only a memoryview asks, which takes any layout and checks what its own users ask for. */
+/* torch calls every tensor writable, even one over a read-only buffer of ours. */
+static bool is_read_only(const void *data)
+{
+	struct pinbuf *owner = pinbuf_owner(data);
+	bool read_only = owner && pinbuf_is_read_only(owner);
+
+	pinbuf_unref(owner);
+	return read_only;
+}
+
+/* Only this extension and a memoryview ask, and they all take a shape, strides and a format. */
 static int export_imported(PyObject *self, Py_buffer *view, int flags)
 {
 	*view = ((struct imported *)self)->view;
-	view->obj = Py_NewRef(self);
-	return 0;
+	if (flags & PyBUF_WRITABLE && view->readonly)
+		PyErr_SetString(PyExc_BufferError,
+				"the array is read-only; give one that is writable");
+	else if ((flags & PyBUF_C_CONTIGUOUS) == PyBUF_C_CONTIGUOUS &&
+		 !PyBuffer_IsContiguous(view, 'C'))
+		PyErr_SetString(PyExc_BufferError,
+				"the array is not contiguous; give a packed copy");
+	else
+		view->obj = Py_NewRef(self);
+	return view->obj ? 0 : -1;
 }
 
 static void free_imported(PyObject *self)
@@ -32,20 +49,11 @@ static PyTypeObject imported_type = {
 	TYPE_HEAD,
 	.tp_name = "pinbuf._native.Imported",
 	.tp_basicsize = sizeof(struct imported),
+	.tp_itemsize = 2 * sizeof(Py_ssize_t),
 	.tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_DISALLOW_INSTANTIATION,
 	.tp_dealloc = free_imported,
 	.tp_as_buffer = &protocol,
 };
-
-/* torch calls every tensor writable, even one over a read-only buffer of ours. */
-static bool is_read_only(const void *data)
-{
-	struct pinbuf *owner = pinbuf_owner(data);
-	bool read_only = owner && pinbuf_is_read_only(owner);
-
-	pinbuf_unref(owner);
-	return read_only;
-}
 
 /* Items are opaque, but for integers: those may serve as an index. */
 static void write_format(struct imported *imported, struct dl_type type)
@@ -54,89 +62,94 @@ static void write_format(struct imported *imported, struct dl_type type)
 	const char *codes = type.code == DL_INT ? "-bh-i---q" : "-BH-I---Q";
 
 	if (type.code <= DL_UINT && type.lanes == 1 && size <= 8 && codes[size] != '-')
-		snprintf(imported->format, sizeof(imported->format), "%c", codes[size]);
+		memcpy(imported->format, (char[]){ codes[size], 0 }, 2);
+	else if (size < 10)
+		memcpy(imported->format, (char[]){ '0' + size, 'x', 0 }, 3);
 	else
-		snprintf(imported->format, sizeof(imported->format), "%zdx", size);
+		snprintf(imported->format, sizeof(imported->format), "%dx", (uint16_t)size);
 }
 
-static const char *describe(struct imported *imported, const struct dl_tensor *tensor,
-			    uint64_t flags)
+static const char *fault_of(const struct dl_tensor *tensor)
 {
-	int device = tensor->device.device_type;
 	unsigned int bits = tensor->dtype.bits * tensor->dtype.lanes;
-	Py_buffer *view = &imported->view;
+	int device = tensor->device.device_type;
 
 	if (device != DL_CPU && device != DL_CUDA_HOST && device != DL_ROCM_HOST)
 		return "the array is on another device; move it to the CPU first";
-	if (!bits || bits % 8 || (unsigned int)tensor->ndim > PyBUF_MAX_NDIM)
+	if (!bits || bits % 8 || bits > UINT16_MAX || (unsigned int)tensor->ndim > PyBUF_MAX_NDIM)
 		return "the array has items of less than a byte, or over 64 dimensions; view it as bytes";
+	for (int i = 0; i < tensor->ndim; i++)
+		if (!tensor->shape[i])
+			return NULL;
+	return tensor->data ? NULL : "the array has items, but no memory";
+}
+
+static PyObject *import_layout(PyObject *holder, const struct dl_tensor *tensor, uint64_t flags)
+{
+	Py_ssize_t item_size = tensor->dtype.bits * tensor->dtype.lanes / 8;
+	const char *fault = fault_of(tensor);
+	struct imported *imported;
+	Py_buffer *view;
+
+	if (fault)
+		return PyErr_Format(PyExc_BufferError, "%s", fault);
+	imported = PyObject_NewVar(struct imported, &imported_type, tensor->ndim);
+	if (!imported)
+		return NULL;
+	imported->holder = Py_NewRef(holder);
+	view = &imported->view;
 	*view = (Py_buffer){
-		.buf = (char *)tensor->data + tensor->byte_offset,
-		.len = bits / 8,
-		.itemsize = bits / 8,
+		/* Empty tensors have no address, and a memoryview must have one. */
+		.buf = tensor->data ? (char *)tensor->data + tensor->byte_offset : (char *)imported,
+		.len = item_size,
+		.itemsize = item_size,
 		.ndim = tensor->ndim,
 		.format = imported->format,
-		.shape = imported->shape,
-		.strides = imported->strides,
+		.shape = imported->numbers,
+		.strides = imported->numbers + tensor->ndim,
 	};
 	for (int i = view->ndim - 1; i >= 0; i--) {
 		view->shape[i] = tensor->shape[i];
-		view->strides[i] =
-			tensor->strides ? tensor->strides[i] * view->itemsize : view->len;
+		view->strides[i] = tensor->strides ? tensor->strides[i] * item_size : view->len;
 		view->len *= view->shape[i];
 	}
-	if (view->len && !tensor->data)
-		return "the array has items, but no memory";
-	/* Empty tensors have no address, and a memoryview must have one. */
-	view->buf = view->buf ?: imported;
 	view->readonly = flags & (DL_READ_ONLY | DL_IS_COPIED) || is_read_only(view->buf);
 	write_format(imported, tensor->dtype);
-	return NULL;
+	return (PyObject *)imported;
 }
 
-static const char *unpack(struct imported *imported)
+static PyObject *import_capsule(PyObject *capsule)
 {
 	struct dl_versioned *versioned;
 
-	if (PyCapsule_IsValid(imported->holder, PLAIN))
-		return describe(imported, PyCapsule_GetPointer(imported->holder, PLAIN), 0);
-	if (!PyCapsule_IsValid(imported->holder, VERSIONED))
-		return "__dlpack__() gave no tensor";
-	versioned = PyCapsule_GetPointer(imported->holder, VERSIONED);
+	if (PyCapsule_IsValid(capsule, PLAIN))
+		return import_layout(capsule, PyCapsule_GetPointer(capsule, PLAIN), 0);
+	if (!PyCapsule_IsValid(capsule, VERSIONED))
+		return PyErr_Format(PyExc_BufferError, "__dlpack__() gave no tensor");
+	versioned = PyCapsule_GetPointer(capsule, VERSIONED);
 	if (versioned->version.major != 1)
-		return "the array is of a later DLPack than 1";
-	return describe(imported, &versioned->dl_tensor, versioned->flags);
-}
-
-static PyObject *holder_of(PyObject *object, struct torch_tensor *tensor)
-{
-	PyObject *helpers, *capsule;
-
-	if (is_tensor(object))
-		return read_tensor(object, tensor) ? NULL : tensor->storage;
-	helpers = PyImport_ImportModule("pinbuf._dlpack");
-	capsule = helpers ? PyObject_CallMethod(helpers, "capsule_of", "(O)", object) : NULL;
-	Py_XDECREF(helpers);
-	return capsule;
+		return PyErr_Format(PyExc_BufferError, "the array is of a later DLPack than 1");
+	return import_layout(capsule, &versioned->dl_tensor, versioned->flags);
 }
 
 static PyObject *import_tensor(PyObject *object)
 {
+	PyObject *ask, *holder, *imported;
 	struct torch_tensor tensor;
-	PyObject *holder = holder_of(object, &tensor), *view;
-	struct imported *imported = holder ? PyObject_New(struct imported, &imported_type) : NULL;
-	const char *fault;
 
-	if (!imported) {
-		Py_XDECREF(holder);
-		return NULL;
+	if (is_tensor(object)) {
+		holder = check_memory(object, &tensor) ? NULL : tensor.storage;
+		imported = holder && !check_values(object, &tensor) ?
+				   import_layout(holder, &tensor.layout, 0) :
+				   NULL;
+	} else {
+		ask = dlpack_helper("capsule_of");
+		holder = ask ? PyObject_CallOneArg(ask, object) : NULL;
+		imported = holder ? import_capsule(holder) : NULL;
+		Py_XDECREF(ask);
 	}
-	imported->holder = holder;
-	fault = is_tensor(object) ? describe(imported, &tensor.layout, 0) : unpack(imported);
-	view = fault ? PyErr_Format(PyExc_BufferError, "%s", fault) :
-		       PyMemoryView_FromObject(&imported->base);
-	Py_DECREF(imported);
-	return view;
+	Py_XDECREF(holder);
+	return imported;
 }
 
 bool is_array(PyObject *object)
@@ -148,12 +161,6 @@ bool is_array(PyObject *object)
 bool is_plain_bytes(const Py_buffer *view)
 {
 	return view->ndim == 1 && view->itemsize == 1 && PyBuffer_IsContiguous(view, 'C');
-}
-
-static PyObject *view_of(PyObject *module, PyObject *object)
-{
-	return PyObject_CheckBuffer(object) ? PyMemoryView_FromObject(object) :
-					      import_tensor(object);
 }
 
 PyObject *with_buffer_protocol(PyObject *object)
@@ -210,13 +217,16 @@ int to_address(PyObject *object, void *address)
 	return 1;
 }
 
-static PyObject *check_array(PyObject *module, PyObject *object)
+static PyObject *view_of(PyObject *module, PyObject *object)
 {
-	return PyBool_FromLong(is_array(object));
+	PyObject *array = with_buffer_protocol(object);
+	PyObject *view = array ? PyMemoryView_FromObject(array) : NULL;
+
+	Py_XDECREF(array);
+	return view;
 }
 
 static PyMethodDef functions[] = {
-	{ "is_array", check_array, METH_O, "Tell an array from a list of them." },
 	{ "export", dlpack_export_view, METH_VARARGS, "View.__dlpack__()" },
 	{ "view_of", view_of, METH_O, "A memoryview of any array, which keeps it in place." },
 	{},

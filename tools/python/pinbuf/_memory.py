@@ -15,7 +15,9 @@ Made = TypeVar("Made")
 # What the user has asked for. Empty while it is the library's default, which nobody asked for.
 _required = os.environ.get("PINBUF_REQUIRE", "").strip().lower()
 _may_warn = not _required
-_defaults = Heap.default(), Heap.default(private=True)
+
+REFUSALS = errno.ENOMEM, errno.EPERM
+DEFAULT_HEAPS = Heap.default(), Heap.default(private=True)
 
 
 def set_require(least: Literal["pinned", "locked", "none"], /) -> None:
@@ -43,22 +45,22 @@ def spare_heap(private: bool, /) -> Heap:
 def best(make: Callable[[Heap], Made], private: bool = False) -> Made:
     """Call make() with a default heap, and then with the spare one if nothing is required."""
     try:
-        return make(_defaults[private])
+        return make(DEFAULT_HEAPS[private])
     except OSError as refusal:
-        if _required or refusal.errno not in (errno.ENOMEM, errno.EPERM):
+        if _required or refusal.errno not in REFUSALS:
             raise
     made = make(spare_heap(private))
-    _warn()
+    warn_of_pageable()
     return made
 
 
 def warn_if_pageable(buffer: _native.Buffer) -> None:
     """For memory that came with no refusal, as it does under "pinbuf run"."""
     if _may_warn and buffer and buffer.guarantee == "pageable":
-        _warn()
+        warn_of_pageable()
 
 
-def _warn() -> None:
+def warn_of_pageable() -> None:
     global _may_warn
     if _may_warn:
         _may_warn = False

@@ -16,7 +16,7 @@ def _release_arrays() -> None:
         # No lock, so that threads, finalizers and signal handlers may come here at any moment:
         # a copy leaves only after its end, and whoever adds one marks the queue afterwards.
         with contextlib.suppress(IndexError, ValueError):
-            while Fence.done((oldest := queue._pending[0])[0]):
+            while (oldest := queue._pending[0])[0].done():
                 queue._pending.remove(oldest)
         if not queue._pending:
             _busy.discard(queue)
@@ -30,7 +30,7 @@ def _hold(array: Any) -> Any:
 
 
 def _hold_parts(parts: Any) -> list[Any]:
-    return [_hold(part) for part in ([parts] if _native.is_array(parts) else parts)]
+    return [_hold(part) for part in _native.parts_of(parts)]
 
 
 class _Copy(Fence):
@@ -54,7 +54,7 @@ class Queue(_native.Queue):
     """
 
     def __init__(self) -> None:
-        self._pending: deque[tuple[Fence, list[memoryview]]] = deque()
+        self._pending: deque[tuple[_native.Fence, list[memoryview]]] = deque()
 
     def __enter__(self) -> "Queue":
         return self
@@ -89,9 +89,8 @@ class Queue(_native.Queue):
             _release_arrays()
 
     def _submit(self, plan: object, arrays: list[Any], after: Fence | None) -> Fence:
-        copy = _Copy._of(self._submit_plan(plan, after))
         # The library keeps its own buffers, and lets go of them sooner than we could.
-        self._pending.append((copy, [array for array in arrays if isinstance(array, memoryview)]))
-        _busy.add(self)
+        views = [array for array in arrays if isinstance(array, memoryview)]
+        copy = _Copy._of(self._submit_plan(plan, after, views, self._pending))
         _release_arrays()
         return copy

@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: MIT
 """Slot pools that pass through multiprocessing."""
+import functools
 import os
 import weakref
 from multiprocessing import reduction, util
@@ -11,7 +12,9 @@ from . import _native
 _CLOSE_PRIORITY = -100
 
 # Slots belong to a handle, so a pool that arrives again must give the handle that is already here.
-_handles: "weakref.WeakValueDictionary[int, SlotPool]" = weakref.WeakValueDictionary()
+# The references' callbacks are in C, unlike those of weakref's containers, which can lose Ctrl-C.
+_by_id: "dict[int, weakref.ref[SlotPool]]" = {}
+_handles: "set[weakref.ref[SlotPool]]" = set()
 
 
 class SlotPool(_native.Slots):
@@ -45,22 +48,28 @@ class SlotPool(_native.Slots):
         return f"<pinbuf.SlotPool of {len(self)} slots of {self.slot_size} bytes>"
 
     def _enrol(self) -> None:
-        known = _handles.get(self.id)
-        if known is None or known.closed:
-            _handles[self.id] = self
-        _close_at_exit(self)
-        util.register_after_fork(self, _close_at_exit)
+        if _known(self.id) is None:
+            _by_id[self.id] = weakref.ref(self, functools.partial(_by_id.pop, self.id))
+        _handles.add(weakref.ref(self, _handles.discard))
+        _close_at_exit(os.getpid())
 
 
-def _close_at_exit(pool: SlotPool) -> None:
+def _known(pool_id: int) -> SlotPool | None:
+    reference = _by_id.get(pool_id)
+    pool = reference() if reference else None
+    return None if pool is None or pool.closed else pool
+
+
+@functools.lru_cache(1)
+def _close_at_exit(process: object) -> None:
     """Workers end by os._exit(), and only closing keeps the tickets that they gave out good."""
-    util.Finalize(pool, _close, (weakref.ref(pool),), exitpriority=_CLOSE_PRIORITY)
+    util.Finalize(None, _close_all, exitpriority=_CLOSE_PRIORITY)
 
 
-def _close(reference: "weakref.ref[SlotPool]") -> None:
-    pool = reference()
-    if pool is not None:
-        pool.close()
+def _close_all() -> None:
+    for reference in list(_handles):
+        if (pool := reference()) is not None:
+            pool.close()
 
 
 def _send(pool: SlotPool) -> tuple[Callable[..., SlotPool], tuple[Any, ...]]:
@@ -72,12 +81,10 @@ def _send(pool: SlotPool) -> tuple[Callable[..., SlotPool], tuple[Any, ...]]:
 def _receive(kind: type[SlotPool], pool_id: int, descriptor: Any, best_effort: bool) -> SlotPool:
     fd = descriptor.detach()
     try:
-        known = _handles.get(pool_id)
-        if known is None or known.closed:
-            return kind.from_fd(fd, best_effort=best_effort)
-        return known
+        return _known(pool_id) or kind.from_fd(fd, best_effort=best_effort)
     finally:
         os.close(fd)
 
 
 reduction.register(SlotPool, _send)
+util.register_after_fork(SlotPool, _close_at_exit.__wrapped__)

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator, Sequence
 
 import torch
 
-# Makes a packed tensor, with the values of one like it if that is given.
-New = Callable[[torch.dtype, Sequence[int], torch.Tensor | None], torch.Tensor]
+# Makes a packed tensor.
+New = Callable[[torch.dtype, Sequence[int]], torch.Tensor]
 
 _LARGEST_ITEM = 16
 
@@ -20,10 +20,8 @@ def bare_of(tensor: torch.Tensor) -> torch.Tensor:
 
 def copy_of(bare: torch.Tensor, new: New) -> torch.Tensor:
     """With the strides that clone() gives."""
-    if bare.is_contiguous() and not bare.is_conj() and not bare.is_neg():
-        return new(bare.dtype, bare.shape, bare)
-    strides = torch.empty_like(bare, device="meta").stride()
-    return new(bare.dtype, bare.shape, None).as_strided_(bare.shape, strides).copy_(bare)
+    strides = torch.empty_like(bare).stride()
+    return new(bare.dtype, bare.shape).as_strided_(bare.shape, strides).copy_(bare)
 
 
 def _span(bare: torch.Tensor) -> tuple[int, int]:

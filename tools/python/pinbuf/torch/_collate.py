@@ -24,7 +24,7 @@ def _stack(new: New | None, samples: Sequence[Any], **options: Any) -> Any:
     if (new and set(map(type, samples)) == {torch.Tensor} and len(set(map(_dtype, samples))) == 1
             and is_dense(first)):
         try:
-            return torch.stack(samples, out=new(first.dtype, (len(samples), *first.shape), None))
+            return torch.stack(samples, out=new(first.dtype, (len(samples), *first.shape)))
         except RuntimeError:  # they need gradients, or torch has its own words for what is wrong
             pass
     return collate.collate_tensor_fn(samples, **options)

@@ -136,12 +136,11 @@ class _Load:
         # Those that travel, each with its index in the parcel and its size.
         self.cargo: dict[StorageWeakRef, tuple[int, int, Slot]] = {}
 
-    def new_tensor(self, dtype: torch.dtype, shape: Sequence[int],
-                   values: torch.Tensor | None) -> torch.Tensor:
+    def new_tensor(self, dtype: torch.dtype, shape: Sequence[int]) -> torch.Tensor:
         slot = self.stock.take(math.prod(shape) * dtype.itemsize or 1)
         tensor = tensor_of(slot.buffer, dtype, shape, slot, pinned=False)
         self.lent[_key(tensor)] = slot
-        return tensor if values is None else tensor.copy_(values)
+        return tensor
 
     def add(self, tensors: list[torch.Tensor]) -> list[Layout]:
         """Views travel without the rest of their storage, which may be the whole data set."""

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: MIT
 """Tensors in our memory."""
-import errno
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, TypeVar
 
 import torch
@@ -26,36 +26,40 @@ def tensor_of(buffer: _native.Buffer, dtype: torch.dtype, shape: Sequence[int],
 
 def obtain(make: Callable[[Heap], Made], private: bool = False) -> Made:
     """Call make() with the heap that has the best memory, registered if there is a GPU."""
-    def make_patiently(heap: Heap) -> Made:
-        try:
-            return make(heap)
-        except OSError as refusal:
-            if refusal.errno != errno.ENOMEM:
-                raise
-        _gpu.settle()
-        return make(heap)
-
     _gpu.register(private)
-    made = _memory.best(make_patiently, private)
+    try:
+        made = make(_memory.DEFAULT_HEAPS[private])
+    except OSError as refusal:
+        if refusal.errno not in _memory.REFUSALS:
+            raise
+        made = None
+    if made is None:
+        _gpu.settle()
+        made = _memory.best(make, private)
     if error := _native.gpu_refusal():
         _gpu.warn_once(f"the driver has refused it with error {error}")
     return made
 
 
-def new_tensor(dtype: torch.dtype, shape: Sequence[int], values: torch.Tensor | None = None,
-               private: bool = False) -> torch.Tensor:
-    """A packed tensor in pinned memory. values is one like it, to copy."""
-    tensor, buffer = obtain(lambda heap: _native.new_tensor(dtype, shape, values, heap), private)
-    _memory.warn_if_pageable(buffer)
+def made_by(make: Callable[[Heap], tuple[torch.Tensor, bool]], private: bool) -> torch.Tensor:
+    """obtain(), for a call that gives a tensor and whether it is pageable."""
+    tensor, is_pageable = obtain(make, private)
+    if is_pageable:
+        _memory.warn_of_pageable()
     return _gpu.hold_for_graphs(tensor) if _gpu.captures else tensor
+
+
+def new_tensor(dtype: torch.dtype, shape: Sequence[int], private: bool = False) -> torch.Tensor:
+    """A packed tensor in pinned memory."""
+    return made_by(partial(_native.new_tensor, dtype, shape), private)
 
 
 def empty(*size: Any, dtype: torch.dtype | None = None, private: bool = False) -> torch.Tensor:
     """torch.empty(), in pinned memory. A forked child shares its bytes, unless it is private."""
     shape = size[0] if len(size) == 1 and isinstance(size[0], (tuple, list)) else size
-    if not size or not (dtype is None or isinstance(dtype, torch.dtype)):
+    if not size or not (dtype is None or type(dtype) is torch.dtype):
         dtype = torch.empty(*size, dtype=dtype, device="meta").dtype  # as for dtype=float
-    return new_tensor(dtype or torch.get_default_dtype(), shape, None, private)
+    return made_by(partial(_native.new_tensor, dtype or torch.get_default_dtype(), shape), private)
 
 
 def is_dense(tensor: torch.Tensor) -> bool:
@@ -65,10 +69,3 @@ def is_dense(tensor: torch.Tensor) -> bool:
     except BufferError:
         return False
     return bool(tensor.is_cpu)
-
-
-def is_ours(tensor: torch.Tensor) -> bool:
-    """Whether a dense tensor lies in our pinned memory. After share_memory_() it does not."""
-    storage = tensor.untyped_storage()
-    lease = getattr(storage, "_pinbuf_lease", None)
-    return lease is not None and bool(lease.pinned_at == storage.data_ptr())
