@@ -41,6 +41,11 @@
 #define F_SEAL_FUTURE_WRITE 0x0010
 #endif
 
+#ifndef SYS_io_uring_setup
+#define SYS_io_uring_setup 425
+#define SYS_io_uring_register 427
+#endif
+
 #ifndef SYS_close_range
 #define SYS_close_range 436
 #endif

@@ -29,7 +29,7 @@ struct batch {
 	struct pb_cpus cpus;
 	struct pb_policy policy;
 
-	/* Under the pool's lock. */
+	/* Under the crew's lock. */
 	struct pb_list link;
 	unsigned int seats; /* workers that may still join */
 	unsigned int helpers; /* workers inside */
@@ -46,9 +46,9 @@ static struct {
 	struct pb_list works, batches;
 	unsigned int demand; /* queued works and free seats */
 	unsigned int threads, busy, limit;
-} pool = {
-	.works = PB_LIST_INIT(pool.works),
-	.batches = PB_LIST_INIT(pool.batches),
+} crew = {
+	.works = PB_LIST_INIT(crew.works),
+	.batches = PB_LIST_INIT(crew.batches),
 };
 
 struct size {
@@ -85,10 +85,10 @@ int pinbuf_set_threads(int count)
 			count, PINBUF_MAX_THREADS);
 	pb_choose_threads(count);
 	size = read_size(&cpus);
-	pb_lock(&pool.lock);
-	pool.limit = size.workers;
-	pb_unlock(&pool.lock);
-	pb_cond_wake_all(&pool.wanted);
+	pb_lock(&crew.lock);
+	crew.limit = size.workers;
+	pb_unlock(&crew.lock);
+	pb_cond_wake_all(&crew.wanted);
 	return 0;
 }
 
@@ -125,9 +125,9 @@ static bool start_worker(void)
 
 static struct pb_work *take_work(void)
 {
-	struct pb_work *work = container_of(pool.works.next, struct pb_work, link);
+	struct pb_work *work = container_of(crew.works.next, struct pb_work, link);
 
-	pool.demand--;
+	crew.demand--;
 	pb_list_del(&work->link);
 	return work;
 }
@@ -135,30 +135,30 @@ static struct pb_work *take_work(void)
 /* After a worker failed to start. Others may have queued work too, counting on it. */
 static void do_without_worker(void)
 {
-	pb_lock(&pool.lock);
-	pool.threads--;
-	while (!pool.threads && !pb_list_empty(&pool.works)) {
+	pb_lock(&crew.lock);
+	crew.threads--;
+	while (!crew.threads && !pb_list_empty(&crew.works)) {
 		struct pb_work *work = take_work();
 
-		pb_unlock(&pool.lock);
+		pb_unlock(&crew.lock);
 		work->run(work);
-		pb_lock(&pool.lock);
+		pb_lock(&crew.lock);
 	}
-	pb_unlock(&pool.lock);
+	pb_unlock(&crew.lock);
 }
 
 /* Drops the lock, and then finds the next few workers for what is waiting. */
 static void unlock_and_recruit(void)
 {
-	unsigned int wakes = pb_min(pb_min(pool.demand, pool.threads - pool.busy), FAN_OUT);
+	unsigned int wakes = pb_min(pb_min(crew.demand, crew.threads - crew.busy), FAN_OUT);
 	unsigned int starts = 0;
 
-	for (; starts < FAN_OUT && pool.threads < pool.limit; starts++, pool.threads++)
-		if (pool.threads - pool.busy >= pool.demand)
+	for (; starts < FAN_OUT && crew.threads < crew.limit; starts++, crew.threads++)
+		if (crew.threads - crew.busy >= crew.demand)
 			break;
-	pb_unlock(&pool.lock);
+	pb_unlock(&crew.lock);
 	while (wakes--)
-		pb_cond_wake_one(&pool.wanted);
+		pb_cond_wake_one(&crew.wanted);
 	while (starts--)
 		if (!start_worker())
 			do_without_worker();
@@ -178,7 +178,7 @@ static void run_tasks(struct batch *batch)
 /* Needs the lock. */
 static void withdraw_seats(struct batch *batch, unsigned int seats)
 {
-	pool.demand -= seats;
+	crew.demand -= seats;
 	batch->seats -= seats;
 	if (!batch->seats)
 		pb_list_del(&batch->link);
@@ -187,7 +187,7 @@ static void withdraw_seats(struct batch *batch, unsigned int seats)
 /* This and the next are called with the lock, and drop it meanwhile. */
 static void help_first_batch(struct pb_cpus *adopted)
 {
-	struct batch *batch = container_of(pool.batches.next, struct batch, link);
+	struct batch *batch = container_of(crew.batches.next, struct batch, link);
 
 	if (pb_load(&batch->next) >= batch->count) {
 		withdraw_seats(batch, batch->seats);
@@ -206,7 +206,7 @@ static void help_first_batch(struct pb_cpus *adopted)
 	pb_policy_adopt(&batch->policy);
 	run_tasks(batch);
 
-	pb_lock(&pool.lock);
+	pb_lock(&crew.lock);
 	if (!--batch->helpers)
 		pb_cond_wake_one(&batch->helpers_left);
 }
@@ -221,7 +221,7 @@ static void run_first_work(struct pb_cpus *adopted)
 	pb_cpus_adopt(adopted, &cpus);
 	pb_policy_adopt(&work->policy);
 	work->run(work);
-	pb_lock(&pool.lock);
+	pb_lock(&crew.lock);
 }
 
 /* Needs the lock. Nobody leaves while work is queued, since the limit may have dropped to none. */
@@ -229,10 +229,10 @@ static bool await_demand(void)
 {
 	int64_t deadline = pb_deadline_ns(IDLE_NS);
 
-	while (!pool.demand && pool.threads <= pool.limit &&
-	       pb_cond_wait(&pool.wanted, &pool.lock, deadline))
+	while (!crew.demand && crew.threads <= crew.limit &&
+	       pb_cond_wait(&crew.wanted, &crew.lock, deadline))
 		continue;
-	return pool.demand;
+	return crew.demand;
 }
 
 static void *worker_main(void *unused)
@@ -240,17 +240,17 @@ static void *worker_main(void *unused)
 	struct pb_cpus adopted = { 0 };
 
 	pthread_setname_np(pthread_self(), "pinbuf-worker");
-	pb_lock(&pool.lock);
+	pb_lock(&crew.lock);
 	while (await_demand()) {
-		pool.busy++;
-		if (pb_list_empty(&pool.works))
+		crew.busy++;
+		if (pb_list_empty(&crew.works))
 			help_first_batch(&adopted);
 		else
 			run_first_work(&adopted);
-		pool.busy--;
+		crew.busy--;
 	}
-	pool.threads--;
-	pb_unlock(&pool.lock);
+	crew.threads--;
+	pb_unlock(&crew.lock);
 	return NULL;
 }
 
@@ -264,19 +264,19 @@ static void run_with_helpers(struct batch *batch, struct size size)
 	batch->seats = pb_min(size.parallelism, batch->count) - 1;
 	pb_policy_read(&batch->policy);
 
-	pb_lock(&pool.lock);
-	pool.limit = size.workers;
-	pool.demand += batch->seats;
-	pb_list_add_tail(&batch->link, &pool.batches);
+	pb_lock(&crew.lock);
+	crew.limit = size.workers;
+	crew.demand += batch->seats;
+	pb_list_add_tail(&batch->link, &crew.batches);
 	unlock_and_recruit();
 
 	run_tasks(batch);
 
-	pb_lock(&pool.lock);
+	pb_lock(&crew.lock);
 	withdraw_seats(batch, batch->seats);
 	while (batch->helpers)
-		pb_cond_wait(&batch->helpers_left, &pool.lock, PB_FOREVER);
-	pb_unlock(&pool.lock);
+		pb_cond_wait(&batch->helpers_left, &crew.lock, PB_FOREVER);
+	pb_unlock(&crew.lock);
 	pthread_setcancelstate(cancel_state, NULL);
 }
 
@@ -297,8 +297,8 @@ void pb_parallel(size_t count, void (*task)(void *context, size_t index), void *
 
 static void queue_and_unlock(struct pb_work *work)
 {
-	pool.demand++;
-	pb_list_add_tail(&work->link, &pool.works);
+	crew.demand++;
+	pb_list_add_tail(&work->link, &crew.works);
 	unlock_and_recruit();
 }
 
@@ -312,8 +312,8 @@ void pb_work_submit(struct pb_work *work)
 		return;
 	}
 	pb_policy_read(&work->policy);
-	pb_lock(&pool.lock);
-	pool.limit = size.workers;
+	pb_lock(&crew.lock);
+	crew.limit = size.workers;
 	queue_and_unlock(work);
 }
 
@@ -321,22 +321,22 @@ bool pb_work_yield(struct pb_work *work)
 {
 	bool others_wait;
 
-	pb_lock(&pool.lock);
-	others_wait = pool.threads && !pb_list_empty(&pool.works);
+	pb_lock(&crew.lock);
+	others_wait = crew.threads && !pb_list_empty(&crew.works);
 	if (others_wait)
 		queue_and_unlock(work);
 	else
-		pb_unlock(&pool.lock);
+		pb_unlock(&crew.lock);
 	return others_wait;
 }
 
 static void reset_in_child(void)
 {
-	pb_list_init(&pool.works);
-	pb_list_init(&pool.batches);
-	pool.demand = 0;
-	pool.threads = 0;
-	pool.busy = 0;
+	pb_list_init(&crew.works);
+	pb_list_init(&crew.batches);
+	crew.demand = 0;
+	crew.threads = 0;
+	crew.busy = 0;
 }
 
 PB_ON_FORK(PB_FORK_BASE, NULL, NULL, reset_in_child);

@@ -14,11 +14,6 @@
 #include "region/backend/hold.h"
 #include "region/backend/refusal.h"
 
-/* Older C libraries lack these, which are the same on every architecture that we run on. */
-#ifndef SYS_io_uring_setup
-#define SYS_io_uring_setup 425
-#define SYS_io_uring_register 427
-#endif
 #define REGISTER_BUFFERS 0
 #define PARAMS_SIZE 120
 
