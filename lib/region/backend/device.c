@@ -159,15 +159,14 @@ static int create_shared(int device, size_t alignment, struct pb_region *region)
 static int device_create(const struct pb_choice *choice, const struct pb_region_request *request,
 			 struct pb_region *region)
 {
+	bool hugetlb = region->style.flags & PINBUF_REGION_HUGETLB;
 	int err;
 
 	region->backing.by_module = true;
-	if (region->style.flags & PINBUF_REGION_HUGETLB)
-		err = pb_hugetlb_map(region, request->alignment);
-	else if (region->style.memory == PINBUF_MEMORY_SHARED)
+	if (region->style.memory == PINBUF_MEMORY_SHARED && !hugetlb)
 		return create_shared(choice->device, request->alignment, region);
-	else
-		err = map_private(choice, request, region);
+	err = hugetlb ? pb_hugetlb_map(region, request->alignment) :
+			map_private(choice, request, region);
 	if (err)
 		return err;
 	return pin_pages(choice->device, region->base, region->size, 0, region->style.name,

@@ -280,9 +280,10 @@ static void stop_past_32_mib(int signal)
 /* With no workers, the signal comes between two slices. */
 static struct pinbuf *new_region_paused(size_t size, enum pinbuf_memory memory)
 {
+	const struct sigaction action = { .sa_handler = stop_past_32_mib, .sa_flags = SA_RESTART };
 	const struct timeval tick = { .tv_usec = 1000 };
 
-	CHECK(!pinbuf_set_threads(0) && signal(SIGPROF, stop_past_32_mib) != SIG_ERR);
+	CHECK(!pinbuf_set_threads(0) && !sigaction(SIGPROF, &action, NULL));
 	CHECK(!setitimer(ITIMER_PROF, &(struct itimerval){ tick, tick }, NULL));
 	return new_region(size, memory);
 }
