@@ -32,6 +32,12 @@ class Doctor(tap.TestCase):
         self.addCleanup(Path(path).write_text, old.partition("[")[2].partition("]")[0] or old)
         Path(path).write_text(value)
 
+    def in_cgroup(self, name):
+        group = Path("/sys/fs/cgroup", name)
+        group.mkdir()
+        self.addCleanup(group.rmdir)
+        return ["sh", "-c", 'echo $$ >"$0"/cgroup.procs && exec "$@"', group]
+
     def test_reports_back_end_and_guarantee(self):
         report = doctor()
         self.assertEqual(report["guarantee"], tap.GUARANTEE)
@@ -45,6 +51,11 @@ class Doctor(tap.TestCase):
         self.assertEqual(report["limits"]["memlock"], 65536)
         self.assertIn("io_uring", report["memlock"]["detail"])
         self.assertIn("--ulimit" if IN_CONTAINER else "prlimit", report["memlock"]["remedy"])
+
+    def test_room_is_shown_with_its_limit(self):
+        report = doctor(env={"PINBUF_LIMIT": "3m"})
+        self.assertEqual(report["limits"]["room"], 3 << 20)
+        self.assertRegex(report["room"]["detail"], "^3.* MiB .* PINBUF_LIMIT")
 
     def test_container_is_given_its_own_remedies(self):
         report = doctor(*tap.with_memlock(65536), env=FALLBACK | {"container": "podman"})
@@ -97,7 +108,26 @@ class Doctor(tap.TestCase):
 
     @tap.need_system
     def test_container_without_the_node_is_told_to_pass_it(self):
-        self.assertIn("--device /dev/pinbuf", doctor(*HIDE_DEVICE)["module"]["remedy"])
+        report = doctor(*HIDE_DEVICE, env={"container": "docker"})
+        self.assertIn("--device /dev/pinbuf", report["module"]["remedy"])
+
+    @tap.need_system
+    def test_service_without_the_node_gets_systemds_remedy(self):
+        for name, shown in ("a@1.service", "a@1.service"), ("$(id).service", "UNIT"):
+            report = doctor(*self.in_cgroup(name), *HIDE_DEVICE, env={"PINBUF_BACKEND": "device"},
+                            status=1)
+            self.assertRegex(report["module"]["remedy"], f"^sudo systemctl edit {shown} .*BindPath")
+            self.assertIn("BindPaths=/dev/pinbuf", report["memory"]["detail"])
+
+    @tap.need_system
+    def test_older_module_is_pointed_out(self):
+        hide = ["unshare", "-m", "sh", "-c", f'mount --bind {self.dir} /sys/module/pinbuf && "$@"']
+        for version, severity in (None, "warning"), ("1.1.10", "warning"), ("1.100.0", "ok"):
+            if version:
+                (self.dir / "version").write_text(version + "\n")
+            finding = doctor(*hide, "sh")["module"]
+            self.assertEqual(finding["severity"], severity)
+            self.assertIn(version or "1.1 or earlier", finding["detail"])
 
     @tap.need_system
     def test_io_uring_is_offered_in_place_of_the_module(self):
@@ -127,12 +157,14 @@ class Doctor(tap.TestCase):
     @tap.need_system
     def test_cgroup_limit_is_found_in_a_parent(self):
         Path("/sys/fs/cgroup/cgroup.subtree_control").write_text("+memory")
-        for group in "/sys/fs/cgroup/doctor", "/sys/fs/cgroup/doctor/inner":
-            os.mkdir(group)
-            self.addCleanup(os.rmdir, group)
+        self.in_cgroup("doctor")
+        enter = self.in_cgroup("doctor/inner")
         Path("/sys/fs/cgroup/doctor/memory.max").write_text("256M")
-        enter = ["sh", "-c", f'echo $$ >{group}/cgroup.procs && exec "$@"', "sh"]
-        self.assertEqual(doctor(*enter)["limits"]["cgroup"], 256 << 20)
+        limits = doctor(*enter)["limits"]
+        self.assertEqual(limits["cgroup"], 256 << 20)
+        self.assertTrue(200 << 20 < limits["room"] < 228 << 20, limits)
+        limits = doctor(*enter, env=FALLBACK | {"PINBUF_REQUIRE": "pinned"}, status=1)["limits"]
+        self.assertEqual((limits["cgroup"], limits["room"]), (256 << 20, 0))
 
 
 if __name__ == "__main__":

@@ -1,19 +1,24 @@
 // SPDX-License-Identifier: MIT
-/* Why /dev/pinbuf does not open, and the command that mends it. */
+/* Why /dev/pinbuf does not open, or is out of date, and the command that mends it. */
 #include <errno.h>
+#include <fnmatch.h>
 #include <grp.h>
 #include <limits.h>
 #include <pwd.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
+#include <pinbuf/base.h>
+
 #include "device.h"
 #include "../procfs.h"
 
 #define NODE "/dev/pinbuf"
+#define MODULE "/sys/module/pinbuf"
 #define GROUP_ACCESS (S_IRGRP | S_IWGRP)
 
 /* The shell looks names up, so that none has to be quoted here. */
@@ -96,17 +101,56 @@ static void diagnose_container(struct finding *finding, int err, bool loaded)
 		  "docker run --device " NODE " --group-add \"$(stat -c %%g " NODE ")\" IMAGE");
 }
 
+/* Our unit is the last part of a cgroup's path. Its name goes into a command, so it must be tame. */
+static void diagnose_service(struct finding *finding, int err)
+{
+	char *group = read_line(AT_FDCWD, "/proc/self/cgroup", "0::");
+	const char *unit = group ? strrchr(group, '/') : NULL;
+
+	conclude(finding, SEVERITY_WARNING,
+		 "loaded, but " NODE " does not open (%s), as in a service with PrivateDevices=yes",
+		 strerror(-err));
+	if (!unit || fnmatch("/[!-]*.service", unit, 0) ||
+	    !fnmatch("/*[!-a-zA-Z0-9_.:@]*", unit, 0))
+		unit = "/UNIT";
+	prescribe(finding,
+		  "sudo systemctl edit %s  # add BindPaths=" NODE " and DeviceAllow=" NODE " rw",
+		  unit + 1);
+	free(group);
+}
+
 void diagnose_device(struct finding *finding, int err, bool in_container)
 {
-	bool loaded = !access("/sys/module/pinbuf", F_OK);
+	bool loaded = !access(MODULE, F_OK);
 	struct stat node;
 
-	if (!loaded && !in_container)
-		diagnose_unloaded(finding);
-	else if (in_container || stat(NODE, &node) || !access(NODE, R_OK | W_OK))
+	if (in_container)
 		diagnose_container(finding, err, loaded);
+	else if (!loaded)
+		diagnose_unloaded(finding);
+	else if (err == -EPERM || stat(NODE, &node) || !access(NODE, R_OK | W_OK))
+		diagnose_service(finding, err);
 	else
 		diagnose_permission(finding, &node);
+}
+
+/* The module has had a version since 1.2. */
+void diagnose_version(struct finding *finding, bool in_container)
+{
+	char *version = read_line(AT_FDCWD, MODULE "/version", "");
+
+	if (version ? strverscmp(version, pinbuf_version()) >= 0 : access(MODULE, F_OK)) {
+		conclude(finding, SEVERITY_OK, "version %s is loaded, and " NODE " opens",
+			 version ?: "unknown");
+	} else {
+		conclude(
+			finding, SEVERITY_WARNING,
+			"version %s is loaded, which works, but is older than the library, %s; end the programs that use it, and load the new one%s",
+			version ?: "1.1 or earlier", pinbuf_version(),
+			in_container ? " on the host" : "");
+		prescribe(finding, "sudo modprobe -r pinbuf && sudo modprobe pinbuf");
+	}
+	free(version);
 }
 
 size_t count_device_members(void)

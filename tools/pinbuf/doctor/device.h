@@ -10,6 +10,8 @@
 
 /* @err is that of pinbuf_get_device_info(). */
 void diagnose_device(struct finding *finding, int err, bool in_container);
+/* For a module that does open. */
+void diagnose_version(struct finding *finding, bool in_container);
 
 /* How many users are in the group of /dev/pinbuf, unless that is root's. */
 size_t count_device_members(void);

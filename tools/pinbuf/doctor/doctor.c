@@ -59,7 +59,7 @@ static void check_module(struct finding *finding, const struct facts *facts)
 	if (facts->device_err)
 		diagnose_device(finding, facts->device_err, facts->in_container);
 	else
-		conclude(finding, SEVERITY_OK, "loaded, and /dev/pinbuf opens");
+		diagnose_version(finding, facts->in_container);
 }
 
 static void check_uring(struct finding *finding, const struct facts *facts)
@@ -140,10 +140,20 @@ static void check_memlock(struct finding *finding, const struct facts *facts)
 
 static void check_cgroup(struct finding *finding, const struct facts *facts)
 {
-	if (facts->cgroup != PINBUF_UNLIMITED)
+	if (facts->room.cgroup_limit != PINBUF_UNLIMITED)
 		conclude(finding, SEVERITY_OK,
 			 "the memory limit is %s, and pinned memory counts against it",
-			 format_size(facts->cgroup).text);
+			 format_size(facts->room.cgroup_limit).text);
+}
+
+static void check_room(struct finding *finding, const struct facts *facts)
+{
+	const struct pinbuf_room *room = &facts->room;
+
+	if (room->limited_by)
+		conclude(finding, room->bytes < TRIAL_SIZE ? SEVERITY_WARNING : SEVERITY_OK,
+			 "%s more can be had, limited by %s", format_size(room->bytes).text,
+			 room->limited_by);
 }
 
 static void check_huge_pages(struct finding *finding, const struct facts *facts)
@@ -174,11 +184,17 @@ static const struct {
 	const char *topic;
 	void (*run)(struct finding *finding, const struct facts *facts);
 } checks[] = {
-	{ "memory", check_memory },	    { "settings", check_settings },
-	{ "module", check_module },	    { "uring", check_uring },
-	{ "total-cap", check_total_cap },   { "user-cap", check_user_cap },
-	{ "memlock", check_memlock },	    { "cgroup", check_cgroup },
-	{ "huge-pages", check_huge_pages }, { "gpu", check_gpu },
+	{ "memory", check_memory },
+	{ "settings", check_settings },
+	{ "module", check_module },
+	{ "uring", check_uring },
+	{ "total-cap", check_total_cap },
+	{ "user-cap", check_user_cap },
+	{ "memlock", check_memlock },
+	{ "cgroup", check_cgroup },
+	{ "room", check_room },
+	{ "huge-pages", check_huge_pages },
+	{ "gpu", check_gpu },
 };
 
 static int doctor(int argc, char **argv)

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* Reading the limits that apply to this process, and trying an allocation of each kind. */
-#include <limits.h>
-#include <string.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
@@ -9,7 +9,6 @@
 
 #include "../command.h"
 #include "facts.h"
-#include "../procfs.h"
 
 /* Tried on untouched memory, since CAP_IPC_LOCK in a user namespace does not count. */
 static bool can_lock(size_t size)
@@ -32,45 +31,6 @@ static uint64_t lockable_bytes(void)
 	if (limit.rlim_cur == RLIM_INFINITY || can_lock(limit.rlim_cur + getpagesize()))
 		return PINBUF_UNLIMITED;
 	return limit.rlim_cur;
-}
-
-/* The lowest value of @file from a cgroup up. Its line in /proc/self/cgroup is @line. */
-static uint64_t lowest_limit(const char *mount, char *line, const char *file)
-{
-	char *group = strchr(line, '/');
-	uint64_t lowest = PINBUF_UNLIMITED;
-
-	for (char *end = group ? strchr(group, '\0') : NULL; end; end = strrchr(group, '/')) {
-		char path[PATH_MAX];
-		uint64_t limit;
-
-		*end = '\0';
-		snprintf(path, sizeof(path), "%s%s/%s", mount, group, file);
-		/* Version 1 writes a huge number for no limit. */
-		if (read_number(AT_FDCWD, path, "", &limit) && limit < lowest && limit < 1ULL << 62)
-			lowest = limit;
-	}
-	return lowest;
-}
-
-static uint64_t cgroup_memory_limit(void)
-{
-	FILE *groups = open_in(AT_FDCWD, "/proc/self/cgroup");
-	uint64_t limit = PINBUF_UNLIMITED;
-	char line[PATH_MAX];
-
-	if (!groups)
-		return limit;
-	while (limit == PINBUF_UNLIMITED && fgets(line, sizeof(line), groups)) {
-		line[strcspn(line, "\n")] = '\0';
-		if (strstr(line, ":memory:/"))
-			limit = lowest_limit("/sys/fs/cgroup/memory", line,
-					     "memory.limit_in_bytes");
-		else if (!strncmp(line, "0::/", 4))
-			limit = lowest_limit("/sys/fs/cgroup", line, "memory.max");
-	}
-	fclose(groups);
-	return limit;
 }
 
 /* The marks of Docker, Podman, Kubernetes, and of LXC and systemd-nspawn. */
@@ -111,20 +71,40 @@ static bool try_memory(struct trial *trial, enum pinbuf_memory memory, size_t hu
 	return trial->worked;
 }
 
+static void use(enum pinbuf_backend backend, enum pinbuf_guarantee least)
+{
+	pinbuf_set_backend(backend);
+	pinbuf_set_require(least);
+}
+
 static void try_uring(struct facts *facts)
 {
 	struct pinbuf_settings before = { .struct_size = sizeof(before) };
 	struct pinbuf *buf;
 
 	pinbuf_get_settings(&before);
-	pinbuf_set_backend(PINBUF_BACKEND_URING);
-	pinbuf_set_require(PINBUF_PINNED);
+	use(PINBUF_BACKEND_URING, PINBUF_PINNED);
 	buf = new_region(PINBUF_MEMORY_PRIVATE, 1);
 	if (!buf)
 		snprintf(facts->uring_error, sizeof(facts->uring_error), "%s", pinbuf_last_error());
 	pinbuf_unref(buf);
-	pinbuf_set_backend(before.backend);
-	pinbuf_set_require(before.require);
+	use(before.backend, before.require);
+}
+
+/* Where the settings ask for what cannot be had, no allocation will work, but the limits stand. */
+static void read_room(struct pinbuf_room *room)
+{
+	struct pinbuf_settings before = { .struct_size = sizeof(before) };
+
+	*room = (struct pinbuf_room){ .struct_size = sizeof(*room),
+				      .cgroup_limit = PINBUF_UNLIMITED };
+	if (pinbuf_get_settings(&before) || !pinbuf_get_room(room))
+		return;
+	use(PINBUF_BACKEND_FALLBACK, PINBUF_PAGEABLE);
+	pinbuf_get_room(room);
+	use(before.backend, before.require);
+	room->bytes = 0;
+	room->limited_by = NULL;
 }
 
 void gather_facts(struct facts *facts)
@@ -138,7 +118,7 @@ void gather_facts(struct facts *facts)
 	facts->device_err = pinbuf_get_device_info(&facts->device);
 	facts->in_container = in_container();
 	facts->memlock = lockable_bytes();
-	facts->cgroup = cgroup_memory_limit();
+	read_room(&facts->room);
 	facts->memory = (uint64_t)sysconf(_SC_PHYS_PAGES) * page;
 	/* What a whole page table of 64-bit entries maps. */
 	facts->huge_size = page / sizeof(uint64_t) * page;

@@ -17,13 +17,14 @@ struct trial {
 struct facts {
 	struct pinbuf_settings settings;
 	struct pinbuf_device_info device;
+	struct pinbuf_room room; /* limited by NULL if the settings allow nothing */
 	int settings_err, device_err;
 	struct trial shared, private;
 	char settings_error[512], trial_error[512];
 	char uring_error[512]; /* why io_uring would not pin, if the device does not open */
 	bool in_container;
 	uint64_t huge_size;
-	uint64_t memlock, cgroup; /* the limits, or PINBUF_UNLIMITED */
+	uint64_t memlock; /* the limit, or PINBUF_UNLIMITED */
 	uint64_t memory; /* the machine's */
 };
 

@@ -21,7 +21,8 @@ static void print_limits(struct json *json, const struct facts *facts)
 {
 	json_begin_object(json, "limits");
 	json_limit(json, "memlock", facts->memlock);
-	json_limit(json, "cgroup", facts->cgroup);
+	json_limit(json, "cgroup", facts->room.cgroup_limit);
+	json_limit(json, "room", facts->room.bytes);
 	json_limit(json, "process", facts->settings_err ? PINBUF_UNLIMITED : facts->settings.limit);
 	json_end_object(json);
 	if (facts->device_err) {
