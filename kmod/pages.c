@@ -103,19 +103,16 @@ static bool has_cache_to_spare(struct folio *folio)
 /*
  * Reclaim stops as soon as compaction has a few free pages to work with. But those are scattered,
  * and a page cache of large folios cannot be moved into them. To take single pages for a moment
- * makes reclaim go on, and when they come back they merge. No cgroup pays, so callers take turns.
+ * makes reclaim go on, and when they come back they merge.
  */
 static void make_room(const struct pinbuf_region *region)
 {
-	static DEFINE_MUTEX(turn);
 	long nr_left = region->filling.nr_wanted - atomic_long_read(&region->filling.nr_filled);
 	long nr_pages = clamp(nr_left, LEAST_ROOM, MOST_ROOM);
 	gfp_t gfp = gfp_for(region) & ~(__GFP_ZERO | __GFP_ACCOUNT | __GFP_HIGHMEM);
 	struct folio *folio, *next;
 	LIST_HEAD(taken);
 
-	if (mutex_lock_killable(&turn))
-		return;
 	do {
 		/* Movable, or each block that they touch would be set aside for the kernel. */
 		folio = get_folio(region, gfp | __GFP_MOVABLE | __GFP_RETRY_MAYFAIL, 0);
@@ -128,14 +125,21 @@ static void make_room(const struct pinbuf_region *region)
 		list_del(&folio->lru);
 		folio_put(folio);
 	}
-	mutex_unlock(&turn);
 }
 
 static unsigned long try_hard_for_huge_page(struct pinbuf_region *region, unsigned long first)
 {
+	static DEFINE_MUTEX(making_room);
+
 	if (add_huge_page(region, first, __GFP_RETRY_MAYFAIL))
 		return PINBUF_HUGE_PAGES;
-	make_room(region);
+
+	/* No cgroup pays for that, so one task does it at a time, and for those that wait too. */
+	if (mutex_trylock(&making_room))
+		make_room(region);
+	else if (mutex_lock_killable(&making_room))
+		return 0;
+	mutex_unlock(&making_room);
 	return add_huge_page(region, first, __GFP_RETRY_MAYFAIL);
 }
 

@@ -87,12 +87,15 @@ static long pin_batch(struct pinbuf_ioc_pin *pin, unsigned long done, struct pag
 	return ret;
 }
 
-/* The folio of entry @i, unless the entry before it has the same. */
+/* The folio of entry @i, unless that entry carries on in it from the one before. */
 static struct folio *new_folio_at(const struct pinbuf_region *region, unsigned long i)
 {
-	struct folio *folio = page_folio(region->pages[i]);
+	struct page *page = region->pages[i];
+	struct folio *folio = page_folio(page);
 
-	return i && folio == page_folio(region->pages[i - 1]) ? NULL : folio;
+	if (i && page != &folio->page && page_to_pfn(page) == page_to_pfn(region->pages[i - 1]) + 1)
+		return NULL;
+	return folio;
 }
 
 /*

@@ -13,7 +13,7 @@ static int read_args(const struct pinbuf_request *request, union pinbuf_args *ar
 
 	if (get_user(size, (u32 __user *)user))
 		return -EFAULT;
-	if (!size || (size < request->size && size != request->old_size))
+	if (size < (request->old_size ?: request->size))
 		return -EINVAL;
 	if (size > PAGE_SIZE)
 		return -E2BIG;

@@ -188,15 +188,15 @@ TEST_F(pinbuf, a_cap_stops_new_pages_and_not_those_that_are_paid_for)
 
 TEST_F(pinbuf, a_user_cannot_pin_one_page_without_end)
 {
-	unsigned char *bytes = map_for_reading(open("/proc/self/exe", O_RDONLY), PAGE);
-	int count = 0, fd;
+	unsigned char *bytes = map_anonymous(64 * PAGE, MADV_NOHUGEPAGE);
+	int file = open("/proc/self/exe", O_RDONLY), count = 0, fd;
 
-	while ((fd = pin_for_reading(self->device, bytes, PAGE)) >= 0 && ++count < 5000) {
-		map_as(fd, 0, PAGE, PROT_NONE, MAP_SHARED);
-		close(fd);
-	}
+	for (unsigned char *at = bytes; at < bytes + 64 * PAGE; at += PAGE)
+		ASSERT_EQ(at, mmap(at, PAGE, PROT_READ, MAP_SHARED | MAP_FIXED, file, 0));
+	while ((fd = pin_for_reading(self->device, bytes, 64 * PAGE)) >= 0 && count < 100)
+		count++;
 	EXPECT_EQ(-EMLINK, fd);
-	EXPECT_EQ(4096, count);
+	EXPECT_EQ(4096 / 64, count);
 }
 
 static long long cache_of(int device, const char *cgroup)

@@ -25,9 +25,11 @@ struct sample {
 		struct pinbuf_ioc_read_only read_only;
 	};
 	int known_flags;
+	uint32_t old_size;
 };
 
 #define NR_SAMPLES 9
+#define OLD_DEVICE_INFO offsetof(struct pinbuf_ioc_device_info, cache_bytes)
 
 /* One valid request of each kind. That for extents comes last, as only root can make it. */
 static int make_samples(int device, struct sample out[NR_SAMPLES])
@@ -41,7 +43,8 @@ static int make_samples(int device, struct sample out[NR_SAMPLES])
 		{ device, PINBUF_IOC_PIN, true, true,
 		  .pin = ARGS(pin, .address = own, .size = PAGE), .known_flags = 1 },
 		{ device, PINBUF_IOC_FIND, true, true, .find = ARGS(find, .address = mapped) },
-		{ device, PINBUF_IOC_DEVICE_INFO, true, false, .device_info = ARGS(device_info) },
+		{ device, PINBUF_IOC_DEVICE_INFO, true, false, .device_info = ARGS(device_info),
+		  .old_size = OLD_DEVICE_INFO },
 		{ region, PINBUF_IOC_INFO, true, false, .info = ARGS(info) },
 		{ region, PINBUF_IOC_EXPORT, false, true, .export = ARGS(export, .size = PAGE) },
 		{ region, PINBUF_IOC_READ_ONLY, false, true, .read_only = ARGS(read_only) },
@@ -86,7 +89,7 @@ TEST_F(pinbuf, wrong_struct_sizes_and_unknown_flags_are_refused)
 
 	for (struct sample *sample = samples; sample < samples + count; sample++) {
 		EXPECT_EQ(-EINVAL, send_resized(sample, 0, 0));
-		EXPECT_EQ(-EINVAL, send_resized(sample, sample->size - 1, 0));
+		EXPECT_EQ(-EINVAL, send_resized(sample, (sample->old_size ?: sample->size) - 1, 0));
 		EXPECT_EQ(-E2BIG, send_resized(sample, sample->size + 8, 1));
 		EXPECT_EQ(-E2BIG, send_resized(sample, PAGE + 1, 0));
 		EXPECT_EQ(-E2BIG, send_resized(sample, UINT32_MAX, 0));
@@ -112,7 +115,7 @@ TEST_F(pinbuf, a_struct_from_before_it_grew_is_served_and_not_overrun)
 {
 	struct pinbuf_ioc_device_info info = ARGS(device_info, .cache_bytes = 7, .cgroup = 7);
 
-	info.struct_size = offsetof(struct pinbuf_ioc_device_info, cache_bytes);
+	info.struct_size = OLD_DEVICE_INFO;
 	EXPECT_EQ(0, request(self->device, PINBUF_IOC_DEVICE_INFO, &info));
 	EXPECT_EQ(HUGE_PAGE, info.huge_page_bytes);
 	EXPECT_EQ(7, info.cache_bytes);

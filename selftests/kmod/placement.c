@@ -243,8 +243,9 @@ TEST_F(pinbuf, numa_balancing_revokes_the_entries_of_a_control_and_none_of_ours)
 	NEED_TWO_NODES();
 	NEED(read_number("/proc/sys/kernel/numa_balancing"), "needs NUMA balancing");
 	ASSERT_EQ(0, keep_to_this_cpu() ?: set_policy(MPOL_INTERLEAVE, 1 << 0 | 1 << 1));
-	ASSERT_EQ(ours, mmap(ours, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED,
-			     self->device, 0));
+	/* A fault for writing would mark the pages dirty, and those are spared too. */
+	ASSERT_EQ(ours, mmap(ours, size, PROT_READ | PROT_WRITE,
+			     MAP_SHARED | MAP_FIXED | MAP_POPULATE, self->device, 0));
 	faults_in_touching(below, 3 * side);
 	ASSERT_EQ(0, set_policy(0, 0));
 

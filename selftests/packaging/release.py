@@ -28,7 +28,7 @@ KEEPER_TESTS = ["share/keeper", "share/keeper_fill"]
 # rely on a default for which the changelog has an upgrade step.
 OUTDATED = """background_saves_end_in_order_and_fail_through_their_fences values_have_names
     options_of_older_and_newer_programs_work a_zeroed_result_needs_no_struct_size
-    a_bad_variable_fails_every_allocation_by_name""".split()
+    the_descriptor_cannot_be_made_to_write a_bad_variable_fails_every_allocation_by_name""".split()
 MODULE_TESTS = "create export lifetime mapping pin quota read_only".split()
 
 
@@ -101,7 +101,8 @@ class Release(tap.TestCase):
         todays = [BUILD / "selftests/lib" / name
                   for name in ("buffer/buffer", "region/pin", "share/send", "file/read")]
         run("make", "-s", *(os.path.relpath(each, TOP) for each in todays), cwd=TOP)
-        steps = [*([OLD / "build/selftests/kmod" / name] for name in MODULE_TESTS),
+        steps = [*([OLD / "build/selftests/kmod" / name, *(f"-T{test}" for test in OUTDATED)]
+                   for name in MODULE_TESTS),
                  [OLD / "build/pinbuf", "load", TOP / "README.md", "--json"],
                  ["rmmod", "pinbuf"], ["insmod", OLD / "build/kmod/6.12/pinbuf.ko"],
                  *([each] for each in todays)]

@@ -9,7 +9,8 @@
  * Each request takes a struct that starts with its own size and has one layout for 32 and 64
  * bits. Zero the struct, then fill in the fields that are not marked as output. A struct from a
  * newer header works as long as the part that the module does not know is zero, which it stays.
- * An older module refuses a newer flag before it does anything, so to ask is the way to find out.
+ * One from an older header works too. An older module refuses a newer flag before it does anything,
+ * so to ask is the way to find out.
  *
  * Any request can fail with:
  *   EFAULT  the struct cannot be read or written
