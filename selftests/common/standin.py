@@ -13,7 +13,7 @@ LIBRARY = tap.BUILD.resolve() / "selftests/standin/libcuda.so.1"
 
 if str(LIBRARY) not in os.environ.get("LD_PRELOAD", ""):
     os.environ |= {"LD_PRELOAD": f"{os.environ.get('LD_PRELOAD', '')} {LIBRARY}",
-                   "CUDA_VISIBLE_DEVICES": "0,1"}
+                   "CUDA_VISIBLE_DEVICES": "0,1", "OMP_NUM_THREADS": "1"}
     os.execv(sys.executable, sys.orig_argv)
 
 _HEADER = (tap.TOP / "selftests/lib/gpu/standin/standin.h").read_text()

@@ -28,9 +28,9 @@ SAVE_BUFFER = 8 << 20
 Chunks = Generator[tuple[int, int, Buffer], None, None]
 
 
-def _bytes_in(buffer: Buffer) -> torch.Tensor:
+def _tensor_over(buffer: Buffer, dtype: torch.dtype, shape: tuple[int, ...]) -> torch.Tensor:
     """Copies holds it for as long as the GPU needs, so it waits for nothing more."""
-    return tensor_of(buffer, torch.uint8, (len(buffer),), pinned=False)
+    return tensor_of(buffer, dtype, shape, pinned=False)
 
 
 def _read(parts: list[Part], mode: "_native._Reading", report: Report, copies: Copies) -> Chunks:
@@ -84,13 +84,17 @@ def load(device: torch.device, parts: list[Part], layouts: list[tuple[Any, tuple
             (number, 0, buffer) for number, buffer in enumerate(held()))
         with contextlib.closing(chunks):
             for number, offset, buffer in chunks:
+                dtype, shape = layouts[number]
                 # Only now, since the device's allocator may be slow, and the disk can read on.
                 if number == len(tensors):
-                    dtype, shape = layouts[number]
                     tensors.append(torch.empty(shape, dtype=dtype, device=device))
-                if buffer:
-                    place = flat_bytes(tensors[number])[offset:offset + len(buffer)]
-                    copies.add(place, _bytes_in(buffer))
+                target, size = tensors[number], len(buffer)
+                # Views cost more than a small copy, but torch cannot copy each of the small types.
+                if size < parts[number].size or dtype.itemsize == 1:
+                    target = flat_bytes(target)[offset:offset + size]
+                    dtype, shape = torch.uint8, (size,)
+                if size:
+                    copies.add(device, target, _tensor_over(buffer, dtype, shape))
         copies.wait(copies.start())
     return tensors
 
@@ -109,7 +113,7 @@ def _fetch(tensors: Sequence[torch.Tensor], copies: Copies) -> Generator[Buffer,
         copies.wait(batches)
         return buffer
 
-    ring, done = _bytes_in(memory), 0
+    ring, done = _tensor_over(memory, torch.uint8, (len(memory),)), 0
     for tensor in tensors:
         plain = tensor.detach().resolve_conj().resolve_neg()
         # torch cannot copy each of the small types.
@@ -119,7 +123,7 @@ def _fetch(tensors: Sequence[torch.Tensor], copies: Copies) -> Generator[Buffer,
                 yield oldest()
             at, used = done % len(ring), done % size
             step = min(len(rest), size - used)
-            copies.add(ring[at:at + step], rest[:step])
+            copies.add(tensor.device, ring[at:at + step], rest[:step])
             rest, done = rest[step:], done + step
             if used + step == size or done == total:
                 coming.append((copies.start(), memory[at - used:at + step]))

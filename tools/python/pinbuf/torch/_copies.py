@@ -42,8 +42,8 @@ class Copies:
         self._batch = []
         self._in_flight.clear()
 
-    def add(self, target: torch.Tensor, source: torch.Tensor) -> None:
-        device = source.device if target.is_cpu else target.device
+    def add(self, device: torch.device, target: torch.Tensor, source: torch.Tensor) -> None:
+        """One of the two is on the device, and the other in our memory."""
         if device != self._device:
             self.start()
             self._device = device
