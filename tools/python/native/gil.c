@@ -4,6 +4,10 @@
 
 #include <pthread.h>
 
+#if PY_VERSION_HEX < 0x030d0000
+#define PyThreadState_GetUnchecked _PyThreadState_UncheckedGet
+#endif
+
 /*
  * Once it shuts down, Python before 3.14 ends any other thread that asks for the GIL. Workers may
  * be using that thread's stack, and unwinding one of torch's destructors aborts. So it sleeps.
@@ -41,7 +45,7 @@ struct absence leave_python(void)
 	PyThreadState *own = PyGILState_GetThisThreadState();
 	struct absence absence = {};
 
-	if (own && own == _PyThreadState_UncheckedGet()) {
+	if (own && own == PyThreadState_GetUnchecked()) {
 		PyErr_Fetch(&absence.kind, &absence.value, &absence.trace);
 		absence.own = PyEval_SaveThread();
 	}
