@@ -5,6 +5,7 @@
  */
 #include <linux/mempolicy.h>
 #include <sched.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 
 #include "common/library.h"
@@ -61,6 +62,38 @@ TEST(without_a_policy_pages_are_on_the_callers_node)
 		ASSERT_EQ(0, pinbuf_set_thread_cpus(cpu ? "0" : "1"));
 		EXPECT_TRUE(is_on_node(allocate(MiB(32), true), MiB(32), cpu));
 	}
+}
+
+static long faults_on_touching(volatile char *block, size_t size)
+{
+	struct rusage before, after;
+
+	getrusage(RUSAGE_THREAD, &before);
+	for (size_t at = 0; at < size; at += MiB(1))
+		block[at] = 1;
+	getrusage(RUSAGE_THREAD, &after);
+	return after.ru_minflt - before.ru_minflt;
+}
+
+/* A scan revokes all 16 entries of a range. The stack and the code cause a few faults too. */
+TEST(numa_balancing_revokes_no_entry_of_a_region)
+{
+	const size_t size = MiB(32);
+	void *blocks[] = { allocate(size, true), pinbuf_data(pinbuf_new(size, NULL)),
+			   map_pages(size / PAGE) };
+	long faults[ARRAY_SIZE(blocks)] = { 0 };
+
+	ASSERT_TRUE(blocks[0] && blocks[1] && !madvise(blocks[2], size, MADV_HUGEPAGE));
+	/* A scan may have come while they were being filled. */
+	for (size_t i = 0; i < ARRAY_SIZE(blocks); i++)
+		memset(blocks[i], 1, size);
+	while (faults[2] < 15 && clock() < 30 * CLOCKS_PER_SEC)
+		for (size_t i = 0; i < ARRAY_SIZE(blocks); i++)
+			faults[i] += faults_on_touching(blocks[i], size);
+	TH_LOG("faults: %ld private, %ld shared, %ld control", faults[0], faults[1], faults[2]);
+	EXPECT_GE(faults[2], 15);
+	EXPECT_LT(faults[0], 8);
+	EXPECT_LT(faults[1], 8);
 }
 
 TEST_HARNESS_MAIN
