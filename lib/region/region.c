@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: MIT
 /* The life of a region, whichever back end made it. */
-#include <limits.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 
@@ -33,7 +32,7 @@ int pb_region_style_init(struct pb_region_style *style, enum pinbuf_memory memor
 		return pb_fail(
 			EINVAL,
 			"a node takes exactly one flag; set PINBUF_REGION_NODE_PREFERRED or PINBUF_REGION_NODE_STRICT");
-	if (node > INT_MAX)
+	if (node >= PB_MAX_NODES)
 		return pb_node_fail(node);
 	if (memory == PINBUF_MEMORY_PRIVATE &&
 	    (flags & (PINBUF_REGION_SHAREABLE | PINBUF_REGION_RING | PB_REGION_PHYSICAL_FLAGS)))

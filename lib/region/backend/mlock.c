@@ -54,37 +54,32 @@ int pb_mlock_fail(size_t size)
 
 struct gap {
 	uintptr_t start, end;
-	uintptr_t locked_until;
 };
 
+/* Moves the gap's start past a lock that covers it, or else ends it at the next one. */
 static int narrow_gap(struct pb_backing *backing, void *context)
 {
 	struct gap *gap = context;
 
-	if (!backing->mlocked)
-		return 0;
-	if (backing->range.start <= gap->start) {
-		gap->locked_until = backing->range.end;
+	if (backing->mlocked && backing->range.start <= gap->start) {
+		gap->start = gap->end = backing->range.end;
 		return 1;
 	}
-	gap->end = pb_min(gap->end, backing->range.start);
+	if (backing->mlocked)
+		gap->end = pb_min(gap->end, backing->range.start);
 	return 0;
 }
 
 void pb_backing_munlock(struct pb_backing *backing)
 {
 	const struct pb_range *range = &backing->range;
+	struct gap gap;
 
 	backing->mlocked = false;
-	for (uintptr_t at = range->start; at < range->end;) {
-		struct gap gap = { at, range->end, 0 };
-
-		if (pb_backings_visit(at, range->end, narrow_gap, &gap)) {
-			at = gap.locked_until;
-		} else {
+	for (uintptr_t at = range->start; at < range->end; at = gap.end) {
+		gap = (struct gap){ at, range->end };
+		if (!pb_backings_visit(at, range->end, narrow_gap, &gap))
 			pb_munlock(backing->start + (at - range->start), gap.end - at);
-			at = gap.end;
-		}
 	}
 }
 

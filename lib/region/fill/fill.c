@@ -58,7 +58,7 @@ int pb_fill(struct pb_fill *fill)
 	/* Either flag overrides the thread's policy. */
 	if (style->flags & PB_REGION_NODE_FLAGS)
 		job.claims.nodes = &nodes;
-	if ((style->flags & PINBUF_REGION_NODE_STRICT) && style->node < PB_MAX_NODES)
+	if (style->flags & PINBUF_REGION_NODE_STRICT)
 		pb_nodes_add(&nodes, style->node);
 
 	if (region->size >= PB_LARGE_REGION)

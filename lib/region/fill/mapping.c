@@ -63,8 +63,6 @@ int pb_region_bind(const struct pb_region *region)
 
 	if (!(region->style.flags & PB_REGION_NODE_FLAGS))
 		return 0;
-	if (node >= PB_MAX_NODES)
-		return pb_node_fail(node);
 	/* Even if strict: under MPOL_BIND, a fault on a full node wakes the OOM killer. */
 	if (!set_policy(region, MPOL_PREFERRED, 0))
 		return 0;

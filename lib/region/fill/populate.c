@@ -52,30 +52,27 @@ static bool page_is(char *page, bool resident)
 	return !mincore(page, 1, &state) && (state & 1) == resident;
 }
 
-/* A page that was never mapped leaves the collapse no page table to take from every other CPU. */
-static int collapse_unmapped(const struct pb_region *region, char *start)
-{
-	return pwrite(region->fd, "", 1, start - region->base) == 1 ? collapse(start) : -EIO;
-}
-
 /*
  * A fault that brings in the last page too was a huge one. That spares a collapse, which is slower,
  * and which Linux lacks before 6.1.
  */
 static int get_huge_page(struct job *job, char *start)
 {
+	const struct pb_region *region = job->fill.region;
 	char *last = start + pb_huge_size() - pb_page_size();
 	bool was_absent;
 	int err;
 
-	if (pb_load(&job->memfd_collapses) && !collapse_unmapped(job->fill.region, start))
+	/* A page that was never mapped leaves the collapse no page table to take from other CPUs. */
+	if (pb_load(&job->memfd_collapses) &&
+	    pwrite(region->fd, "", 1, start - region->base) == 1 && !collapse(start))
 		return 0;
 	was_absent = page_is(last, false);
 	err = pb_fault_in(start, pb_page_size());
 	if (err || (was_absent && page_is(last, true)))
 		return err;
 	err = collapse(start);
-	pb_store(&job->memfd_collapses, !err && job->fill.region->fd >= 0);
+	pb_store(&job->memfd_collapses, !err && region->fd >= 0);
 	return err;
 }
 
