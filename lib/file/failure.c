@@ -2,6 +2,7 @@
 /* The words for what goes wrong with files. */
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "file/failure.h"
@@ -9,20 +10,17 @@
 char *pb_origin_name(struct pb_origin origin)
 {
 	char *name;
-	int length;
 
 	if (!origin.by_fd && !origin.path) {
 		(void)pb_fail_no_path();
 		return NULL;
 	}
-	if (origin.by_fd)
-		length = asprintf(&name, "descriptor %d", origin.fd);
-	else
-		length = asprintf(&name, "\"%s\"", origin.path);
-	if (length < 0) {
-		(void)pb_fail_metadata();
-		return NULL;
-	}
+	name = pb_zalloc(sizeof("descriptor -2147483648") +
+			 (origin.by_fd ? 0 : strlen(origin.path)));
+	if (name && origin.by_fd)
+		sprintf(name, "descriptor %d", origin.fd);
+	else if (name)
+		stpcpy(stpcpy(stpcpy(name, "\""), origin.path), "\"");
 	return name;
 }
 

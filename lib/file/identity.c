@@ -6,6 +6,7 @@
 #include <sys/syscall.h>
 #include <sys/sysmacros.h>
 #include <sys/vfs.h>
+#include <time.h>
 
 #include <linux/magic.h>
 
@@ -27,17 +28,20 @@
 #define CIFS_MAGIC 0xff534d42
 #define SMB2_MAGIC 0xfe534d42
 
+/* One write moves 2 GiB at most. An older file is spared a system call. */
+#define LONGEST_WRITE_SECONDS 3600
+
 union status {
 	struct statx of;
 	uint64_t words[sizeof(struct statx) / sizeof(uint64_t)];
 };
 
-static int ask(int fd, union status *status, struct stat *stat)
+static int ask(int fd, unsigned int extras, union status *status, struct stat *stat)
 {
 	const struct statx *file = &status->of;
 
-	if (syscall(SYS_statx, fd, "", AT_EMPTY_PATH | FORCE_SYNC,
-		    STATX_BASIC_STATS | STATX_BTIME | MOUNT_ID, status))
+	if (syscall(SYS_statx, fd, "", AT_EMPTY_PATH | FORCE_SYNC, STATX_BASIC_STATS | extras,
+		    status))
 		return -1;
 	*stat = (struct stat){
 		.st_dev = makedev(file->stx_dev_major, file->stx_dev_minor),
@@ -55,7 +59,7 @@ int pb_stat(int fd, struct stat *stat)
 {
 	union status status;
 
-	return ask(fd, &status, stat);
+	return ask(fd, 0, &status, stat);
 }
 
 /* Each step can be undone, so lists that differ in one place never give the same result. */
@@ -86,9 +90,10 @@ uint64_t pb_version_of(const struct stat *stat)
 }
 
 /* This seek fails, and so moves nothing, but it first takes the lock that a writer holds. */
-void pb_await_writer(int fd)
+void pb_await_writer(int fd, const struct stat *stat)
 {
-	lseek(fd, INT64_MAX, SEEK_DATA);
+	if (S_ISREG(stat->st_mode) && stat->st_mtim.tv_sec > time(NULL) - LONGEST_WRITE_SECONDS)
+		lseek(fd, INT64_MAX, SEEK_DATA);
 }
 
 static uint64_t which_file(int fd, const struct statx *file, dev_t device, uint32_t filesystem)
@@ -138,10 +143,9 @@ int pinbuf_identify(int fd, struct pinbuf_file_id *id)
 	union status status;
 	struct stat stat;
 
-	if (ask(fd, &status, &stat) || fstatfs(fd, &filesystem))
+	if (ask(fd, STATX_BTIME | MOUNT_ID, &status, &stat) || fstatfs(fd, &filesystem))
 		return pb_fail_file(errno, "examine", "the descriptor");
-	if (S_ISREG(stat.st_mode))
-		pb_await_writer(fd);
+	pb_await_writer(fd, &stat);
 	ours.file = which_file(fd, &status.of, stat.st_dev, (uint32_t)filesystem.f_type);
 	ours.version = pb_version_of(&stat);
 

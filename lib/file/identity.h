@@ -14,6 +14,6 @@ int pb_stat(int fd, struct stat *stat);
 uint64_t pb_version_of(const struct stat *stat);
 
 /* Outwaits a write that is under way: that has set the file's times already, but not its bytes. */
-void pb_await_writer(int fd);
+void pb_await_writer(int fd, const struct stat *stat);
 
 #endif

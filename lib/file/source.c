@@ -181,7 +181,7 @@ static int examine(struct pb_file *source, int purpose, bool lasting)
 	source->sized = has_size(source->descriptor->fd, &stat);
 	source->must_not_change &= source->sized && S_ISREG(stat.st_mode);
 	if (source->must_not_change)
-		pb_await_writer(source->descriptor->fd);
+		pb_await_writer(source->descriptor->fd, &stat);
 	if (!source->sized && lasting)
 		return pb_fail(ESPIPE,
 			       "%s is a pipe or another file of unknown size; load it in read mode",

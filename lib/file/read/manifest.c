@@ -13,7 +13,7 @@
 /* The others are closed after the check, and opened again whenever they are read. */
 #define FILES_KEPT_OPEN 16
 /* Less than this is worth no look at the room, nor at what is cached. */
-#define LONG_LOAD (16 * PB_MIB)
+#define LONG_LOAD (32 * PB_MIB)
 /* Huge pages are read ahead if the pieces fill at least this fraction of their stretch of a file. */
 #define LEAST_DENSITY 4
 

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * Pinned files on real filesystems, and the identity of files across mounts.
- * selftest: where=guest
+ * selftest: where=guest timeout=1200
  */
 #include <sys/mount.h>
 

@@ -88,13 +88,13 @@ TEST(auto_mode_reads_the_disk_once_if_the_file_fits_in_the_cache)
 	struct pinbuf_file_report report = { .struct_size = sizeof(report) };
 	struct pinbuf_load_opts *opts =
 		LOAD(.mode = PINBUF_FILE_AUTO, .flags = PINBUF_FILE_PAGEABLE, .report = &report);
-	const char *path = test_file(MiB(24), 0);
+	const char *path = test_file(MiB(33), 0);
 
 	NEED_PAGE_CACHE();
 	ASSERT_TRUE(drop_from_cache(path, 0));
-	EXPECT_TRUE(consume_pattern(pinbuf_load(path, 8, MiB(24) - 8, opts), 8, MiB(24) - 8));
+	EXPECT_TRUE(consume_pattern(pinbuf_load(path, 8, MiB(33) - 8, opts), 8, MiB(33) - 8));
 	EXPECT_EQ(0, report.direct_bytes);
-	EXPECT_EQ(MiB(24) / PAGE, cached_pages(path));
+	EXPECT_EQ(MiB(33) / PAGE, cached_pages(path));
 }
 
 TEST(auto_mode_reads_directly_what_is_not_cached_of_a_larger_file)
