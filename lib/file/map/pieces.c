@@ -17,6 +17,7 @@ struct run {
 	size_t count, alignment;
 	struct pinbuf_file_range span;
 	const struct pinbuf_load_opts *opts;
+	struct pinbuf_heap *heap;
 	struct pb_mapped mapped;
 	struct pb_tally *tally;
 	uint64_t untold; /* of the bytes of its pieces, which are what progress counts */
@@ -91,41 +92,53 @@ static int check_room(const struct pb_mapping *mapping)
 	return cold <= room.spare ? 0 : pb_room_fail(&room, mapping->length);
 }
 
-/* After a write to a private view, a device would read the old page. So no hook hears of those. */
-static int hold(struct run *run, struct pb_mapping *mapping, struct pinbuf_heap *heap)
+/* The flags of PB_REGION_LAX_FLAGS that the caller has asked for, in either way. */
+static unsigned int laxity(const struct run *run)
 {
-	bool is_private = mapping->flags & PINBUF_FILE_MAP_PRIVATE;
-	bool lax = run->opts->flags & PINBUF_FILE_PAGEABLE;
-	unsigned int flags =
-		(heap->style.flags & PB_REGION_LAX_FLAGS) | (lax ? PINBUF_REGION_BEST_EFFORT : 0);
-	int err = check_room(mapping) ?: is_private ? 0 : pb_register_if_asked(heap);
-	bool hook_pins = !is_private && heap->pinning_hooks;
-	struct pb_span_order order = { .request.size = mapping->length };
-	struct pinbuf_settings settings;
-	struct pb_region *region;
+	return (run->heap->style.flags & PB_REGION_LAX_FLAGS) |
+	       (run->opts->flags & PINBUF_FILE_PAGEABLE ? PINBUF_REGION_BEST_EFFORT : 0);
+}
 
-	if (err || (err = pb_settings(&settings))) {
-		pb_mapping_close(mapping);
-		return err;
-	}
-	run->mapped = (struct pb_mapped){ mapping->base, mapping->length, mapping->source->name,
-					  is_private, advance };
-	region = pb_region_of_mapped(&run->mapped,
-				     flags | (hook_pins ? PINBUF_REGION_BEST_EFFORT : 0));
-	if (!region)
-		return pb_errno();
-	mapping->region = order.region = region;
-	if (is_private)
-		return 0;
-	mapping->span = pb_request_span(heap, &order);
+/* As hold(), for a mapping that has its region. */
+static int tell_hooks(const struct run *run, struct pb_mapping *mapping)
+{
+	struct pb_span_order order = { .request.size = mapping->length, .region = mapping->region };
+	struct pinbuf_settings settings;
+
+	mapping->span = pb_request_span(run->heap, &order);
 	if (!mapping->span)
 		return pb_errno();
-	pb_block_count(heap, mapping->length, true);
-	if (flags || pb_region_guarantee(region) >= settings.require)
+	pb_block_count(run->heap, mapping->length, true);
+	if (laxity(run) ||
+	    (!pb_settings(&settings) && pb_region_guarantee(mapping->region) >= settings.require))
 		return 0;
 	pb_mapping_close(mapping);
 	return pb_fail(ENODEV, "no hook has pinned %s for PINBUF_REQUIRE; require less, or copy it",
 		       mapping->source->name);
+}
+
+/* On failure, the mapping is closed. */
+static int hold(struct run *run, struct pb_mapping *mapping)
+{
+	/* After a write to a private view, a device would read the old page. */
+	bool for_hooks = !(mapping->flags & PINBUF_FILE_MAP_PRIVATE);
+	unsigned int flags = laxity(run);
+	int err = check_room(mapping);
+
+	if (!err && for_hooks)
+		err = pb_register_if_asked(run->heap);
+	if (err) {
+		pb_mapping_close(mapping);
+		return err;
+	}
+	if (for_hooks && run->heap->pinning_hooks)
+		flags |= PINBUF_REGION_BEST_EFFORT;
+	run->mapped = (struct pb_mapped){ mapping->base, mapping->length, mapping->source->name,
+					  !for_hooks, advance };
+	mapping->region = pb_region_of_mapped(&run->mapped, flags);
+	if (!mapping->region)
+		return pb_errno();
+	return for_hooks ? tell_hooks(run, mapping) : 0;
 }
 
 static int open_mapping(const struct run *run, struct pb_mapping *mapping)
@@ -136,7 +149,7 @@ static int open_mapping(const struct run *run, struct pb_mapping *mapping)
 
 	if (is_long)
 		alignment = pb_max(alignment, pb_huge_size());
-	err = pb_mapping_open(mapping, alignment, mapping->offset % alignment);
+	err = pb_mapping_open(mapping, alignment, mapping->offset & (alignment - 1));
 	/* With this, a fault reads a whole huge page into the cache, and starts on the next. */
 	if (!err && is_long)
 		madvise(mapping->base, mapping->length, MADV_HUGEPAGE);
@@ -145,16 +158,12 @@ static int open_mapping(const struct run *run, struct pb_mapping *mapping)
 
 static struct pinbuf *map_run(struct run *run, struct pb_file *source)
 {
-	const struct pinbuf_load_opts *opts = run->opts;
-	struct pinbuf_heap *heap = opts->heap ?: pinbuf_default_heap(PINBUF_MEMORY_SHARED);
-	struct pb_mapping mapping = pb_mapping_for(source, run->span, opts), plain = mapping;
-	bool lax =
-		(opts->flags & PINBUF_FILE_PAGEABLE) || (heap->style.flags & PB_REGION_LAX_FLAGS);
+	struct pb_mapping mapping = pb_mapping_for(source, run->span, run->opts), plain = mapping;
 	int err = open_mapping(run, &mapping);
 
-	if (!err && (opts->flags & PINBUF_FILE_PIN))
-		err = hold(run, &mapping, heap);
-	if (err == -ENOMEM && lax) {
+	if (!err && (mapping.flags & PINBUF_FILE_PIN))
+		err = hold(run, &mapping);
+	if (err == -ENOMEM && laxity(run)) {
 		mapping = plain;
 		err = open_mapping(run, &mapping);
 	}
@@ -164,11 +173,14 @@ static struct pinbuf *map_run(struct run *run, struct pb_file *source)
 int pb_map_pieces(const struct pb_manifest *manifest, size_t first,
 		  const struct pinbuf_load_opts *opts, struct pb_tally *tally, struct pinbuf **bufs)
 {
+	struct pinbuf_heap *heap = opts->heap ?: pinbuf_default_heap(PINBUF_MEMORY_SHARED);
 	struct pb_file *source = NULL;
 	int err = 0;
 
 	for (size_t at = first; !err && at < manifest->count;) {
-		struct run run = { .pieces = &manifest->pieces[at], .opts = opts, .tally = tally };
+		struct run run = {
+			.pieces = &manifest->pieces[at], .opts = opts, .heap = heap, .tally = tally
+		};
 
 		source = source ?: pb_manifest_open(manifest, run.pieces);
 		if (!source)

@@ -129,6 +129,21 @@ TEST_F(disk, pinned_pages_stay_where_locked_ones_move)
 	EXPECT_EQ(0, count_moved(&pinned));
 }
 
+static bool copy_leaves_huge_pages(void)
+{
+	struct pinbuf *buf;
+	size_t huge;
+
+	CHECK(!shell("truncate -s 32M " MOUNT "/hollow"));
+	pinbuf_unref(pinbuf_load(MOUNT "/hollow", 0, MiB(32),
+				 OPTS(pinbuf_load_opts, .flags = PINBUF_FILE_PAGEABLE)));
+	buf = pin_file(MOUNT "/hollow");
+	CHECK(buf && !pinbuf_huge_bytes(pinbuf_data(buf), MiB(32), &huge));
+	pinbuf_unref(buf);
+	printf("# a copy left %zu of %zu bytes on huge pages\n", huge, MiB(32));
+	return huge >= MiB(16);
+}
+
 TEST_F(disk, cold_file_is_pinned_on_huge_pages_and_outlasts_every_change)
 {
 	bool has_folios = test_kernel_at_least(6, 17) || !strcmp(variant->type, "xfs");
@@ -140,7 +155,7 @@ TEST_F(disk, cold_file_is_pinned_on_huge_pages_and_outlasts_every_change)
 	TH_LOG("%s, %zu of %zu bytes on huge pages",
 	       pinbuf_guarantee_name(pinbuf_guarantee_of(buf)), huge, SIZE);
 	if (has_folios)
-		EXPECT_LE(SIZE / 2, huge);
+		EXPECT_TRUE(huge > SIZE / 2 && copy_leaves_huge_pages());
 	ASSERT_EQ(0, shell("printf new | dd of=" MODEL " conv=notrunc,fsync status=none"));
 	EXPECT_EQ(0, memcmp("new", pinbuf_data(buf), 3));
 	ASSERT_EQ(0, shell("truncate -s 3000000 " MODEL "; sync; rm " MODEL));
@@ -214,7 +229,7 @@ TEST_F(room, pinned_file_takes_a_cgroups_room_once)
 		EXPECT_TRUE(was_refused_by_cgroup(new_region(MiB(80), memories[i])));
 	EXPECT_TRUE(was_refused_by_cgroup(pin_file(second)));
 	EXPECT_EQ(3, race(3, pin_and_hold, PINBUF_MEMORY_SHARED));
-	EXPECT_EQ(3, racers->granted);
+	EXPECT_EQ(3, (int)racers->granted);
 	pinbuf_unref(first);
 	EXPECT_NE(NULL, pin_file(second));
 }
@@ -228,6 +243,26 @@ TEST_F(room, pinned_file_takes_the_machines_room)
 		EXPECT_EQ(ENOMEM, error_of(new_region(size - MiB(100), memories[i])));
 		EXPECT_TRUE(error_says("the machine's memory"));
 	}
+}
+
+TEST_F(room, eviction_sends_the_whole_pages_of_a_pageable_buffer_to_swap)
+{
+	struct pinbuf_opts *opts =
+		OPTS(pinbuf_opts, .flags = PINBUF_NEW_PAGEABLE, .alignment = PAGE);
+	struct pinbuf *buf = pinbuf_new(64 * PAGE, opts);
+	char *data = filled(pinbuf_data(buf), 64 * PAGE, 0);
+	size_t absent = 0;
+	uint64_t *frames;
+
+	ASSERT_EQ(0, start_swap());
+	EXPECT_EQ(0, pinbuf_evict(buf, 1, 64 * PAGE - 2));
+	frames = frames_of(data, 64 * PAGE);
+	for (size_t i = 0; i < 64; i++)
+		absent += !frames[i];
+	/* Another CPU may still be listing a few. */
+	EXPECT_TRUE(frames[0] && frames[63] && absent > 30);
+	EXPECT_TRUE(is_intact(data, 64 * PAGE, 0));
+	EXPECT_EQ(0, stop_swap());
 }
 
 static struct pinbuf_file_id id_after(const char *command, const char *path)
