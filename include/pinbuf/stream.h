@@ -18,7 +18,7 @@ struct pinbuf_stream;
  * @struct_size: sizeof(struct pinbuf_stream_opts)
  * @mode: PINBUF_FILE_READ, the default, PINBUF_FILE_DIRECT or PINBUF_FILE_AUTO
  * @buffers: how many; the default is 4
- * @flags: PINBUF_FILE_PAGEABLE, PINBUF_FILE_MUST_BE_DIRECT
+ * @flags: PINBUF_FILE_PAGEABLE, PINBUF_FILE_MUST_BE_DIRECT, PINBUF_FILE_MAY_CHANGE
  * @buffer_size: the bytes of each, rounded up to whole pages. The default is 8 MiB, or less if the
  *               ranges are smaller or a limit on pinned memory refuses that much.
  * @alignment: of each chunk; the default is 64, or in direct mode as for pinbuf_load_ranges()
