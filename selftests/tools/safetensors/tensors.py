@@ -107,7 +107,8 @@ class RoundTrips(Case):
     def test_views_are_saved_by_their_values(self):
         weight = torch.nn.Parameter(torch.randn(3, 4, dtype=torch.complex64))
         for view in (weight, weight.T, weight.conj(), weight.conj().imag, weight[1:2, 2],
-                     weight[0].expand(2, 4), (weight.real > 0).T):
+                     weight[0].expand(2, 4), (weight.real > 0).T, weight.T[(None,) * 7],
+                     torch.arange(9).byte()[::2]):
             our_torch.save_file({"a": view}, self.ours)
             self.assertTrue(safetensors.torch.load_file(self.ours)["a"].equal(view))
 

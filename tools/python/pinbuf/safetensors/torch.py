@@ -28,11 +28,17 @@ from ._ties import (_end_ptr, _find_shared_tensors, _is_complete,  # noqa: F401
 __all__ = ["load", "load_file", "load_model", "safe_open", "save", "save_file", "save_model",
            "storage_ptr", "storage_size"]
 
+_MOST_COPIED_DIMENSIONS = 8
+
 
 def _pack(tensor: torch.Tensor, buffer: Buffer) -> None:
     if tensor.element_size() == 1 and not tensor.is_neg():
         tensor = tensor.view(torch.uint8)  # torch cannot copy each of the small types
-    _tensors.tensor_of(buffer, tensor.dtype, tensor.shape, pinned=False).copy_(tensor)
+    # Our copy where it can, since torch's threads hang in a forked child.
+    if tensor.is_conj() or tensor.is_neg() or tensor.dim() > _MOST_COPIED_DIMENSIONS:
+        _tensors.tensor_of(buffer, tensor.dtype, tensor.shape, pinned=False).copy_(tensor)
+    else:
+        _native.copy(buffer, tensor)
 
 
 def _contents(tensor: torch.Tensor, from_device: Callable[[Buffer], object]) -> Contents:
