@@ -5,7 +5,7 @@ import os
 # So that the peers get huge pages from torch and from malloc(), as we have. Then Python restarts.
 os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
 os.environ.setdefault("GLIBC_TUNABLES", "glibc.malloc.hugetlb=1")
-from harness import with_torch  # noqa: E402, F401, I001
+from harness import with_torch  # noqa: E402, F401
 
 # flake8: noqa: E402
 import functools
@@ -30,14 +30,17 @@ from harness.weights import SCRATCH, Tensors, rate, set_cache
 from pinbuf.safetensors.torch import load_file
 
 MODEL = "facebook/bart-large-cnn"
-CORES = len(os.sched_getaffinity(0))
+# The peers' settings are the fastest of several that were tried.
+DEEP_QUEUE = {"bbuf_size_kb": 128 << 10, "max_threads": 8}
+READERS = max(len(os.sched_getaffinity(0)), 8)
 
 Load = Callable[[Path], Tensors]
 
 
 def by_fastsafetensors(direct: bool, path: Path) -> Tensors:
     with mock.patch.dict(os.environ, FASTSAFETENSORS_ODIRECT=str(int(direct))):
-        loader = fastsafetensors.SafeTensorsFileLoader(None, "cpu", nogds=True)
+        loader = fastsafetensors.SafeTensorsFileLoader(
+            None, "cpu", nogds=True, **(DEEP_QUEUE if direct else {}))
         loader.add_filenames({0: [str(path)]})
         files = loader.copy_files_to_device(max_copy_block_size=64 << 20)
     tensors = {name: files.get_tensor(name) for name in loader.get_keys()}
@@ -53,9 +56,9 @@ def by_runai(strategy: str, path: Path) -> Tensors:
         return dict(streamer.get_tensors())
 
 
-def by_tensorizer(readers: int, path: Path) -> Tensors:
+def by_tensorizer(path: Path) -> Tensors:
     with tensorizer.TensorDeserializer(path.with_suffix(".tensors"), "cpu",
-                                       num_readers=readers) as tensors:
+                                       num_readers=READERS) as tensors:
         return dict(tensors)
 
 
@@ -66,8 +69,7 @@ def run(path: Path) -> None:
     writer.close()
 
     def measure(load: Load, cold: bool) -> float:
-        own = ".tensors" if getattr(load, "func", None) is by_tensorizer else path.suffix
-        set_cache([path.with_suffix(own)], cold)
+        set_cache([path.with_suffix(".tensors") if load is by_tensorizer else path], cold)
         return rate(lambda: load(path), expected)
 
     for name, title, cold, speedup in (("warm", "the page cache", False, 2),
@@ -76,8 +78,8 @@ def run(path: Path) -> None:
             "pinbuf load_file": load_file,
             "fastsafetensors": functools.partial(by_fastsafetensors, cold),
             "Run:ai's streamer": functools.partial(
-                by_runai, "io_uring_direct,libaio_direct" if cold else "sync_buffered"),
-            "tensorizer": functools.partial(by_tensorizer, CORES),
+                by_runai, "libaio_direct" if cold else "io_uring_buffered,sync_buffered"),
+            "tensorizer": by_tensorizer,
             "safetensors, pread": functools.partial(safetensors.torch.load_file, backend="pread"),
         }
         sample.run(f"model/{name}", f"{MODEL}, 1.6 GB, copied from {title}", "GB/s",
