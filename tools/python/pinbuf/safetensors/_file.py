@@ -37,7 +37,12 @@ class File:
         self.size = status.st_size
 
     def read(self, offset: int, size: int) -> bytes:
-        return os.pread(int(self.source), size, offset)
+        """With no read-ahead, which would go on in small pages through all of a later load."""
+        fd = int(self.source)
+        os.posix_fadvise(fd, 0, 0, os.POSIX_FADV_RANDOM)
+        data = os.pread(fd, size, offset)
+        os.posix_fadvise(fd, 0, 0, os.POSIX_FADV_NORMAL)
+        return data
 
     def spare_descriptor(self) -> None:
         limit, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
