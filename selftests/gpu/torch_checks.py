@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0
 """The steps of make check-gpu that use torch. They compare on the CPU, as the stand-in must."""
+import contextlib
 import functools
 import os
 import resource
@@ -102,9 +103,11 @@ class Steps:
 
     def tensors(self) -> None:
         """tensors are pinned, and are not reused under a copy"""
-        assert pinbuf.torch.pin(torch.ones(ITEMS), private=True).is_pinned()
+        for private in False, True:
+            assert pinbuf.torch.pin(torch.ones(ITEMS), private=private).is_pinned()
         # A registration may wait for the GPU, and so hide a reuse: have the memory beforehand.
-        pinbuf.Heap.default().reserve(2 * COUNT * ITEMS * 8)
+        with contextlib.suppress(OSError):
+            pinbuf.Heap.default().reserve(2 * COUNT * ITEMS * 8)
         assert not spoilt(blocks())
         pinbuf._native.defer_releases(None)
         assert spoilt(blocks()), "this check would not see a reuse"
@@ -116,13 +119,12 @@ class Steps:
 
     def waits(self) -> None:
         """the thread that waits for the GPU sleeps"""
-        (heap := pinbuf.Heap()).register_gpu()
+        (heap := pinbuf.Heap(best_effort=True)).register_gpu()
         tensor = pinbuf.torch.empty(MIB)
-        for name, work in {"register": functools.partial(heap.reserve, 64 * MIB),
-                           "unregister": functools.partial(heap.trim)}.items():
+        for name in "register", "unregister":
             torch.cuda._sleep(SECOND)
             start = time.monotonic()
-            work()
+            heap.reserve(64 * MIB) if name == "register" else heap.trim()
             print(f"to {name} behind a kernel of a second takes {time.monotonic() - start:.3f} s")
             torch.cuda.synchronize()
         torch.cuda._sleep(2 * SECOND)
@@ -212,7 +214,7 @@ class Steps:
         compare({"pinbuf": lambda: rate(load_file, **options), "safetensors": lambda: rate(theirs),
                  "safetensors, pread": lambda: rate(theirs, backend="pread")}, "GB/s")
         read = resource.getrusage(resource.RUSAGE_SELF).ru_inblock - before
-        print(f"those loads, of {self.model_mib} MiB each, read {read * 512 // MIB} MiB from the disk")
+        print(f"these loads of {self.model_mib} MiB read {read * 512 // MIB} MiB from the disk")
 
     def time_warm(self) -> None:
         """timing: load_file(device=), warm"""
