@@ -34,27 +34,6 @@ static int ask(int (*call)(struct request *request), struct request *request, in
 	return wait_for(NULL, &waiting, timeout_ns, request);
 }
 
-struct filling {
-	PyObject *fill;
-	struct pinbuf *buf;
-};
-
-/* An exception waits on the calling thread until the call has returned. */
-static int call_fill(void *context)
-{
-	struct filling *filling = context;
-	PyObject *result =
-		PyObject_CallFunction(filling->fill, "N", buffer_adopt(pinbuf_ref(filling->buf)));
-
-	Py_XDECREF(result);
-	return result ? 0 : -ECANCELED;
-}
-
-static int on_fill(struct pinbuf *buf, void *fill)
-{
-	return call_python(call_fill, &(struct filling){ fill, buf });
-}
-
 static int call_waiting(void *context)
 {
 	struct request *request = context;

@@ -145,6 +145,7 @@ struct progress {
 
 struct progress no_progress(void);
 int on_progress(uint64_t done, uint64_t total, void *context);
+int on_fill(struct pinbuf *buf, void *fill);
 
 /* handle.c: an object of the library's, which one thread may close while others wait on it. */
 struct handle {

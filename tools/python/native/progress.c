@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* The progress callback of loads and saves, which also lets Ctrl-C end them. */
+/* The callbacks of long calls: to fill a buffer, and for progress, which lets Ctrl-C end them. */
 #include "native.h"
 
 struct report {
@@ -39,4 +39,25 @@ int on_progress(uint64_t done, uint64_t total, void *context)
 struct progress no_progress(void)
 {
 	return (struct progress){ Py_None, now_ns() + SIGNAL_CHECK_NS };
+}
+
+struct filling {
+	PyObject *fill;
+	struct pinbuf *buf;
+};
+
+/* An exception waits on the calling thread until the call has returned. */
+static int call_fill(void *context)
+{
+	struct filling *filling = context;
+	PyObject *result =
+		PyObject_CallFunction(filling->fill, "N", buffer_adopt(pinbuf_ref(filling->buf)));
+
+	Py_XDECREF(result);
+	return result ? 0 : -ECANCELED;
+}
+
+int on_fill(struct pinbuf *buf, void *fill)
+{
+	return call_python(call_fill, &(struct filling){ fill, buf });
 }

@@ -29,26 +29,6 @@ static void take_part(struct saving *saving, size_t index)
 		raise_error(errno);
 }
 
-struct filling {
-	PyObject *fill;
-	struct pinbuf *buf;
-};
-
-static int call_fill(void *context)
-{
-	struct filling *filling = context;
-	PyObject *result =
-		PyObject_CallFunction(filling->fill, "N", buffer_adopt(pinbuf_ref(filling->buf)));
-
-	Py_XDECREF(result);
-	return result ? 0 : -ECANCELED;
-}
-
-static int on_fill(struct pinbuf *buf, void *fill)
-{
-	return call_python(call_fill, &(struct filling){ fill, buf });
-}
-
 static int fill_part(size_t index, struct pinbuf *buf, void *context)
 {
 	struct saving *saving = context;
