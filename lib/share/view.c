@@ -3,39 +3,38 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#include "base/addresses.h"
 #include "base/error.h"
 #include "share/view.h"
 
 #define READ_WRITE (PROT_READ | PROT_WRITE)
 
-/* The module has mapped its regions privately only since 1.2. False sets errno. */
-static bool copy_region(const struct pb_import *import, char *base, size_t offset, size_t size)
+/* The module has mapped its regions privately only since 1.2. Both return as mmap() does. */
+static char *copy_region(const struct pb_import *import, size_t offset, size_t size)
 {
-	char *source = mmap(NULL, import->size, PROT_READ, MAP_SHARED, import->fd, 0);
-	bool mapped;
+	char *source = mmap(NULL, import->size, PROT_READ, MAP_SHARED, import->fd, 0), *base;
 
 	if (source == MAP_FAILED)
-		return false;
-	mapped = mmap(base, import->size, READ_WRITE, MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS, -1,
-		      0) != MAP_FAILED;
-	if (mapped) {
+		return source;
+	base = mmap(NULL, import->size, READ_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	if (base != MAP_FAILED) {
 		madvise(base, import->size, MADV_HUGEPAGE);
 		memcpy(base + offset, source + offset, size);
 	}
 	munmap(source, import->size);
-	return mapped;
+	return base;
 }
 
-static bool map_privately(const struct pb_import *import, char *base, size_t offset, size_t size)
+static char *map_privately(const struct pb_import *import, size_t offset, size_t size)
 {
 	/* Few of its pages are ever written, so it may be larger than what is free. */
-	if (mmap(base, import->size, READ_WRITE, MAP_FIXED | MAP_PRIVATE | MAP_NORESERVE,
-		 import->fd, 0) == MAP_FAILED)
-		return errno == EINVAL && copy_region(import, base, offset, size);
+	char *base =
+		mmap(NULL, import->size, READ_WRITE, MAP_PRIVATE | MAP_NORESERVE, import->fd, 0);
+
+	if (base == MAP_FAILED)
+		return errno == EINVAL ? copy_region(import, offset, size) : base;
 	/* The pages exist, so this only saves faults later. */
 	madvise(base, import->size, MADV_POPULATE_READ);
-	return true;
+	return base;
 }
 
 static void unmap(void *base, size_t size, void *context)
@@ -46,19 +45,18 @@ static void unmap(void *base, size_t size, void *context)
 struct pinbuf *pb_private_view(const struct pb_import *import, size_t offset, size_t size,
 			       bool inherited)
 {
-	char *base = pb_reserve_aligned(import->size, pb_huge_size());
+	char *base = map_privately(import, offset, size);
 	struct pinbuf *whole = NULL, *part;
 
-	if (base && map_privately(import, base, offset, size) &&
-	    (inherited || !madvise(base, import->size, MADV_DONTFORK)))
+	if (base != MAP_FAILED && (inherited || !madvise(base, import->size, MADV_DONTFORK)))
 		whole = pinbuf_wrap(base, import->size, unmap, NULL);
 	else
 		pb_set_error(
-			base ? errno : ENOMEM,
+			errno,
 			"cannot map a view of %ju bytes: %m; raise ulimit -v or vm.max_map_count",
 			(uintmax_t)import->size);
 	if (!whole) {
-		if (base)
+		if (base != MAP_FAILED)
 			munmap(base, import->size);
 		return NULL;
 	}

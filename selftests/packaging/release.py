@@ -99,7 +99,8 @@ class Release(tap.TestCase):
     def test_either_library_works_with_the_other_module(self):
         run("make", "-s", "build/kmod/6.12/pinbuf.ko", cwd=OLD)
         todays = [BUILD / "selftests/lib" / name
-                  for name in ("buffer/buffer", "region/pin", "share/send", "file/read")]
+                  for name in ("buffer/buffer", "region/pin", "share/send", "share/read_only",
+                               "file/read")]
         run("make", "-s", *(os.path.relpath(each, TOP) for each in todays), cwd=TOP)
         steps = [*([OLD / "build/selftests/kmod" / name, *(f"-T{test}" for test in OUTDATED)]
                    for name in MODULE_TESTS),

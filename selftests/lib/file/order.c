@@ -237,7 +237,8 @@ TEST(exit_finishes_saves_before_later_handlers_run)
 /* Shared by all processes of the race. */
 static struct race {
 	struct {
-		atomic_size_t begun, loaded;
+		atomic_size_t begun;
+		size_t loaded; /* no later load may give an older version */
 	} savers[SAVERS];
 	atomic_bool over;
 } * race;
@@ -259,7 +260,7 @@ static void run_saver(size_t saver, uint64_t state, bool is_killed)
 	for (int steps = 1 + test_random_below(&state, 12); steps--;) {
 		bool is_own = test_random_below(&state, 4);
 		const char *path = random_name(is_own ? saver : SAVERS, &state);
-		size_t number = race->savers[saver].begun += STEP;
+		size_t number = atomic_fetch_add(&race->savers[saver].begun, STEP) + STEP;
 
 		if (test_random_below(&state, 4))
 			pinbuf_fence_unref(start(path, number, NULL));
@@ -329,8 +330,8 @@ TEST(racing_loads_get_whole_versions_and_the_last_save_remains)
 			EXPECT_EQ(was_killed ? 128 + SIGKILL : 0, test_wait(savers[i]));
 			number = load(random_name(i, &state), 0);
 			EXPECT_LE(race->savers[i].loaded, number);
-			EXPECT_LE(number,
-				  was_killed ? race->savers[i].begun : race->savers[i].loaded);
+			EXPECT_LE(number, was_killed ? atomic_load(&race->savers[i].begun) :
+						       race->savers[i].loaded);
 			race->savers[i].loaded = number;
 		}
 	}
