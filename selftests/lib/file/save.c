@@ -347,12 +347,11 @@ TEST(symbolic_link_is_replaced_on_request_and_its_target_stays)
 {
 	struct pinbuf_save_opts *opts = SAVE(.flags = PINBUF_FILE_REPLACE_LINK);
 	const char *blob = test_file(100, 7), *link = test_path("link");
-	const char *targets[] = { "gone/blob", blob };
 
 	ASSERT_EQ(0, chmod(blob, 0400));
-	for (size_t i = 0; i < ARRAY_SIZE(targets); i++) {
+	for (int dangles = 1; dangles >= 0; dangles--) {
 		unlink(link);
-		ASSERT_EQ(0, symlink(targets[i], link));
+		ASSERT_EQ(0, symlink(dangles ? "gone/blob" : blob, link));
 		ASSERT_EQ(0, save_pattern(link, 10, opts));
 		EXPECT_TRUE(file_holds_pattern(link, 0, 10));
 	}

@@ -21,7 +21,7 @@ _LAST = -1000
 
 # Each save whose outcome nobody knows yet, oldest first, with the fence that its caller got.
 _unheard: "dict[_native.Fence, weakref.ref[_Save]]" = {}
-_finalizer: "util.Finalize[Any] | None" = None
+_finalizer: Any = None
 
 
 class _Save(Fence):
@@ -58,10 +58,14 @@ def _failure_of(fence: _native.Fence) -> OSError | None:
 def _take_failures(at_exit: bool) -> Iterator[OSError]:
     """Until the exit, whoever still has a save's fence may yet wait for it."""
     for fence, callers in _unheard.copy().items():
-        if at_exit or fence.done():
-            failure = _failure_of(fence)
-            if (not failure or at_exit or not callers()) and _unheard.pop(fence, None) and failure:
-                yield failure
+        if not (at_exit or fence.done()):
+            continue
+        failure = _failure_of(fence)
+        if failure and not at_exit and callers():
+            continue
+        is_first = _unheard.pop(fence, None) is not None  # other threads may be here too
+        if failure and is_first:
+            yield failure
 
 
 def _raise_unheard() -> None:
