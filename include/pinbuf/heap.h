@@ -77,8 +77,7 @@ void *pinbuf_heap_alloc(struct pinbuf_heap *heap, size_t alignment, size_t size)
  * @size: the bytes to add: one region, unless the heap's largest is smaller
  *
  * Allocations that fit then make no system call, but for each thread's first. The memory stays
- * until pinbuf_heap_trim(), or until this heap could not serve a block otherwise. Shared blocks that
- * are live at a fork() are never reused, so give such a heap PINBUF_REGION_NO_INHERIT.
+ * until pinbuf_heap_trim(), or until this heap could not serve a block otherwise.
  *
  * Return: 0; or with nothing added, an error as from pinbuf_malloc(), or -EAGAIN while the module
  * cannot be opened for a passing reason.

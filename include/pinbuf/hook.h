@@ -32,6 +32,11 @@ enum pinbuf_hook_flags {
  * @context: for both
  * @flags: of enum pinbuf_hook_flags
  *
+ * A callback runs on the thread whose call needs the region, or lets it go. For a call that blocks,
+ * that is its caller's. A worker runs it for a load, save or reserve in the background, and where a
+ * queued copy or a fence held the last block. Other threads' calls may let a heap's empty regions go
+ * too, when they trim or run short.
+ *
  * No lock of the library is held during a callback, and several may run at once. They may use the
  * library, but cannot make their own heap grow, nor add or remove hooks: that is EDEADLK. A child
  * that is forked inside one must exec or exit without returning from it.
@@ -50,8 +55,9 @@ struct pinbuf_hook_ops {
  * @ops: copied
  *
  * Regions that are received into the heap from another process count too. If attach fails for a
- * new region, so does the call that needed it. A forked child has no hooks, and none is called
- * there.
+ * new region, so does the call that needed it. If it keeps failing, later calls may get the same
+ * error without it, for 50 ms at most. A forked child has no hooks, and none is called there; one
+ * that it adds does not hear of the shared regions that it has inherited only in part.
  *
  * Return: the hook, or NULL with EINVAL, ENOMEM, EDEADLK or the error of attach, all undone.
  */

@@ -23,6 +23,7 @@
 #define SAMPLE_SECONDS 0.02
 #define BATCH 256
 #define SCRATCH_BLOCKS 8
+#define ROUND_STEPS 100000
 #define TAIL_PAIRS 50000
 #define HAND_OVERS 200
 #define MAX_THREADS 2
@@ -150,6 +151,20 @@ static double mean_replace(struct worker *worker, double seconds)
 	return time_batches(worker, seconds, replace);
 }
 
+/* Each round starts with no blocks, and ends with none. */
+static double mean_round(struct worker *worker, double seconds)
+{
+	double start = bench_now();
+
+	for (size_t end = worker->at + ROUND_STEPS; worker->at < end; worker->at++)
+		replace_one(worker, worker->at);
+	for (size_t i = 0; i < worker->work->churn->live; i++) {
+		worker->allocator->release(worker->blocks[i]);
+		worker->blocks[i] = NULL;
+	}
+	return (bench_now() - start) * 1e9 / ROUND_STEPS;
+}
+
 static double mean_scratch(struct worker *worker, double seconds)
 {
 	return time_batches(worker, seconds, scratch_rounds);
@@ -202,11 +217,12 @@ static double mean_remote(struct worker *worker, double seconds)
 static const struct churn scratch_sizes = { 4 << 10, 4 << 20, 0 };
 
 static const struct work works[] = {
-	{ "small", "64 B to 4 KiB", &churn_small, mean_replace, 0.75, 1, 2 },
-	{ "medium", "4 KiB to 1 MiB", &churn_medium, mean_replace, 1.5, 1, 2 },
+	{ "small", "64 B to 4 KiB", &churn_small, mean_replace, 0.8, 1, 2 },
+	{ "medium", "4 KiB to 1 MiB", &churn_medium, mean_replace, 2, 1, 2 },
 	{ "large", "1 to 32 MiB", &churn_large, mean_replace, 4, 1, 2 },
+	{ "rounds", "1 to 32 MiB, in rounds that free all", &churn_large, mean_round, 2.5, 1, 2 },
 	{ "scratch", "8 scratch blocks of 4 KiB to 4 MiB", &scratch_sizes, mean_scratch, 5, 1, 2 },
-	{ "remote", "64 B to 4 KiB, freed by the other thread", &churn_small, mean_remote, 0, 2,
+	{ "remote", "64 B to 4 KiB, freed by the other thread", &churn_small, mean_remote, 0.8, 2,
 	  2 },
 	{ "tail-small", "p99.9 of 64 B to 4 KiB", &churn_small, tail_replace, 0, 1, 1 },
 	{ "tail-medium", "p99.9 of 4 KiB to 1 MiB", &churn_medium, tail_replace, 0, 1, 1 },
@@ -221,10 +237,10 @@ static void *run_worker(void *context)
 	for (size_t i = 0; i < churn->live; i++)
 		worker->blocks[i] =
 			use(worker->allocator->alloc(CHURN_ALIGNMENT, worker->draws[i].size));
-	/* One pass over all draws at the least, so that no allocator is timed while it grows. */
+	/* One pass over all draws, so that no allocator is timed while it grows; or else one round. */
 	do
 		worker->work->measure(worker, WARM_SECONDS);
-	while (worker->at < DRAWS);
+	while (worker->at < DRAWS && worker->work->measure != mean_round);
 
 	for (;;) {
 		pthread_barrier_wait(worker->barrier);
@@ -332,9 +348,11 @@ static void run_row(const struct work *work, unsigned int threads)
 {
 	struct child children[COUNT(allocators)] = { 0 };
 	char name[64], title[128];
-	struct bench_row row = {
-		.name = name, .title = title, .unit = "ns", .rounds = 31, .speedup = work->speedup
-	};
+	struct bench_row row = { .name = name,
+				 .title = title,
+				 .unit = "ns",
+				 .rounds = work->measure == mean_round ? 5 : 31,
+				 .speedup = work->speedup };
 
 	snprintf(name, sizeof(name), "alloc/%s-%u", work->name, threads);
 	snprintf(title, sizeof(title), "Allocate and free: %s, %u thread%s", work->title, threads,

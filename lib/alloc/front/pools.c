@@ -148,9 +148,16 @@ void pb_pools_collect(bool all)
 
 void pinbuf_scratch_release(void)
 {
-	pb_pause_threads();
-	pb_scratch_end_all();
-	pb_resume_threads();
+	bool any;
+
+	pb_alloc_lock();
+	any = !pb_list_empty(&scratches);
+	pb_alloc_unlock();
+	if (any) {
+		pb_pause_threads();
+		pb_scratch_end_all();
+		pb_resume_threads();
+	}
 	pb_pools_collect(true);
 }
 

@@ -41,13 +41,17 @@ size_t pb_reclaim(struct pinbuf_heap *only, enum pb_release which)
 		if (!only || heap == only) {
 			pb_cache_flush_all(heap);
 			pb_cut_headroom(heap);
+			pb_heap_forget(heap);
 		}
 	}
 	pb_check_heaps();
 	pb_resume_threads();
-	pb_for_each_heap(heap)
-		if (!only || heap == only)
-			pb_release_spans(heap, which);
+	pb_for_each_heap(heap) {
+		if (!only || heap == only) {
+			pb_heap_take_back(heap);
+			pb_release_spans(heap, which, SIZE_MAX);
+		}
+	}
 	return pb_released_bytes - before;
 }
 
@@ -98,7 +102,7 @@ static bool make_room(struct pinbuf_heap *heap, size_t size, enum sacrifice *don
 	}
 	*done = most;
 	if (most == OWN_RESERVE)
-		pb_release_spans(heap, PB_RELEASE_RESERVED);
+		pb_release_spans(heap, PB_RELEASE_RESERVED, SIZE_MAX);
 	return pb_released_bytes != before;
 }
 
@@ -117,6 +121,11 @@ void *pb_request_block(struct pb_block_request *request)
 		while (unlikely(!ptr) &&
 		       make_room(heap, pb_pages_for(request->size) * PB_PAGE, &done, OWN_RESERVE))
 			ptr = pb_block_take(request, PB_FRUGAL);
+		if (unlikely(!ptr) && errno == ENOMEM && heap->aside_units)
+			pb_set_error(
+				ENOMEM,
+				"%s; or let forked children end, for whom part of the heap is set aside",
+				pinbuf_last_error());
 	} else {
 		pb_set_error(
 			ENOMEM,

@@ -53,16 +53,17 @@ static int reserve(struct pinbuf_heap *heap, size_t size)
 	err = left ? pb_errno() : 0;
 
 	pb_alloc_lock();
-	pb_lock(&heap->lock);
 	for (; made; made = made->made_before) {
+		struct pb_zone *zone = pb_zone_lock(made);
+
 		made->visitors--;
 		if (err)
 			pb_space_unreserve(made);
+		pb_unlock(&zone->lock);
 	}
-	pb_unlock(&heap->lock);
 	pb_alloc_wake();
 	pb_alloc_unlock();
-	pb_release_spans(heap, err ? PB_RELEASE_IDLE : PB_RELEASE_DUE);
+	pb_release_spans(heap, err ? PB_RELEASE_IDLE : PB_RELEASE_DUE, SIZE_MAX);
 	return err;
 }
 

@@ -11,9 +11,10 @@ size_t pb_arena_take(struct pb_arena *arena, unsigned int class, struct pb_exten
 
 	pb_lock(&arena->lock);
 	if (fresh) {
-		pb_lock(&pb_span_of(fresh)->heap->lock);
+		struct pb_zone *zone = pb_zone_lock(pb_span_of(fresh));
+
 		slab = pb_slab_make(fresh, class);
-		pb_unlock(&pb_span_of(fresh)->heap->lock);
+		pb_unlock(&zone->lock);
 		slab->arena = arena;
 		pb_list_add(&slab->link, partial);
 	}
@@ -30,18 +31,20 @@ size_t pb_arena_take(struct pb_arena *arena, unsigned int class, struct pb_exten
 static void give_slab(struct pb_slab *slab)
 {
 	struct pb_extent *extent = slab->extent;
-	struct pinbuf_heap *heap = pb_span_of(extent)->heap;
-	size_t kept = slab->buried ? (pb_log2(slab->buried) + 1) * PB_CLASS_SIZE(slab->class) : 0;
+	struct pb_zone *zone = pb_zone_lock(pb_span_of(extent));
 
 	pb_list_del(&slab->link);
-	pb_lock(&heap->lock);
 	pb_slab_unmake(slab);
-	pb_unlock(&heap->lock);
-	/* A child reads nothing past the last buried slot. */
-	if (kept)
-		pb_space_resize(extent, pb_pages_for(kept));
+	pb_unlock(&zone->lock);
 	extent->next = NULL;
-	pb_space_give(heap, extent);
+	pb_space_give(pb_span_of(extent)->heap, extent);
+}
+
+void pb_arena_relist(struct pb_slab *slab)
+{
+	pb_list_del(&slab->link);
+	if (slab->vacant && pb_extent_is_open(slab->extent))
+		pb_list_add(&slab->link, &slab->arena->partial[slab->class]);
 }
 
 void pb_arena_give(const struct pb_slot *slots, size_t count)
@@ -62,7 +65,7 @@ void pb_arena_give(const struct pb_slot *slots, size_t count)
 		if (pb_slab_give(slab, slot->state))
 			give_slab(slab);
 		/* At the front: filling the fullest slabs first lets the others empty. */
-		else if (was_full && slab->vacant && (!slab->barred || slab->extent->pages->bins))
+		else if (was_full && (!slab->barred || pb_extent_is_open(slab->extent)))
 			pb_list_add(&slab->link, &locked->partial[slab->class]);
 	}
 	if (locked)

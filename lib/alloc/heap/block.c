@@ -1,9 +1,13 @@
 // SPDX-License-Identifier: MIT
 /* The slow paths of a heap's blocks: taking, giving back and resizing. */
 #include <errno.h>
+#include <stdlib.h>
 
 #include "alloc/heap/block.h"
 #include "alloc/heap/span.h"
+
+/* The most calls after which a large change in a thread's counts reaches the heap's. */
+#define MOST_UNFOLDED 256
 
 /* What a thread has in a section of the slow path. */
 struct visit {
@@ -23,12 +27,17 @@ static pb_inline void begin_visit(struct visit *visit, struct pinbuf_heap *heap)
 
 static pb_inline void end_visit(struct visit *visit)
 {
-	int64_t drift = visit->cache ? (int64_t)(visit->cache->budget * PB_PAGE) : 0;
-	int64_t change = visit->counts->high - visit->counts->below;
+	struct pb_cache *cache = visit->cache;
+	struct pb_counts *counts = visit->counts;
 
-	/* Every thread writes the heap's sums, so they hear only of large changes. */
-	if (change >= drift || change <= -drift)
-		pb_counts_fold(visit->counts, visit->heap);
+	/* Every thread writes the heap's sums, so they hear only of large changes, and ever more seldom. */
+	if (!cache ||
+	    ((uint64_t)llabs(counts->high - counts->below) >= cache->budget * PB_PAGE &&
+	     counts->allocations + counts->frees > pb_min(cache->folds / 64, MOST_UNFOLDED))) {
+		pb_counts_fold(counts, visit->heap);
+		if (cache)
+			cache->folds++;
+	}
 	pb_leave(visit->self);
 	if (unlikely(pb_load(&visit->heap->unsettled)))
 		pb_settle(visit->heap);
@@ -36,11 +45,12 @@ static pb_inline void end_visit(struct visit *visit)
 
 static pb_inline struct pb_extent *take_extent(struct visit *visit, const struct pb_want *want)
 {
-	struct pb_extent *extent = pb_space_take(visit->heap, want);
+	struct pb_zone *zone = visit->cache ? visit->cache->zone : &visit->heap->first_zone;
+	struct pb_extent *extent = pb_space_take(visit->heap, zone, want);
 
 	if (unlikely(!extent) && visit->cache) {
 		pb_cache_flush(visit->cache);
-		extent = pb_space_take(visit->heap, want);
+		extent = pb_space_take(visit->heap, zone, want);
 	}
 	return extent;
 }
@@ -78,7 +88,7 @@ static pb_inline void *take(const struct pb_block_request *request, unsigned int
 
 	begin_visit(&visit, request->heap);
 	/* A fresh extent may have been barred by now, and is then no place for later blocks. */
-	if (class && (!fresh || (fresh->pages->bins && !fresh->shared))) {
+	if (class && (!fresh || pb_extent_is_open(fresh))) {
 		slot = take_small(&visit, class, want, fresh);
 	} else {
 		if (!fresh && visit.cache && want->room <= PB_CACHED_LENGTH &&
@@ -108,12 +118,12 @@ void *pb_block_take(struct pb_block_request *request, enum pb_effort effort)
 	struct pinbuf_heap *heap = request->heap;
 	struct pb_extent *fresh = NULL;
 
-	for (;;) {
+	for (bool first = true;; first = false) {
 		unsigned int class = in_slab ? pb_class_for(size, alignment) : 0;
 		size_t length = in_slab ? pb_slab_length(class) : pb_pages_for(size);
 		size_t room = in_slab || frugal ? length : pb_pages_for(size + request->headroom);
-		struct pb_want want = { length, room, alignment, frugal };
-		unsigned int growths = pb_acquire(&heap->growths);
+		struct pb_want want = { length, room, alignment, frugal, first && !frugal };
+		unsigned int chances = pb_acquire(&heap->chances);
 		void *ptr = take(request, class, &want, fresh);
 
 		if (unlikely(fresh) && filler && pb_span_of(fresh)->region->filled) {
@@ -125,7 +135,7 @@ void *pb_block_take(struct pb_block_request *request, enum pb_effort effort)
 		/* A stopgap serves one block, so a slab would be wasted on it. */
 		if (in_slab && heap->stopgap)
 			want.room = want.length = 1;
-		if (!pb_heap_grow(heap, &want, filler, growths, &fresh)) {
+		if (!pb_heap_grow(heap, &want, filler, chances, &fresh)) {
 			in_slab &= want.length == length;
 			continue;
 		}
@@ -175,8 +185,7 @@ static bool resize_extent(struct pb_extent *extent, uint64_t word, size_t size)
 	size_t length = pb_pages_for(size);
 	bool shrinks = size < pb_word_size(word);
 
-	if ((shrinks && extent->shared) ||
-	    (length > pb_load(&extent->length) && !pb_space_resize(extent, length)) ||
+	if ((length > pb_load(&extent->length) && !pb_space_resize(extent, length)) ||
 	    !pb_block_set_size(pb_load(&extent->base), &extent->state, word, size))
 		return false;
 	return !shrinks || pb_space_resize(extent, length);

@@ -5,10 +5,13 @@
 
 #include "alloc/heap/cache.h"
 
-/* Together, the caches may hold this share of what the heap has in use. */
-#define BUDGET_SHARE 20
-#define LEAST_BUDGET (PB_MIB / PB_PAGE)
+/* Together, the caches may hold this share of the heap. */
+#define BUDGET_SHARE 24
+#define LEAST_TOTAL (2 * PB_MIB / PB_PAGE)
+#define LEAST_BUDGET (128 * PB_KIB / PB_PAGE)
 #define MOST_BUDGET (64 * PB_MIB / PB_PAGE)
+/* A new cache or region pays for pausing so many threads. */
+#define THREADS_PER_CREDIT 128
 
 struct pb_totals pb_process_totals;
 
@@ -33,26 +36,27 @@ void pb_counts_fold(struct pb_counts *counts, struct pinbuf_heap *heap)
 static void set_budget(struct pb_cache *cache)
 {
 	const struct pinbuf_heap *heap = cache->heap;
-	size_t share = pb_load(&heap->taken_pages) / BUDGET_SHARE / pb_load(&heap->caches);
+	size_t total = pb_max(pb_load(&heap->open_bytes) / PB_PAGE / BUDGET_SHARE, LEAST_TOTAL);
 
-	cache->budget = pb_min(pb_max(share, LEAST_BUDGET), MOST_BUDGET);
+	cache->budget = pb_min(pb_max(total / pb_load(&heap->caches), LEAST_BUDGET), MOST_BUDGET);
 }
 
 struct pb_cache *pb_cache_get(struct pb_thread *self, struct pinbuf_heap *heap)
 {
 	struct pb_cache *cache = self ? self->caches[heap->id] : NULL;
 
+	if (likely(cache))
+		cache->used = true;
 	if (likely(cache) || !self || heap->destroyed)
 		return cache;
 	cache = calloc(1, sizeof(*cache));
 	if (!cache)
 		return NULL;
 	cache->heap = heap;
-	cache->arena = heap->arenas;
-	for (unsigned int i = 1; i < pb_arena_count; i++)
-		if (heap->arenas[i].users < cache->arena->users)
-			cache->arena = &heap->arenas[i];
-	cache->arena->users++;
+	cache->arena = &heap->arenas[self->number % pb_arena_count];
+	cache->zone = pb_zone_for(heap, self);
+	cache->used = true;
+	heap->sweep_credit++;
 	heap->caches++;
 	set_budget(cache);
 	self->caches[heap->id] = cache;
@@ -144,8 +148,31 @@ void pb_cache_destroy(struct pb_thread *thread, struct pinbuf_heap *heap)
 	if (!cache)
 		return;
 	pb_cache_flush(cache);
-	cache->arena->users--;
 	heap->caches--;
 	thread->caches[heap->id] = NULL;
 	free(cache);
+}
+
+bool pb_cache_sweep(struct pinbuf_heap *heap)
+{
+	struct pb_thread *thread;
+	bool any = false;
+
+	if (heap->caches < 2 || ++heap->sweep_credit < pb_thread_count / THREADS_PER_CREDIT)
+		return false;
+	heap->sweep_credit = 0;
+	pb_pause_threads();
+	pb_list_for_each(thread, &pb_threads, link) {
+		struct pb_cache *cache = thread->caches[heap->id];
+
+		if (cache && cache->used) {
+			cache->used = false;
+		} else if (cache) {
+			pb_cache_destroy(thread, heap);
+			any = true;
+		}
+	}
+	heap->chances += any;
+	pb_resume_threads();
+	return any;
 }

@@ -7,7 +7,7 @@
 
 #define PB_STACK_DEPTH 32
 /* Longer extents go straight to the heap's bins. */
-#define PB_CACHED_LENGTH 511
+#define PB_CACHED_LENGTH 256
 
 /* Since the last fold. */
 struct pb_counts {
@@ -24,7 +24,10 @@ struct pb_cache {
 	size_t cursor; /* the length that was evicted last */
 	struct pinbuf_heap *heap;
 	struct pb_arena *arena;
-	uint64_t used_lengths[(PB_CACHED_LENGTH + 1) / 64 + 1];
+	struct pb_zone *zone;
+	size_t folds;
+	bool used; /* on a slow path, since the last sweep */
+	uint64_t used_lengths[PB_CACHED_LENGTH / 64 + 2];
 	struct pb_extent *extents[PB_CACHED_LENGTH + 1]; /* a chain for each length */
 	struct pb_slot stacks[PB_CLASSES + 1][PB_STACK_DEPTH];
 };
@@ -93,6 +96,8 @@ void pb_cache_give_extent(struct pb_cache *cache, struct pb_extent *extent);
 void pb_cache_flush(struct pb_cache *cache);
 /* Flushes every thread's cache of @heap. The threads are paused. */
 void pb_cache_flush_all(struct pinbuf_heap *heap);
+/* Now and then, frees the caches of the threads that have gone idle. True if it has. Hold no lock. */
+bool pb_cache_sweep(struct pinbuf_heap *heap);
 /* Flushes and frees a thread's cache of a heap, if it has one. */
 void pb_cache_destroy(struct pb_thread *thread, struct pinbuf_heap *heap);
 

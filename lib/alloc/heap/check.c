@@ -4,7 +4,7 @@
 
 struct audit {
 	const char *broken;
-	size_t free_extents, taken_pages, open_bytes, idle_bytes;
+	size_t free_extents, taken_pages, open_bytes, idle_bytes, aside_units;
 	uint64_t held;
 };
 
@@ -18,17 +18,14 @@ static bool holds(struct audit *audit, bool condition, const char *rule)
 static void check_slab(struct audit *audit, const struct pb_slab *slab,
 		       const struct pb_extent *extent)
 {
-	uint64_t unused = slab->vacant | slab->buried;
+	uint64_t unused = slab->vacant;
 
 	holds(audit, slab->extent == extent && extent->length == pb_slab_length(slab->class),
 	      "a slab's record matches its extent");
-	holds(audit, pb_list_empty(&slab->link) != (extent->pages->bins && slab->vacant),
+	holds(audit, pb_list_empty(&slab->link) != (pb_extent_is_open(extent) && slab->vacant),
 	      "a slab is listed exactly while it can give a block");
 	holds(audit, (unsigned int)__builtin_popcountll(unused) < pb_class_slots(slab->class),
 	      "an empty slab is given back");
-	holds(audit,
-	      !(slab->shared & slab->vacant) && (slab->barred || slab->shared == slab->buried),
-	      "a slot that a child may read is neither reused nor cached");
 	for (; unused; unused &= unused - 1)
 		holds(audit, !slab->states[__builtin_ctzll(unused)].word,
 		      "a free slot is not live");
@@ -36,7 +33,7 @@ static void check_slab(struct audit *audit, const struct pb_slab *slab,
 
 static void check_extent(struct audit *audit, const struct pb_extent *extent)
 {
-	size_t page = (size_t)(extent->base - extent->pages->base) / PB_PAGE;
+	size_t page = pb_extent_page(extent);
 	bool taken = extent->status == PB_EXTENT_TAKEN;
 	uint64_t entry = pb_entry_at(extent->base);
 
@@ -45,8 +42,14 @@ static void check_extent(struct audit *audit, const struct pb_extent *extent)
 	      "only a taken extent has an entry and a start");
 	holds(audit, pb_word_size(extent->state.word) <= (taken ? extent->length * PB_PAGE : 0),
 	      "a block fits its extent");
-	holds(audit, !taken || extent->pages->bins || pb_entry_cache(entry) == PB_NO_CACHE,
-	      "the blocks of a retired span bypass the caches");
+	holds(audit, !taken || pb_extent_is_open(extent) || pb_entry_cache(entry) == PB_NO_CACHE,
+	      "blocks that are retired or set aside bypass the caches");
+	for (size_t at = page; !taken && extent->pages->bins && at < page + extent->length;
+	     at = pb_align_up(at + 1, PB_UNIT_PAGES))
+		holds(audit,
+		      !extent->pages->units[at / PB_UNIT_PAGES].last ==
+			      (extent->status == PB_EXTENT_FREE),
+		      "just the free pages of open units are in the bins");
 	if (pb_use_is_slab(pb_entry_use(entry)))
 		check_slab(audit, pb_entry_record(entry), extent);
 	if (extent->status != PB_EXTENT_FREE)
@@ -59,7 +62,7 @@ static void check_extent(struct audit *audit, const struct pb_extent *extent)
 static void check_span(struct audit *audit, const struct pb_span *span)
 {
 	const struct pb_pages *pages = &span->pages;
-	size_t sums[PB_EXTENT_BURIED + 1] = { 0 }, page = 0;
+	size_t taken = 0, page = 0;
 
 	for (struct pb_extent *at = pages->extents; at && !audit->broken; at = at->after) {
 		if (holds(audit,
@@ -67,33 +70,36 @@ static void check_span(struct audit *audit, const struct pb_span *span)
 				  (!at->after || at->after->before == at),
 			  "each extent starts where the last one ends"))
 			check_extent(audit, at);
-		sums[at->status] += at->length;
+		taken += at->status == PB_EXTENT_TAKEN ? at->length : 0;
 		page += at->length;
 	}
-	holds(audit,
-	      page == pages->count && sums[PB_EXTENT_TAKEN] == pages->taken &&
-		      sums[PB_EXTENT_BURIED] == pages->buried,
-	      "a span counts its pages");
+	holds(audit, page == pages->count && taken == pages->taken, "a span counts its pages");
 	audit->held += span->charged;
 	audit->taken_pages += pages->taken;
 	audit->open_bytes += pages->bins ? page * PB_PAGE : 0;
-	audit->idle_bytes += span->idle ? page * PB_PAGE : 0;
+	audit->idle_bytes += pages->bins && !taken && !span->reserved ? page * PB_PAGE : 0;
+	audit->aside_units += pages->bins ? pages->aside : 0;
+	holds(audit, !pages->bins || pages->bins == &span->zone->bins,
+	      "a span fills its zone's bins");
 }
 
-static void check_bins(struct audit *audit, const struct pb_bins *bins)
+/* Takes from the sums what the spans have added. */
+static void check_zone(struct audit *audit, const struct pb_zone *zone)
 {
-	size_t count = 0;
+	const struct pb_bins *bins = &zone->bins;
 
 	for (size_t bin = 0; bin < PB_BINS; bin++) {
 		const struct pb_extent *prev = NULL, *at = bins->first[bin];
 
 		holds(audit, (bins->used_bins[bin / 64] >> bin % 64 & 1) == !!at,
 		      "the bitmap shows the bins in use");
-		for (; at && !audit->broken; prev = at, at = at->next, count++)
+		for (; at && !audit->broken; prev = at, at = at->next, audit->free_extents--)
 			holds(audit, pb_bin_of(at->length) == bin && at->prev == prev,
 			      "a free extent is linked into the bin of its length");
 	}
-	holds(audit, count == audit->free_extents, "the bins hold every free extent, and no other");
+	audit->taken_pages -= zone->taken_pages;
+	audit->idle_bytes -= zone->idle_bytes;
+	holds(audit, zone->idle_bytes <= zone->idle_bound, "the bound on idle bytes is one");
 }
 
 static void check_cache(struct audit *audit, const struct pb_cache *cache)
@@ -107,7 +113,8 @@ static void check_cache(struct audit *audit, const struct pb_cache *cache)
 	for (size_t length = 1; length <= PB_CACHED_LENGTH; length++)
 		for (struct pb_extent *at = cache->extents[length]; at && pages <= cache->pages;
 		     at = at->next, pages += length)
-			holds(audit, at->length == length && !at->state.word && !at->shared,
+			holds(audit,
+			      at->length == length && !at->state.word && pb_extent_is_open(at),
 			      "a cached extent has its chain's length, and nobody uses it");
 	holds(audit, pages == cache->pages, "a cache counts its pages");
 }
@@ -120,17 +127,20 @@ const char *pb_broken_invariant(void)
 		struct audit audit = { 0 };
 		struct pb_thread *thread;
 		struct pb_span *span;
+		struct pb_zone *zone;
 
 		pb_list_for_each(span, &heap->spans, link)
 			check_span(&audit, span);
-		check_bins(&audit, &heap->bins);
+		pb_for_each_zone(zone, heap)
+			check_zone(&audit, zone);
+		holds(&audit, !audit.free_extents, "the bins hold every free extent, and no other");
 		pb_list_for_each(thread, &pb_threads, link)
 			if (thread->caches[heap->id])
 				check_cache(&audit, thread->caches[heap->id]);
 		holds(&audit,
-		      audit.taken_pages == heap->taken_pages &&
+		      !audit.taken_pages && !audit.idle_bytes &&
 			      audit.open_bytes == heap->open_bytes &&
-			      audit.idle_bytes == heap->idle_bytes &&
+			      audit.aside_units == heap->aside_units &&
 			      audit.held == heap->holdings.held,
 		      "a heap's sums are those of its spans");
 		if (audit.broken)

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* When a heap gets another region, and how large. */
+#include "alloc/heap/cache.h"
 #include "alloc/heap/span.h"
 #include "base/clock.h"
 #include "base/error.h"
@@ -11,6 +12,11 @@
 #define LARGEST_STEP (1024 * PB_MIB)
 /* Not for ever, since the grower's hook may be waiting for this very thread. */
 #define GROWER_PATIENCE_NS NS_PER_SECOND
+
+/* The most idle bytes that are added to a step, in blocks of the size that it is for. */
+#define MERGED_BLOCKS 4
+/* A heap that has handed out each byte so often has shown what it needs. */
+#define PROVEN_TURNOVER 8
 
 /* The size of a region for @bytes alone: whole chunks, unless the rest would be lost or in the way. */
 static size_t own_size(const struct pinbuf_heap *heap, size_t bytes, const struct pb_filler *filler)
@@ -34,8 +40,50 @@ static size_t within_limits(const struct pinbuf_heap *heap, size_t size, size_t 
 	return pb_max(size, least);
 }
 
+/* Returns the idle bytes. If the heap needs again what it has shed, it keeps that from now on. */
+static size_t take_stock(struct pinbuf_heap *heap)
+{
+	uint64_t turnover = 0;
+	struct pb_zone *zone;
+	size_t idle = 0;
+
+	pb_alloc_lock();
+	pb_for_each_zone(zone, heap) {
+		pb_lock(&zone->lock);
+		idle += zone->idle_bytes;
+		turnover += zone->turnover * PB_PAGE;
+		pb_unlock(&zone->lock);
+	}
+	if (turnover / PROVEN_TURNOVER >= heap->holdings.peak_held) {
+		heap->regrown_bytes += heap->shed_bytes;
+		heap->shed_bytes = 0;
+	}
+	pb_alloc_unlock();
+	return idle;
+}
+
+/*
+ * The size of the next region for blocks of @bytes. The idle spans are all too small, or one would
+ * have served. So it replaces as much of them, and is larger for that: the heap loses no room.
+ */
+static size_t plan_step(struct pinbuf_heap *heap, size_t bytes, const struct pb_filler *filler)
+{
+	size_t step = heap->open_bytes / GROWTH_SHARE, idle = take_stock(heap);
+	size_t size = pb_max(step, bytes) + (idle > step ? pb_min(idle, MERGED_BLOCKS * bytes) : 0);
+
+	/* A multiple of the request, as more of the same size are likely to follow. */
+	size = filler ? 0 : pb_min(size, LARGEST_STEP);
+	size = own_size(heap, pb_max(size - size % bytes, bytes), filler);
+	/* The next fork may set all of it aside too. */
+	if (heap->aside_units)
+		size = pb_min(size, pb_max(heap->grown_since_fork, bytes));
+	if (idle > step)
+		pb_release_spans(heap, PB_RELEASE_IDLE, size);
+	return size;
+}
+
 int pb_heap_grow(struct pinbuf_heap *heap, const struct pb_want *want,
-		 const struct pb_filler *filler, unsigned int growths, struct pb_extent **taken)
+		 const struct pb_filler *filler, unsigned int chances, struct pb_extent **taken)
 {
 	struct pb_span_order order = { { &heap->style, 0, pb_max(want->alignment, PB_CHUNK),
 					 .filler = filler },
@@ -45,6 +93,7 @@ int pb_heap_grow(struct pinbuf_heap *heap, const struct pb_want *want,
 	size_t size, bytes = want->room * PB_PAGE;
 	struct pinbuf_settings settings;
 	int err = pb_settings(&settings);
+	int64_t began;
 	bool leads;
 
 	*taken = NULL;
@@ -53,35 +102,38 @@ int pb_heap_grow(struct pinbuf_heap *heap, const struct pb_want *want,
 	if (least > heap->max_region)
 		return pb_fail(ENOMEM, "the block needs %zu bytes, but max_region is %zu; raise it",
 			       least, heap->max_region);
-	/* The empty spans are all too small, or one would have served. */
-	if (heap->growths == growths && least <= heap->limit)
-		pb_release_spans(heap, PB_RELEASE_IDLE);
+	if (heap->chances != chances)
+		return 0;
+	err = pb_refusal_repeat(heap, least);
+	if (err || (want->hopeful && (pb_heap_take_back(heap) || pb_cache_sweep(heap))))
+		return err;
+	size = least <= heap->limit ? plan_step(heap, bytes, filler) : 0;
 
 	/* Of the threads that race here, one takes a step. Small blocks wait, and large ones go alone. */
 	pb_alloc_lock();
-	while (heap->growing && heap->growths == growths && bytes <= PB_CHUNK / 2 &&
+	while (heap->growing && heap->chances == chances && bytes <= PB_CHUNK / 2 &&
 	       pb_alloc_wait(deadline))
 		;
-	if (heap->growths != growths) {
+	if (heap->chances != chances) {
 		pb_alloc_unlock();
 		return 0;
 	}
-	/* A multiple of the request, as more of the same size are likely to follow. */
-	size = pb_min(heap->open_bytes / GROWTH_SHARE, LARGEST_STEP);
-	size = own_size(heap, pb_max(size - size % bytes, bytes), NULL);
-	leads = !heap->growing && !heap->stopgap && !filler && size / 2 >= bytes;
+	leads = !heap->growing && !heap->stopgap && size / 2 >= bytes;
 	heap->growing |= leads;
-	size = within_limits(heap, leads ? size : own_size(heap, bytes, filler), least,
-			     settings.limit);
+	if (!leads)
+		size = pb_min(size, own_size(heap, bytes, filler));
+	size = within_limits(heap, size, least, settings.limit);
 	pb_alloc_unlock();
 
-	for (;;) {
+	for (began = pb_now_ns();;) {
 		order.request.size = size;
 		err = pb_span_create(heap, &order) ? 0 : pb_errno();
 		if (err != -ENOMEM || !want->frugal || size == least)
 			break;
 		size = pb_max(pb_region_round(&heap->style, size / 4), least);
 	}
+	if (err && err != -EDEADLK && (want->frugal || err != -ENOMEM))
+		pb_refusal_note(heap, least, began);
 	if (leads) {
 		pb_alloc_lock();
 		heap->growing = false;

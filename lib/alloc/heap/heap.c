@@ -12,14 +12,39 @@ struct pinbuf_heap *pb_heaps[PB_MAX_HEAPS];
 atomic_uint pb_heap_count;
 unsigned int pb_arena_count = PB_ARENAS;
 
+static struct pb_zone *init_zone(struct pb_zone *zone, unsigned int number)
+{
+	*zone = (struct pb_zone){ .number = number };
+	for (size_t i = 0; i < ARRAY_SIZE(zone->empty); i++)
+		pb_list_init(&zone->empty[i]);
+	return zone;
+}
+
+struct pb_zone *pb_zone_for(struct pinbuf_heap *heap, const struct pb_thread *thread)
+{
+	unsigned int number = thread ? thread->number : 0, count = heap->zone_count;
+	struct pb_zone *zone = heap->zones[number], *fresh;
+
+	if (zone)
+		return zone;
+	fresh = aligned_alloc(PB_CACHE_LINE, sizeof(*fresh));
+	if (!fresh)
+		return &heap->first_zone;
+	while (count <= number &&
+	       !atomic_compare_exchange_weak(&heap->zone_count, &count, number + 1))
+		;
+	if (!atomic_compare_exchange_strong(&heap->zones[number], &zone, init_zone(fresh, number)))
+		free(fresh);
+	return heap->zones[number];
+}
+
 /* Gives a zeroed struct the next id. Needs the allocator lock. */
 static struct pinbuf_heap *enrol(struct pinbuf_heap *heap)
 {
 	pb_list_init(&heap->spans);
 	pb_list_init(&heap->hooks);
-	pb_list_init(&heap->idle);
-	pb_list_init(&heap->unused_reserves);
-	pb_list_init(&heap->dead);
+	heap->zones[0] = init_zone(&heap->first_zone, 0);
+	heap->zone_count = 1;
 	for (unsigned int arena = 0; arena < pb_arena_count; arena++)
 		for (int i = 0; i <= PB_CLASSES; i++)
 			pb_list_init(&heap->arenas[arena].partial[i]);
@@ -42,6 +67,7 @@ static void open_heap(struct pinbuf_heap *heap, const struct pb_region_style *st
 	heap->idle_limit = opts->idle_limit;
 	heap->destroyed = false;
 	heap->stopgap = false;
+	heap->refusal.count = 0;
 	heap->users = 1;
 }
 

@@ -37,6 +37,7 @@ static void set_active(struct pinbuf_hook *hook, bool active)
 	if (hook->ops.flags & PINBUF_HOOK_PINS)
 		hook->heap->pinning_hooks += active - hook->active;
 	hook->active = active;
+	hook->heap->refusal.count = 0;
 }
 
 /* Outside the allocator lock, since a region that loses its last pin tries mlock(). */
@@ -71,6 +72,36 @@ static void end_call(const struct call *call, const struct pb_binding *binding)
 	pb_alloc_wake();
 }
 
+static const char *remedy_for(int code)
+{
+	switch (code) {
+	case ENOMEM:
+		return "free some memory, or raise \"ulimit -l\" or the limit of what it registers with";
+	case ENOSPC:
+	case ENOBUFS:
+	case EMFILE:
+	case EOVERFLOW:
+		return "give it room for more regions, or reserve the heap's memory as one";
+	case EINVAL:
+	case E2BIG:
+		return "check its arguments, that its table has room, and whether it needs a smaller max_region";
+	case EEXIST:
+		return "let it register each region once, and a single issuer's ring on that thread alone";
+	case EFAULT:
+	case EOPNOTSUPP:
+		return "give it a heap of another kind of memory, private or shared";
+	case EPERM:
+	case EACCES:
+		return "give the process the right to register memory";
+	case EAGAIN:
+	case EBUSY:
+	case EINTR:
+		return "try again";
+	default:
+		return "look for the cause in its attach function";
+	}
+}
+
 static int attach(struct pinbuf_hook *hook, struct pb_span *span)
 {
 	struct pb_binding *binding = pb_zalloc(sizeof(*binding)), *next;
@@ -92,10 +123,9 @@ static int attach(struct pinbuf_hook *hook, struct pb_span *span)
 		free(binding);
 		if (pb_is_gpu_hook(&hook->ops))
 			return pb_fail(-err, "%s", pinbuf_last_error());
-		return pb_fail(
-			err < 0 && err >= -PB_MAX_ERRNO ? -err : EIO,
-			"a hook refused a region of %zu bytes: %m; check the limits of what it registers with",
-			region.size);
+		err = err < 0 && err >= -PB_MAX_ERRNO ? -err : EIO;
+		return pb_fail(err, "a hook refused a region of %zu bytes: %m; %s", region.size,
+			       remedy_for(err));
 	}
 
 	next = pb_load(&span->bindings);
@@ -144,7 +174,7 @@ static void detach(struct pb_binding *binding, bool stays)
 
 static bool wants(const struct pinbuf_hook *hook, const struct pb_span *span)
 {
-	return hook->active && !span->unpinned && !span->region->absent &&
+	return hook->active && !span->unpinned && !span->region->absent && !span->has_holes &&
 	       (!span->in_place || (hook->ops.flags & PINBUF_HOOK_IN_PLACE));
 }
 
@@ -195,6 +225,18 @@ static bool has_hook(struct pinbuf_heap *heap, const struct pinbuf_hook_ops *ops
 		if (hook->active && hook->ops.context == ops->context)
 			return true;
 	return false;
+}
+
+bool pb_has_foreign_hook(struct pinbuf_heap *heap)
+{
+	struct pinbuf_hook *hook;
+	bool any = false;
+
+	pb_alloc_lock();
+	pb_list_for_each(hook, &heap->hooks, link)
+		any |= hook->active && !pb_is_gpu_hook(&hook->ops);
+	pb_alloc_unlock();
+	return any;
 }
 
 struct pinbuf_hook *pb_hook_add(struct pinbuf_heap *heap, const struct pinbuf_hook_ops *ops)

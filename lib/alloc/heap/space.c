@@ -1,160 +1,270 @@
 // SPDX-License-Identifier: MIT
-/* A heap's extents under its lock, and the sums and lists that follow them. */
+/* The extents of a heap's zones, and the sums and lists that follow them. */
 #include "alloc/heap/space.h"
+#include "base/lifeline.h"
 #include "base/settings.h"
 
-/* The free extents to try in each bin: at first, and before the heap grows. */
+/* The free extents to try in each bin: at first, and before looking elsewhere. */
 #define GLANCE 2
 #define PATIENCE 64
+/* What one extent from another zone costs, in extents that move with their span. */
+#define STRAY_COST 8
 
-static size_t size_of(const struct pb_span *span)
+struct pb_zone *pb_zone_lock(struct pb_span *span)
 {
-	return span->pages.count * PB_PAGE;
+	for (;;) {
+		struct pb_zone *zone = pb_acquire(&span->zone);
+
+		pb_lock(&zone->lock);
+		if (likely(zone == pb_load(&span->zone)))
+			return zone;
+		pb_unlock(&zone->lock);
+	}
 }
 
 /* False if *@bytes is only the default. */
 static bool idle_limit(const struct pinbuf_heap *heap, uint64_t *bytes)
 {
 	*bytes = heap->idle_limit;
-	return *bytes || pb_idle_limit(bytes);
+	if (*bytes || pb_idle_limit(bytes))
+		return true;
+	*bytes += pb_load(&heap->regrown_bytes);
+	return false;
 }
 
 bool pb_space_is_too_idle(const struct pinbuf_heap *heap)
 {
+	size_t idle = pb_load(&heap->idle_bound);
 	uint64_t limit;
 
-	if (!idle_limit(heap, &limit) && heap->idle_bytes <= heap->open_bytes - heap->idle_bytes)
-		return false;
-	return heap->idle_bytes > limit;
+	return (idle_limit(heap, &limit) || idle > pb_load(&heap->open_bytes) / 2) && idle > limit;
 }
 
-static bool is_sparse(const struct pinbuf_heap *heap)
+void pb_space_bound_idle(struct pinbuf_heap *heap, struct pb_zone *zone)
 {
-	return (heap->open_bytes - heap->reserved_bytes - heap->idle_bytes) / 2 >
-	       pb_load(&heap->taken_pages) * PB_PAGE;
+	heap->idle_bound += zone->idle_bytes - zone->idle_bound;
+	zone->idle_bound = zone->idle_bytes;
 }
 
-/* Puts a span on the list where it belongs, if it is empty. */
+static bool is_sparse(const struct pb_zone *zone)
+{
+	return zone->used_bytes / 4 > zone->taken_pages * PB_PAGE;
+}
+
+/* Takes a span off its zone's lists, and out of its sums of spans. */
+static void unlist(struct pb_span *span)
+{
+	pb_list_del(&span->empty_link);
+	if (span->sum)
+		*span->sum -= pb_span_size(span);
+	span->sum = NULL;
+}
+
 static void relist(struct pb_span *span)
 {
+	struct pb_zone *zone = pb_load(&span->zone);
 	struct pinbuf_heap *heap = span->heap;
-	bool dead = !span->pages.bins || pb_pages_are_spent(&span->pages);
+	enum pb_release kind = !span->pages.bins ? PB_RELEASE_DUE :
+			       span->reserved	 ? PB_RELEASE_RESERVED :
+						   PB_RELEASE_IDLE;
 
-	pb_list_del(&span->empty_link);
-	heap->idle_bytes -= span->idle ? size_of(span) : 0;
-	span->idle = !span->pages.taken && !dead && !span->reserved;
-	heap->idle_bytes += span->idle ? size_of(span) : 0;
+	unlist(span);
+	if (kind == PB_RELEASE_IDLE) {
+		span->sum = span->pages.taken ? &zone->used_bytes : &zone->idle_bytes;
+		*span->sum += pb_span_size(span);
+	}
 	if (span->pages.taken)
 		return;
-	pb_list_add_tail(&span->empty_link, dead       ? &heap->dead :
-					    span->idle ? &heap->idle :
-							 &heap->unused_reserves);
-	if (dead || pb_space_is_too_idle(heap))
+	pb_list_add_tail(&span->empty_link, &zone->empty[kind]);
+	if (zone->idle_bytes > zone->idle_bound)
+		pb_space_bound_idle(heap, zone);
+	if (kind == PB_RELEASE_DUE || pb_space_is_too_idle(heap))
 		pb_store(&heap->unsettled, true);
 }
 
 /* Follows a change to a span that had @before pages taken. */
-static pb_inline void account(struct pb_span *span, size_t before)
+static pb_inline void account(struct pb_zone *zone, struct pb_span *span, size_t before)
 {
-	atomic_size_t *sum = &span->heap->taken_pages;
-
-	pb_store(sum, pb_load(sum) + span->pages.taken - before);
+	zone->taken_pages += span->pages.taken - before;
 	if (unlikely(!before || !span->pages.taken))
 		relist(span);
 }
 
-static pb_inline struct pb_extent *take(struct pb_extent *extent, size_t length, size_t alignment)
+static pb_inline struct pb_extent *cut(struct pb_zone *zone, struct pb_extent *extent,
+				       size_t length, size_t alignment)
 {
 	size_t before = extent->pages->taken;
 
 	extent = pb_extent_take(extent, length, alignment);
-	account(pb_span_of(extent), before);
+	account(zone, pb_span_of(extent), before);
+	zone->turnover += length;
+	if (unlikely(zone->drain_debt) && !is_sparse(zone))
+		zone->drain_debt--;
 	return extent;
 }
 
-struct pb_extent *pb_space_take(struct pinbuf_heap *heap, const struct pb_want *want)
+static pb_inline struct pb_extent *take(struct pb_zone *zone, const struct pb_want *want)
+{
+	struct pb_extent *extent = pb_extent_find(&zone->bins, want->room, want->alignment, GLANCE);
+
+	if (unlikely(!extent))
+		extent = pb_extent_find(&zone->bins, want->length, want->alignment,
+					want->frugal ? SIZE_MAX : PATIENCE);
+	return likely(extent) ? cut(zone, extent, want->room, want->alignment) : NULL;
+}
+
+static void move_span(struct pb_span *span, struct pb_zone *from, struct pb_zone *to)
+{
+	pb_lock(from < to ? &from->lock : &to->lock);
+	pb_lock(from < to ? &to->lock : &from->lock);
+	if (pb_load(&span->zone) == from && span->pages.bins) {
+		pb_extents_move(&span->pages, &to->bins);
+		from->taken_pages -= span->pages.taken;
+		to->taken_pages += span->pages.taken;
+		pb_publish(&span->zone, to);
+		span->strays = 0;
+		relist(span);
+		/* It may have slipped past a thread that was going through the zones. */
+		span->heap->chances++;
+	}
+	pb_unlock(&from->lock);
+	pb_unlock(&to->lock);
+}
+
+/* The span follows if it was empty, or if its own zone has long had no use for it. */
+static struct pb_extent *take_from(struct pb_zone *other, struct pb_zone *own,
+				   const struct pb_want *want)
+{
+	struct pb_extent *extent;
+	bool follows = false;
+
+	pb_lock(&other->lock);
+	extent = take(other, want);
+	if (extent)
+		follows =
+			extent->pages->taken == pb_load(&extent->length) ||
+			++pb_span_of(extent)->strays > extent->pages->extents_made / STRAY_COST + 2;
+	pb_unlock(&other->lock);
+	if (follows)
+		move_span(pb_span_of(extent), other, own);
+	return extent;
+}
+
+/* The zones are tried in the order of how well they seem to fit. */
+static pb_noinline struct pb_extent *take_elsewhere(struct pinbuf_heap *heap, struct pb_zone *own,
+						    const struct pb_want *want)
+{
+	uint64_t tried = 1ULL << own->number;
+	struct pb_extent *extent = NULL;
+
+	while (!extent) {
+		struct pb_zone *zone, *best = NULL;
+		size_t best_bin = PB_BINS;
+
+		pb_for_each_zone(zone, heap) {
+			size_t bin = pb_bins_peek(&zone->bins, want->length);
+
+			if (bin < best_bin && !(tried >> zone->number & 1)) {
+				best = zone;
+				best_bin = bin;
+			}
+		}
+		if (!best)
+			break;
+		tried |= 1ULL << best->number;
+		extent = take_from(best, own, want);
+	}
+	return extent;
+}
+
+struct pb_extent *pb_space_take(struct pinbuf_heap *heap, struct pb_zone *zone,
+				const struct pb_want *want)
 {
 	struct pb_extent *extent;
 
-	pb_lock(&heap->lock);
-	extent = pb_extent_find(&heap->bins, want->room, want->alignment, GLANCE);
-	if (unlikely(!extent))
-		extent = pb_extent_find(&heap->bins, want->length, want->alignment,
-					want->frugal ? SIZE_MAX : PATIENCE);
+	pb_lock(&zone->lock);
+	extent = take(zone, want);
 	if (likely(extent))
-		extent = take(extent, want->room, want->alignment);
-	if (unlikely(heap->drain_debt) && !is_sparse(heap))
-		heap->drain_debt--;
-	pb_unlock(&heap->lock);
-	return extent;
+		pb_span_of(extent)->strays = 0;
+	pb_unlock(&zone->lock);
+	return likely(extent) ? extent : take_elsewhere(heap, zone, want);
 }
 
 /* Asks for a drain if the heap has lately come to hold too much in spans that are not empty. */
-static void unlock_after_giving(struct pinbuf_heap *heap)
+static void unlock_after_giving(struct pinbuf_heap *heap, struct pb_zone *zone)
 {
-	uint64_t limit = UINT64_MAX;
+	uint64_t limit;
 
-	if (unlikely(is_sparse(heap)) && !heap->drain_debt)
+	if (unlikely(is_sparse(zone)) && !zone->drain_debt) {
 		idle_limit(heap, &limit);
-	if (unlikely(heap->open_bytes - heap->reserved_bytes > limit)) {
-		heap->sparse = true;
-		heap->unsettled = true;
+		if (heap->open_bytes - heap->reserved_bytes > limit) {
+			heap->sparse = true;
+			heap->unsettled = true;
+		}
 	}
-	pb_unlock(&heap->lock);
+	pb_unlock(&zone->lock);
 }
 
 void pb_space_give(struct pinbuf_heap *heap, struct pb_extent *chain)
 {
-	pb_lock(&heap->lock);
-	for (struct pb_extent *next; chain; chain = next) {
-		struct pb_span *span = pb_span_of(chain);
-		size_t before = span->pages.taken;
+	while (chain) {
+		struct pb_zone *zone = pb_zone_lock(pb_span_of(chain));
 
-		next = chain->next;
-		pb_extent_give(chain);
-		account(span, before);
+		do {
+			struct pb_extent *extent = chain;
+			struct pb_span *span = pb_span_of(extent);
+			size_t before = span->pages.taken;
+
+			chain = extent->next;
+			pb_extent_give(extent);
+			account(zone, span, before);
+		} while (chain && pb_load(&pb_span_of(chain)->zone) == zone);
+		unlock_after_giving(heap, zone);
 	}
-	unlock_after_giving(heap);
 }
 
 bool pb_space_resize(struct pb_extent *extent, size_t length)
 {
 	struct pb_span *span = pb_span_of(extent);
-	size_t before;
-	bool resized;
+	struct pb_zone *zone = pb_zone_lock(span);
+	size_t before = span->pages.taken;
+	bool resized = pb_extent_resize(extent, length);
 
-	pb_lock(&span->heap->lock);
-	before = span->pages.taken;
-	resized = pb_extent_resize(extent, length);
-	account(span, before);
-	unlock_after_giving(span->heap);
+	account(zone, span, before);
+	unlock_after_giving(span->heap, zone);
 	return resized;
 }
 
-struct pb_extent *pb_space_add(struct pb_span *span, size_t length)
+struct pb_extent *pb_space_add(struct pb_span *span, size_t length, uint64_t since)
 {
+	struct pb_zone *zone = pb_zone_lock(span);
 	struct pinbuf_heap *heap = span->heap;
 	struct pb_extent *extent;
 
-	pb_lock(&heap->lock);
-	heap->open_bytes += size_of(span);
-	heap->reserved_bytes += span->reserved ? size_of(span) : 0;
-	heap->drain_debt = 0;
-	extent = pb_extents_open(&span->pages, &heap->bins);
-	extent = length ? take(extent, length, PB_PAGE) : NULL;
+	heap->open_bytes += pb_span_size(span);
+	heap->reserved_bytes += span->reserved ? pb_span_size(span) : 0;
+	zone->drain_debt = 0;
+	extent = pb_extents_open(&span->pages, &zone->bins);
+	extent = length ? cut(zone, extent, length, PB_PAGE) : NULL;
 	relist(span);
+	if (pb_heap_is_inherited(heap) && since != pb_fork_clock()) {
+		pb_pages_show(&span->pages, 0, span->pages.count, since, pb_fork_clock());
+		pb_extents_sort(&span->pages);
+		pb_pages_bar(&span->pages);
+		heap->aside_units += span->pages.aside;
+	}
 	/* It serves the block that it was made for, and must not weaken any later one. */
 	if (span->region->stopgap) {
 		pb_space_close(span);
-		pb_pages_bar(&span->pages, false);
+		pb_pages_bar(&span->pages);
 	}
-	pb_unlock(&heap->lock);
+	pb_unlock(&zone->lock);
 	return extent;
 }
 
 void pb_space_unreserve(struct pb_span *span)
 {
-	span->heap->reserved_bytes -= span->reserved ? size_of(span) : 0;
+	span->heap->reserved_bytes -= span->reserved ? pb_span_size(span) : 0;
 	span->reserved = false;
 	relist(span);
 }
@@ -162,8 +272,9 @@ void pb_space_unreserve(struct pb_span *span)
 void pb_space_close(struct pb_span *span)
 {
 	if (span->pages.bins) {
-		span->heap->open_bytes -= size_of(span);
-		pb_extents_close(&span->pages);
+		span->heap->open_bytes -= pb_span_size(span);
+		span->heap->aside_units -= span->pages.aside;
+		pb_extents_move(&span->pages, NULL);
 	}
 	pb_space_unreserve(span);
 }

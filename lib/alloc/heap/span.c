@@ -53,7 +53,7 @@ void pb_span_destroy(struct pb_span *span)
 }
 
 /* Lists a span whose bytes were promised. Returns 1 if a hook was to pin it, and none has. */
-static int join(struct pb_span *span, struct pb_span_order *order)
+static int join(struct pb_span *span, struct pb_span_order *order, uint64_t since)
 {
 	struct pinbuf_heap *heap = span->heap;
 	bool dedicated = !order->head && !order->reserved;
@@ -80,9 +80,11 @@ static int join(struct pb_span *span, struct pb_span_order *order)
 	}
 	if (!err && !dedicated) {
 		pb_debug_forbid(span->region->base, span->region->size);
-		order->taken = pb_space_add(span, order->head);
+		order->taken = pb_space_add(span, order->head, since);
+		heap->refusal.count = 0;
+		heap->grown_since_fork += span->charged;
 		heap->stopgap = span->region->stopgap;
-		heap->growths++;
+		heap->chances++;
 	}
 	pb_alloc_unlock();
 	return err;
@@ -95,6 +97,8 @@ static struct pb_span *make(struct pinbuf_heap *heap, struct pb_span_order *orde
 	int err = 0;
 
 	do {
+		uint64_t since = pb_fork_clock();
+
 		span = pb_zalloc(sizeof(*span));
 		if (!span)
 			return NULL;
@@ -106,10 +110,11 @@ static struct pb_span *make(struct pinbuf_heap *heap, struct pb_span_order *orde
 			return NULL;
 		}
 		span->heap = heap;
+		span->zone = order->head ? pb_zone_for(heap, pb_self) : &heap->first_zone;
 		span->reserved = order->reserved;
 		pb_list_init(&span->empty_link);
 		pb_publish(&span->region->user, span);
-		err = join(span, order);
+		err = join(span, order, since);
 		if (!err)
 			return span;
 		if (err < 0)

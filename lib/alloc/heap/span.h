@@ -23,20 +23,18 @@ void pb_span_destroy(struct pb_span *span);
 
 /*
  * Adds a region, and takes its start for @want: through @filler, if there is one. If instead the
- * heap has grown since its count was @growths, *@taken is NULL: look in the bins again.
+ * heap has gained room since its count was @chances, *@taken is NULL: look in the bins again.
  */
 int pb_heap_grow(struct pinbuf_heap *heap, const struct pb_want *want,
-		 const struct pb_filler *filler, unsigned int growths, struct pb_extent **taken);
+		 const struct pb_filler *filler, unsigned int chances, struct pb_extent **taken);
 
-/* Each of these releases more than the one before. */
-enum pb_release {
-	PB_RELEASE_DUE, /* dead spans, and idle ones past the limit */
-	PB_RELEASE_IDLE,
-	PB_RELEASE_RESERVED,
-};
+/* Fails as the heap's last attempt did, if one for @size would fare no better; else returns 0. */
+int pb_refusal_repeat(struct pinbuf_heap *heap, size_t size);
+/* Remembers that the attempt for @size has just failed. */
+void pb_refusal_note(struct pinbuf_heap *heap, size_t size, int64_t began_ns);
 
-/* Gives empty spans back to the kernel. */
-void pb_release_spans(struct pinbuf_heap *heap, enum pb_release which);
+/* Gives empty spans back to the kernel, until that is @enough bytes. */
+void pb_release_spans(struct pinbuf_heap *heap, enum pb_release which, size_t enough);
 /* The bytes that this thread has given back so far. */
 extern pb_thread_local size_t pb_released_bytes;
 
@@ -47,13 +45,21 @@ void pb_settle_all(void);
 /* Gives back a dedicated span. */
 void pb_span_release(struct pb_span *span);
 
+/* Makes the heap forget how much it needs. Needs the allocator lock. */
+void pb_heap_forget(struct pinbuf_heap *heap);
+
 /* Drops a user of the heap. Needs the allocator lock. */
 void pb_heap_put(struct pinbuf_heap *heap);
 
+/* Opens the units whose descendants have gone. True if there were any. */
+bool pb_heap_take_back(struct pinbuf_heap *heap);
+/* In the child of the fork at @time, unmaps the units that were not set aside for it. */
+void pb_span_hide(struct pb_span *span, uint64_t time);
+
 /* These two need the threads paused, and a pb_settle() afterwards. */
 
-/* Takes back what the caches hold, and bars the blocks that are out, as pb_pages_bar(). */
-void pb_heap_drain(struct pinbuf_heap *heap, bool shared);
+/* Before a fork, sets aside each unit with a block. If there is any, it casts the lifeline. */
+void pb_heap_set_aside(struct pinbuf_heap *heap);
 /* Ends allocation from the spans that are unpinned or below @least. True if there were any. */
 bool pb_heap_retire(struct pinbuf_heap *heap, enum pinbuf_guarantee least);
 #define PB_RETIRE_ALL (PINBUF_PINNED + 1)
@@ -98,6 +104,9 @@ void pb_hooks_detach(struct pb_span *span);
 int pb_register_if_asked(struct pinbuf_heap *heap);
 /* False if @hook does not have @span. Call it between pb_grace_enter() and pb_grace_leave(). */
 bool pb_hook_cookie(const struct pinbuf_hook *hook, struct pb_span *span, uint64_t *cookie);
+
+/* True if the heap has a hook that may care which thread calls it: any but a GPU's. */
+bool pb_has_foreign_hook(struct pinbuf_heap *heap);
 
 /* True while this thread is in a callback of one of @heap's hooks, or of any if that is NULL. */
 bool pb_in_hook_of(const struct pinbuf_heap *heap);

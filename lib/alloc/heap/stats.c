@@ -15,6 +15,7 @@ static void add_heap(struct pinbuf_stats *stats, struct pinbuf_heap *heap)
 {
 	struct pb_thread *thread;
 	struct pb_span *span;
+	struct pb_zone *zone;
 
 	pb_list_for_each(thread, &pb_threads, link)
 		if (thread->caches[heap->id])
@@ -22,6 +23,8 @@ static void add_heap(struct pinbuf_stats *stats, struct pinbuf_heap *heap)
 	add_counts(stats, &heap->totals);
 
 	stats->metadata_bytes += sizeof(*heap) + heap->caches * sizeof(struct pb_cache);
+	pb_for_each_zone(zone, heap)
+		stats->metadata_bytes += zone->number ? sizeof(*zone) : 0;
 	pb_list_for_each(span, &heap->spans, link) {
 		stats->regions++;
 		stats->metadata_bytes +=

@@ -5,6 +5,8 @@
 #include "base/fork.h"
 #include "base/lifeline.h"
 
+static uint64_t time_of_fork; /* odd if it has a lifeline; under the allocator lock */
+
 /* Needs the allocator lock. */
 static void drop_thread(struct pb_thread *thread)
 {
@@ -39,19 +41,14 @@ static void before_fork(void)
 	pb_pause_threads();
 	pb_check_heaps();
 	pb_for_each_heap(heap)
-		if (pb_heap_is_inherited(heap) && heap->taken_pages && !(pb_fork_clock() & 1))
-			pb_lifeline_cast();
+		if (pb_heap_is_inherited(heap))
+			pb_heap_set_aside(heap);
+	time_of_fork = pb_fork_clock();
 }
 
-/* The child can read the shared blocks that are out now. It never touches the rest of a region. */
 static void in_parent(void)
 {
-	struct pinbuf_heap *heap;
-
-	pb_for_each_heap(heap)
-		if (pb_heap_is_inherited(heap))
-			pb_heap_drain(heap, true);
-	if (pb_fork_clock() & 1)
+	if (time_of_fork & 1)
 		pb_lifeline_hand_over();
 	pb_resume_threads();
 }
@@ -64,12 +61,15 @@ static void inherit(struct pinbuf_heap *heap)
 	pb_account(heap, -(int64_t)heap->holdings.promised, 0);
 	heap->growing = false;
 	heap->reserving = 0;
+	heap->refusal.count = 0;
 
 	pb_hooks_drop_in_child(heap);
 	pb_heap_retire(heap, PB_RETIRE_ALL);
 	pb_list_for_each(span, &heap->spans, link) {
 		span->visitors = 0;
 		span->pinning_hooks = 0;
+		if (pb_heap_is_inherited(heap) && span->pages.taken)
+			pb_span_hide(span, time_of_fork);
 		if (span->region->absent) {
 			pb_account(heap, 0, -(int64_t)span->charged);
 			span->charged = 0;

@@ -3,9 +3,12 @@
 #include <pinbuf/malloc.h>
 
 #include "alloc/front/front.h"
+#include "base/lifeline.h"
 
 size_t pinbuf_trim(void)
 {
+	/* This closes their descriptor if all have gone. */
+	pb_descendants_live(0, pb_fork_clock());
 	return pb_reclaim(NULL, PB_RELEASE_IDLE);
 }
 

@@ -12,13 +12,15 @@ static void bin_insert(struct pb_bins *bins, struct pb_extent *extent)
 	if (extent->next)
 		extent->next->prev = extent;
 	bins->first[bin] = extent;
-	bins->used_bins[bin / 64] |= 1ULL << bin % 64;
-	bins->used_words |= 1U << bin / 64;
+	pb_store(&bins->used_bins[bin / 64],
+		 pb_load(&bins->used_bins[bin / 64]) | 1ULL << bin % 64);
+	pb_store(&bins->used_words, pb_load(&bins->used_words) | 1U << bin / 64);
 }
 
 static void bin_remove(struct pb_bins *bins, const struct pb_extent *extent)
 {
 	size_t bin = pb_bin_of(pb_load(&extent->length));
+	uint64_t used;
 
 	if (extent->next)
 		extent->next->prev = extent->prev;
@@ -27,15 +29,16 @@ static void bin_remove(struct pb_bins *bins, const struct pb_extent *extent)
 		return;
 	}
 	bins->first[bin] = extent->next;
-	bins->used_bins[bin / 64] &= ~((uint64_t)!extent->next << bin % 64);
-	bins->used_words &= ~((uint32_t)!bins->used_bins[bin / 64] << bin / 64);
+	used = pb_load(&bins->used_bins[bin / 64]) & ~((uint64_t)!extent->next << bin % 64);
+	pb_store(&bins->used_bins[bin / 64], used);
+	pb_store(&bins->used_words, pb_load(&bins->used_words) & ~((uint32_t)!used << bin / 64));
 }
 
 /* The first bin from @bin on that has an extent, or PB_BINS. */
 static size_t next_bin(const struct pb_bins *bins, size_t bin)
 {
-	uint64_t used = bins->used_bins[bin / 64] >> bin % 64;
-	uint32_t words = bins->used_words >> bin / 64 >> 1;
+	uint64_t used = pb_load(&bins->used_bins[bin / 64]) >> bin % 64;
+	uint32_t words = pb_load(&bins->used_words) >> bin / 64 >> 1;
 	size_t word;
 
 	if (used)
@@ -43,7 +46,13 @@ static size_t next_bin(const struct pb_bins *bins, size_t bin)
 	if (!words)
 		return PB_BINS;
 	word = bin / 64 + 1 + (size_t)__builtin_ctz(words);
-	return word * 64 + (size_t)__builtin_ctzll(bins->used_bins[word]);
+	/* Only a peek can find the word empty. */
+	return word * 64 + (size_t)__builtin_ctzll(pb_load(&bins->used_bins[word]) | 1ULL << 63);
+}
+
+size_t pb_bins_peek(const struct pb_bins *bins, size_t length)
+{
+	return next_bin(bins, pb_bin_of(length));
 }
 
 static size_t pages_to_align(const struct pb_extent *extent, size_t alignment)
@@ -116,7 +125,7 @@ static bool is_free(const struct pb_extent *extent)
 
 static void flip_start(const struct pb_extent *extent)
 {
-	size_t page = (size_t)(pb_load(&extent->base) - extent->pages->base) / PB_PAGE;
+	size_t page = pb_extent_page(extent);
 	_Atomic(uint64_t) *word = &extent->pages->starts[page / 64];
 
 	pb_store(word, pb_load(word) ^ 1ULL << page % 64);
@@ -144,19 +153,13 @@ struct pb_extent *pb_extent_take(struct pb_extent *extent, size_t length, size_t
 	return extent;
 }
 
-static void bury(struct pb_extent *extent)
-{
-	extent->status = PB_EXTENT_BURIED;
-	extent->pages->buried += pb_load(&extent->length);
-}
-
 static void release(struct pb_extent *extent)
 {
 	struct pb_bins *bins = extent->pages->bins;
 
 	extent->pages->taken -= pb_load(&extent->length);
-	if (unlikely(!bins || extent->shared)) {
-		bury(extent);
+	if (unlikely(!pb_extent_is_open(extent))) {
+		extent->status = PB_EXTENT_ASIDE;
 		return;
 	}
 	if (is_free(extent->after)) {
@@ -183,7 +186,8 @@ bool pb_extent_resize(struct pb_extent *extent, size_t length)
 	size_t old = pb_load(&extent->length);
 
 	if (length > old) {
-		if (!is_free(extent->after) || old + pb_load(&extent->after->length) < length)
+		if (!pb_extent_is_open(extent) || !is_free(extent->after) ||
+		    old + pb_load(&extent->after->length) < length)
 			return false;
 		extent->pages->taken += pb_load(&extent->after->length);
 		bin_remove(extent->pages->bins, extent->after);
@@ -201,13 +205,51 @@ struct pb_extent *pb_extents_open(struct pb_pages *pages, struct pb_bins *bins)
 	return pages->extents;
 }
 
-void pb_extents_close(struct pb_pages *pages)
+void pb_extents_move(struct pb_pages *pages, struct pb_bins *bins)
 {
 	for (struct pb_extent *extent = pages->extents; extent; extent = extent->after) {
-		if (is_free(extent)) {
-			bin_remove(pages->bins, extent);
-			bury(extent);
-		}
+		if (!is_free(extent))
+			continue;
+		bin_remove(pages->bins, extent);
+		if (bins)
+			bin_insert(bins, extent);
+		else
+			extent->status = PB_EXTENT_ASIDE;
 	}
-	pages->bins = NULL;
+	pages->bins = bins;
+}
+
+/* How many pages from the start of @extent on lie in units that are all open, or all aside. */
+static size_t even_length(const struct pb_extent *extent)
+{
+	const struct pb_unit *units = extent->pages->units;
+	size_t page = pb_extent_page(extent), end = page + pb_load(&extent->length);
+	size_t unit = page / PB_UNIT_PAGES + 1;
+
+	while (unit * PB_UNIT_PAGES < end && !units[unit].last == !units[unit - 1].last)
+		unit++;
+	return pb_min(unit * PB_UNIT_PAGES, end) - page;
+}
+
+void pb_extents_sort(struct pb_pages *pages)
+{
+	for (struct pb_extent *at = pages->extents; at; at = at->after) {
+		uint8_t status = pb_extent_is_open(at) ? PB_EXTENT_FREE : PB_EXTENT_ASIDE;
+
+		if (at->status == PB_EXTENT_TAKEN)
+			continue;
+		if (is_free(at))
+			bin_remove(pages->bins, at);
+		if (even_length(at) < pb_load(&at->length))
+			split(at, even_length(at))->status = PB_EXTENT_ASIDE;
+		if (at->before && at->before->status == status) {
+			at = at->before;
+			if (is_free(at))
+				bin_remove(pages->bins, at);
+			merge(at);
+		}
+		at->status = status;
+		if (is_free(at))
+			bin_insert(pages->bins, at);
+	}
 }

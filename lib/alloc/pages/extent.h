@@ -10,11 +10,12 @@
 #include "registry/registry.h"
 
 #define PB_BINS 768
+#define PB_UNIT_PAGES (PB_CHUNK / PB_PAGE)
 
 enum pb_extent_status {
 	PB_EXTENT_FREE, /* in a bin */
 	PB_EXTENT_TAKEN,
-	PB_EXTENT_BURIED, /* free, but never to be used again */
+	PB_EXTENT_ASIDE, /* free, but closed or in a unit that is set aside */
 };
 
 struct pb_extent {
@@ -22,7 +23,6 @@ struct pb_extent {
 	_Atomic(char *) base;
 	_Atomic(uint32_t) length; /* in pages */
 	uint8_t status;
-	bool shared; /* a forked child may read it, so it is buried when it is freed */
 	struct pb_pages *pages;
 	struct pb_extent *before, *after; /* its neighbours in the region */
 	struct pb_extent *prev, *next; /* in a bin; next also chains cached and spare ones */
@@ -30,15 +30,21 @@ struct pb_extent {
 
 /* Zeroes are an empty set. */
 struct pb_bins {
-	uint32_t used_words; /* a bit for each word of used_bins that is not 0 */
-	uint64_t used_bins[PB_BINS / 64];
+	_Atomic(uint32_t) used_words; /* a bit for each word of used_bins that is not 0 */
+	_Atomic(uint64_t) used_bins[PB_BINS / 64];
 	struct pb_extent *first[PB_BINS];
+};
+
+/* 2 MiB of a region. Unless this is zeroes, it is set aside for the forks between two times. */
+struct pb_unit {
+	uint64_t first, last;
 };
 
 /* One region's pages. A record keeps its type for as long as they last, for stale readers. */
 struct pb_pages {
-	struct pb_bins *bins; /* NULL once they are closed: what is freed is then buried */
-	size_t taken, buried;
+	struct pb_bins *bins; /* NULL once they are closed */
+	size_t taken;
+	size_t aside; /* the units that are set aside; a taken extent lies in those or in others */
 	struct pb_extent *extents, *spare_extent; /* the first is always at the region's start */
 	_Atomic(uint64_t) *starts; /* a bit for each page where a taken extent starts */
 	char *base;
@@ -47,6 +53,7 @@ struct pb_pages {
 	struct pb_slab *slabs, *spare_slab;
 	_Atomic(uint32_t)
 		*hints; /* for each chunk, the page where a lookup last found its extent */
+	struct pb_unit *units;
 	struct pb_area area;
 };
 
@@ -58,10 +65,34 @@ static inline size_t pb_bin_of(size_t length)
 	return (size_t)shift * 32 + (length >> shift);
 }
 
+static inline size_t pb_unit_count(const struct pb_pages *pages)
+{
+	return (pages->count + PB_UNIT_PAGES - 1) / PB_UNIT_PAGES;
+}
+
+static inline size_t pb_extent_page(const struct pb_extent *extent)
+{
+	return (size_t)(pb_load(&extent->base) - extent->pages->base) / PB_PAGE;
+}
+
+/* Whether new blocks may be made where it starts. */
+static inline bool pb_extent_is_open(const struct pb_extent *extent)
+{
+	const struct pb_pages *pages = extent->pages;
+
+	return pages->bins && (likely(!pages->aside) ||
+			       !pages->units[pb_extent_page(extent) / PB_UNIT_PAGES].last);
+}
+
 /* Makes all of @pages one free extent in @bins, and returns it. */
 struct pb_extent *pb_extents_open(struct pb_pages *pages, struct pb_bins *bins);
-/* Buries the free extents. */
-void pb_extents_close(struct pb_pages *pages);
+/* Moves the free extents to other bins, or closes the pages if that is NULL. */
+void pb_extents_move(struct pb_pages *pages, struct pb_bins *bins);
+/* After a change to the units, leaves in the bins just the free pages of the open ones. */
+void pb_extents_sort(struct pb_pages *pages);
+
+/* The first bin that may have an extent of @length, or PB_BINS. This one needs no guard. */
+size_t pb_bins_peek(const struct pb_bins *bins, size_t length);
 
 /* A free extent that fits, or NULL. It tries at most @patience of them in each bin. */
 struct pb_extent *pb_extent_find(const struct pb_bins *bins, size_t length, size_t alignment,

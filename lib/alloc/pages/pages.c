@@ -5,11 +5,11 @@
 
 #include "alloc/pages/pages.h"
 
-/* The starts and the hints come first. Then there is room for the most extents and slabs. */
+/* The starts, the units and the hints come first. Then there is room for the most extents and slabs. */
 static size_t bytes_for(const struct pb_pages *pages, size_t extents, size_t slabs)
 {
 	size_t header = (pages->count / 64 + 1) * sizeof(*pages->starts) +
-			(pages->count * PB_PAGE / PB_CHUNK + 1) * sizeof(*pages->hints);
+			pb_unit_count(pages) * (sizeof(*pages->units) + sizeof(*pages->hints));
 
 	return pb_align_up(header, PB_RECORD_ALIGNMENT) + extents * sizeof(struct pb_extent) +
 	       slabs * sizeof(struct pb_slab);
@@ -25,7 +25,8 @@ int pb_pages_enter(struct pb_pages *pages, struct pb_region *region, struct pinb
 	pages->starts = pb_map_metadata(bytes_for(pages, pages->count, pages->count));
 	if (!pages->starts)
 		return -ENOMEM;
-	pages->hints = (void *)&pages->starts[pages->count / 64 + 1];
+	pages->units = (void *)&pages->starts[pages->count / 64 + 1];
+	pages->hints = (void *)&pages->units[pb_unit_count(pages)];
 	pages->extents = (void *)((char *)pages->starts + bytes_for(pages, 0, 0));
 	pages->slabs = (void *)&pages->extents[pages->count];
 	return pb_area_add(&pages->area, &pb_pages_area_ops, region);
@@ -43,19 +44,25 @@ size_t pb_pages_overhead(const struct pb_pages *pages)
 	       pages->count * sizeof(uint64_t);
 }
 
-size_t pb_pages_bar(struct pb_pages *pages, bool shared)
+void pb_pages_show(struct pb_pages *pages, size_t page, size_t count, uint64_t first, uint64_t last)
+{
+	for (size_t i = page / PB_UNIT_PAGES; i * PB_UNIT_PAGES < page + count; i++) {
+		struct pb_unit *unit = &pages->units[i];
+
+		pages->aside += !unit->last;
+		*unit = (struct pb_unit){ unit->last ? unit->first : first, last };
+	}
+}
+
+size_t pb_pages_bar(struct pb_pages *pages)
 {
 	size_t seen = 0;
 
 	for (struct pb_extent *extent = pages->extents; extent; extent = extent->after, seen++) {
 		uint64_t entry = pb_entry_at(pb_load(&extent->base));
 
-		if (extent->status != PB_EXTENT_TAKEN)
-			continue;
-		if (shared)
-			extent->shared = true;
 		if (pb_use_is_slab(pb_entry_use(entry)))
-			pb_slab_bar(pb_entry_record(entry), shared);
+			pb_slab_bar(pb_entry_record(entry));
 		else if (pb_entry_use(entry) == PB_USE_BLOCK)
 			pb_extent_mark(extent, PB_NO_CACHE);
 	}

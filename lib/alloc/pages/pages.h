@@ -14,11 +14,15 @@ void pb_pages_free(struct pb_pages *pages);
 /* The ordinary memory that the metadata takes. */
 size_t pb_pages_overhead(const struct pb_pages *pages);
 
+/* Sets aside the units around some pages, for the forks from @first to @last. Sort afterwards. */
+void pb_pages_show(struct pb_pages *pages, size_t page, size_t count, uint64_t first,
+		   uint64_t last);
+
 /*
- * Sends the frees of the blocks that are out now past the caches. If they are @shared with a child,
- * they are never reused. Nothing else may run, and no cache may hold any. Returns the extents seen.
+ * Sends the frees of the blocks that are out now past the caches. Nothing else may run, and no cache
+ * may hold any. Returns the extents seen.
  */
-size_t pb_pages_bar(struct pb_pages *pages, bool shared);
+size_t pb_pages_bar(struct pb_pages *pages);
 
 /* Where the block of one of their states starts. The caller has that block. */
 char *pb_pages_base_of(const struct pb_pages *pages, const struct pb_state *state);

@@ -44,8 +44,6 @@ struct pb_slab *pb_slab_make(struct pb_extent *extent, unsigned int class)
 	slab->extent = extent;
 	slab->class = (uint8_t) class;
 	slab->vacant = all_slots(slab);
-	slab->shared = 0;
-	slab->buried = 0;
 	mark(slab, false);
 	return slab;
 }
@@ -66,7 +64,7 @@ size_t pb_slab_take(struct pb_slab *slab, struct pb_slot *slots, size_t count)
 	uint64_t vacant = slab->vacant;
 	size_t taken = pb_min(count, (size_t)__builtin_popcountll(vacant));
 
-	if (unlikely(slab->barred) && slab->shared == slab->buried)
+	if (unlikely(slab->barred))
 		mark(slab, false);
 	/* The lowest goes last, to be used first. */
 	for (size_t left = taken; left; vacant &= vacant - 1) {
@@ -80,17 +78,12 @@ size_t pb_slab_take(struct pb_slab *slab, struct pb_slot *slots, size_t count)
 
 bool pb_slab_give(struct pb_slab *slab, const struct pb_state *state)
 {
-	uint64_t bit = 1ULL << (state - slab->states);
-
-	slab->buried |= bit & slab->shared;
-	slab->vacant |= bit & ~slab->shared;
-	return (slab->vacant | slab->buried) == all_slots(slab);
+	slab->vacant |= 1ULL << (state - slab->states);
+	return slab->vacant == all_slots(slab);
 }
 
-void pb_slab_bar(struct pb_slab *slab, bool shared)
+void pb_slab_bar(struct pb_slab *slab)
 {
-	if (shared)
-		slab->shared = all_slots(slab) & ~slab->vacant;
 	if (!slab->extent->pages->bins)
 		pb_list_del(&slab->link);
 	if (!slab->barred)

@@ -13,8 +13,6 @@
 struct pb_slab {
 	_Alignas(PB_RECORD_ALIGNMENT) struct pb_state states[PB_SLAB_SLOTS];
 	uint64_t vacant;
-	uint64_t shared,
-		buried; /* slots that a forked child may read; those of them that are free */
 	union {
 		struct pb_extent *extent;
 		struct pb_slab *next_spare;
@@ -81,6 +79,6 @@ size_t pb_slab_take(struct pb_slab *slab, struct pb_slot *slots, size_t count);
 /* True if that was the last slot that was out. */
 bool pb_slab_give(struct pb_slab *slab, const struct pb_state *state);
 /* As pb_pages_bar(). */
-void pb_slab_bar(struct pb_slab *slab, bool shared);
+void pb_slab_bar(struct pb_slab *slab);
 
 #endif

@@ -19,12 +19,14 @@ static struct pb_thread ended = { .paused = true };
 
 pb_thread_local struct pb_thread *pb_self = &unstarted;
 struct pb_list pb_threads = PB_LIST_INIT(pb_threads);
+atomic_size_t pb_thread_count;
 
 struct pb_lock pb_allocator_lock;
 struct pb_cond pb_allocator_cond;
 static pthread_key_t exit_key;
 static atomic_bool have_key; /* publishes it */
 static bool have_barrier = true; /* under the lock */
+static size_t bearers[PB_THREAD_NUMBERS]; /* of each number; under the lock */
 
 void pb_threads_begin(void (*destructor)(void *thread))
 {
@@ -42,6 +44,11 @@ static void start_thread(void)
 	thread->page_size = pb_page_size();
 
 	pb_alloc_lock();
+	for (uint8_t number = 1; number < PB_THREAD_NUMBERS; number++)
+		if (bearers[number] < bearers[thread->number])
+			thread->number = number;
+	bearers[thread->number]++;
+	pb_thread_count++;
 	thread->paused = !have_barrier;
 	pb_list_add(&thread->link, &pb_threads);
 	pb_self = thread;
@@ -52,6 +59,8 @@ void pb_thread_forget(struct pb_thread *thread)
 {
 	if (thread == pb_self)
 		pb_self = &ended;
+	bearers[thread->number]--;
+	pb_thread_count--;
 	pb_list_del(&thread->link);
 	free(thread);
 }

@@ -7,6 +7,7 @@
 #include "base/lock.h"
 
 #define PB_CACHE_SLOTS 1024
+#define PB_THREAD_NUMBERS 64
 
 /*
  * A thread works on its state inside a section. Entering one is a store and a load, with no fence:
@@ -21,6 +22,7 @@ struct pb_thread {
 	atomic_uint busy; /* clearing it publishes the section's work */
 	atomic_bool paused; /* clearing it publishes what the pauser did */
 	bool holds_lock;
+	uint8_t number; /* picks its zone and arena; shared only if there are too few */
 	size_t page_size; /* the system's, to spare the quick paths a call */
 	struct pb_scratch *scratch;
 	struct pb_cache *caches[PB_CACHE_SLOTS];
@@ -32,6 +34,7 @@ extern pb_thread_local struct pb_thread *pb_self;
 
 /* Under the allocator lock. */
 extern struct pb_list pb_threads;
+extern atomic_size_t pb_thread_count;
 
 static inline void pb_leave_quickly(struct pb_thread *self)
 {

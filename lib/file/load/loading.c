@@ -5,6 +5,7 @@
  */
 #include <stdlib.h>
 
+#include "alloc/alloc.h"
 #include "base/fence.h"
 #include "file/load/loading.h"
 #include "file/options.h"
@@ -80,6 +81,9 @@ static struct batch take_batch(struct pb_loading *loading)
 	size_t limit = pb_landing_step(&loading->reader, manifest->inputs[input].direct);
 	size_t cost = cost_of(&manifest->pieces[batch.start]);
 
+	/* Then the threads share the reading of each. */
+	if (loading->on_caller)
+		limit *= 4 * pb_parallelism();
 	while (++batch.end < manifest->count && manifest->pieces[batch.end].input == input) {
 		cost += cost_of(&manifest->pieces[batch.end]);
 		if (cost > limit)
@@ -244,7 +248,11 @@ int pb_loading_run(struct pb_loading *loading)
 	if (err)
 		return err;
 	pb_sort_pieces(loading->manifest.pieces, loading->manifest.count);
-	pb_parallel(threads_for(&loading->manifest), run_on_thread, loading);
+	loading->on_caller = loading->bufs &&
+			     pb_has_foreign_hook(loading->opts.heap ?:
+							 pinbuf_default_heap(PINBUF_MEMORY_SHARED));
+	pb_parallel(loading->on_caller ? 1 : threads_for(&loading->manifest), run_on_thread,
+		    loading);
 	conclude(loading, &error);
 	return error.code ? pb_error_restore(&error) : 0;
 }

@@ -23,6 +23,7 @@ struct pb_loading {
 	struct pb_outcome *outcomes; /* one for each piece */
 	struct pb_loading_work works[PB_LOADING_THREADS];
 	atomic_size_t works_left;
+	bool on_caller; /* it alone takes batches, so that hooks run on its thread */
 
 	struct pb_lock lock; /* guards the rest */
 	size_t next; /* the first piece that no thread has taken */

@@ -13,7 +13,6 @@ extern char __data_start[], _end[];
 struct crowd {
 	pthread_barrier_t barrier;
 	size_t low, high, live;
-	size_t most_waits; /* for each thread */
 	_Atomic(uint64_t) seed, waits;
 };
 
@@ -89,12 +88,12 @@ static void *churn(void *context)
 	return NULL;
 }
 
-TEST(thread_caches_keep_churning_threads_from_waiting_for_locks)
+TEST(churning_threads_find_a_lock_taken_less_than_once_in_100_pairs_of_calls)
 {
-	/* A thread's cache has room for few large blocks, and the rest come from the heap's bins. */
 	struct crowd crowds[] = {
-		{ .low = 64, .high = KiB(4), .live = 1024, .most_waits = STEPS / 16 },
-		{ .low = KiB(4), .high = KiB(256), .live = 64, .most_waits = STEPS },
+		{ .low = 64, .high = KiB(4), .live = 1024 },
+		{ .low = KiB(4), .high = KiB(256), .live = 64 },
+		{ .low = MiB(1), .high = MiB(2), .live = 4 },
 	};
 
 	for (struct crowd *crowd = crowds; crowd < crowds + ARRAY_SIZE(crowds); crowd++) {
@@ -107,7 +106,7 @@ TEST(thread_caches_keep_churning_threads_from_waiting_for_locks)
 			join_thread(threads[i]);
 		printf("# %zu to %zu bytes: %ju contended acquisitions in %d pairs of calls\n",
 		       crowd->low, crowd->high, (uintmax_t)crowd->waits, THREADS * STEPS);
-		EXPECT_LT(pb_load(&crowd->waits), THREADS * crowd->most_waits);
+		EXPECT_LT(pb_load(&crowd->waits), THREADS * STEPS / 100);
 	}
 }
 

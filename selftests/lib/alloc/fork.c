@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /* What a fork does to blocks, buffers and regions. */
+#include <sys/prctl.h>
+#include <sys/resource.h>
+
 #include "common/library.h"
 
 #define SIZE 1000
@@ -138,16 +141,131 @@ static void fork_and_wait(void)
 	CHECK(!test_wait(child));
 }
 
-TEST(the_parent_lets_a_shared_region_go_as_it_empties)
+/* A child that lives until it is killed. */
+static pid_t fork_idler(void)
 {
-	struct pinbuf_heap *heap = pinbuf_default_heap(PINBUF_MEMORY_SHARED);
-	char *block = pinbuf_heap_alloc(heap, 0, MiB(2));
+	pid_t child = fork();
 
-	fork_and_wait();
-	/* Not even in place, where the child might read the rest. */
-	EXPECT_NE(block, pinbuf_realloc(block, KiB(10)));
-	EXPECT_EQ(NULL, region_at(block).base);
-	EXPECT_EQ(1, stats_of(heap).regions);
+	if (!child)
+		_exit(prctl(PR_SET_PDEATHSIG, SIGKILL) || pause());
+	return child;
+}
+
+static void end_child(pid_t child)
+{
+	CHECK(!kill(child, SIGKILL) && test_wait(child) == 128 + SIGKILL);
+}
+
+static struct pinbuf_heap *full_reserve(size_t size)
+{
+	struct pinbuf_heap *heap = pinbuf_heap_create(
+		OPTS(pinbuf_heap_opts, .memory = PINBUF_MEMORY_SHARED, .limit = size));
+
+	CHECK(!pinbuf_heap_reserve(heap, size) && pinbuf_heap_alloc(heap, 0, 100));
+	return heap;
+}
+
+TEST(a_reserve_serves_beside_a_child_and_comes_back_whole)
+{
+	size_t size = test_is_slow() ? MiB(16) : MiB(256), most = size / 256 * 200;
+	struct pinbuf_heap *heap = full_reserve(size);
+	pid_t child = fork_idler();
+	char *block = pinbuf_heap_alloc(heap, 0, most);
+
+	EXPECT_TRUE(block && !pinbuf_free(block));
+	EXPECT_EQ(ENOMEM, error_of(pinbuf_heap_alloc(heap, 0, size - MiB(1))));
+	EXPECT_TRUE(error_says("limit") && error_says("forked children"));
+	end_child(child);
+	EXPECT_NE(NULL, pinbuf_heap_alloc(heap, 0, size - MiB(1)));
+}
+
+TEST(what_is_set_aside_waits_for_a_grandchild_without_descriptors_until_its_exec)
+{
+	struct pinbuf_heap *heap = full_reserve(MiB(2));
+	pid_t child = fork_in_turns();
+
+	if (!child) {
+		if (fork())
+			_exit(0);
+		for (int fd = STDERR_FILENO + 1; fd < 64; fd++)
+			if (fd != to_child[0] && fd != to_parent[1])
+				close(fd);
+		pass_turn(to_parent);
+		await_turn(to_child);
+		dup2(to_parent[1], STDOUT_FILENO);
+		dup2(to_child[0], STDIN_FILENO);
+		_exit(execlp("sh", "sh", "-c", "echo; read line", NULL));
+	}
+	ASSERT_EQ(0, test_wait(child));
+	await_turn(to_parent);
+	EXPECT_EQ(ENOMEM, error_of(pinbuf_heap_alloc(heap, 0, 100)));
+	pass_turn(to_child);
+	await_turn(to_parent);
+	EXPECT_NE(NULL, pinbuf_heap_alloc(heap, 0, 100));
+}
+
+TEST(a_child_is_taken_to_live_if_its_lifeline_cannot_be_had_or_is_lost)
+{
+	for (int lost = 0; lost < 2; lost++) {
+		struct pinbuf_heap *heap = full_reserve(MiB(2));
+		struct rlimit usual;
+		pid_t child;
+
+		getrlimit(RLIMIT_NOFILE, &usual);
+		setrlimit(RLIMIT_NOFILE,
+			  &(struct rlimit){ lost ? usual.rlim_cur : 0, usual.rlim_max });
+		child = fork_idler();
+		setrlimit(RLIMIT_NOFILE, &usual);
+		for (int fd = STDERR_FILENO + 1; lost && fd < 64; fd++)
+			dup2(STDIN_FILENO, fd);
+		EXPECT_EQ(ENOMEM, error_of(pinbuf_heap_alloc(heap, 0, 100)));
+		end_child(child);
+	}
+}
+
+TEST(many_living_children_cost_little)
+{
+	pid_t children[20];
+
+	for (size_t i = 0; i < ARRAY_SIZE(children); i++) {
+		ASSERT_NE(NULL, pinbuf_new(100, NULL));
+		children[i] = fork_idler();
+	}
+	EXPECT_LE(held_bytes(), MiB(4));
+	for (size_t i = 0; i < ARRAY_SIZE(children); i++)
+		end_child(children[i]);
+}
+
+TEST(a_small_survivor_of_each_fork_does_not_keep_a_region)
+{
+	for (int epoch = 0; epoch < 12; epoch++) {
+		struct pinbuf *images = pinbuf_new(MiB(3), NULL);
+
+		ASSERT_TRUE(images && pinbuf_new(512, NULL));
+		fork_and_wait();
+		pinbuf_unref(images);
+	}
+	EXPECT_EQ(MiB(4), stats_of(NULL).peak_held_bytes);
+}
+
+static pid_t born_meanwhile;
+
+static int fork_meanwhile(void *unused, const struct pinbuf_region_info *region, uint64_t *cookie)
+{
+	born_meanwhile = born_meanwhile ?: fork_idler();
+	return 0;
+}
+
+TEST(a_region_that_was_being_made_at_a_fork_gets_no_later_block)
+{
+	struct pinbuf *first;
+
+	pinbuf_hook_add(pinbuf_default_heap(PINBUF_MEMORY_SHARED),
+			OPTS(pinbuf_hook_ops, .attach = fork_meanwhile));
+	first = pinbuf_new(100, NULL);
+	EXPECT_NE(region_at(pinbuf_data(first)).base,
+		  region_at(pinbuf_data(pinbuf_new(100, NULL))).base);
+	end_child(born_meanwhile);
 }
 
 TEST(the_parent_goes_on_using_the_rest_of_a_shared_region)

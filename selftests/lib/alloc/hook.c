@@ -1,12 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Registration hooks. */
+#include <sys/syscall.h>
+
 #include "common/library.h"
 
 #define REGION KiB(64)
 
 /* Stands for a driver. Its cookie is a region's address plus its own. */
 struct driver {
-	atomic_int attached, detached;
+	atomic_int attached, detached, refused;
 	int refuse_after; /* so many attaches, if error is set */
 	int error;
 	void (*meanwhile)(void);
@@ -21,8 +23,10 @@ static int attach(void *context, const struct pinbuf_region_info *region, uint64
 {
 	struct driver *driver = context;
 
-	if (driver->error && driver->attached >= driver->refuse_after)
+	if (driver->error && driver->attached >= driver->refuse_after) {
+		driver->refused++;
 		return driver->error;
+	}
 	CHECK(region_at(region->base).size == region->size);
 	*cookie = cookie_for(driver, region->base);
 	driver->attached++;
@@ -121,9 +125,13 @@ TEST(hooks_are_replayed_and_removed_one_by_one)
 
 TEST(a_failing_hook_fails_the_allocation_cleanly)
 {
-	static const int errors[][2] = {
-		{ -EIO, EIO }, { -ENOMEM, ENOMEM }, { -EAGAIN, EAGAIN }, { 1, EIO }
-	};
+	static const struct {
+		int result, code;
+		const char *remedy;
+	} errors[] = { { -ENOSPC, ENOSPC, "more regions" },
+		       { -ENOMEM, ENOMEM, "ulimit -l" },
+		       { -EAGAIN, EAGAIN, "try again" },
+		       { 1, EIO, "its attach function" } };
 	struct driver good = { 0 }, bad = { 0 };
 	uint64_t before = kernel_bytes();
 
@@ -131,15 +139,60 @@ TEST(a_failing_hook_fails_the_allocation_cleanly)
 	add(&good, 0);
 	add(&bad, 0);
 	for (size_t i = 0; i < ARRAY_SIZE(errors); i++) {
-		bad.error = errors[i][0];
-		EXPECT_EQ(errors[i][1], error_of(whole_region()));
-		EXPECT_TRUE(error_says("a hook refused"));
+		bad.error = errors[i].result;
+		EXPECT_EQ(errors[i].code, error_of(whole_region()));
+		EXPECT_TRUE(error_says("a hook refused") && error_says(errors[i].remedy));
 		EXPECT_TRUE(good.attached && good.attached == good.detached && !bad.detached);
 		EXPECT_EQ(0, held_bytes());
 		EXPECT_EQ(before, kernel_bytes());
 	}
 	bad.error = 0;
 	EXPECT_EQ(0, error_of(whole_region()));
+}
+
+static void dawdle(void)
+{
+	usleep(1000);
+}
+
+TEST(a_lasting_refusal_is_repeated_without_asking_until_something_changes)
+{
+	struct driver slow = { .meanwhile = dawdle }, full = { .error = -ENOMEM };
+
+	make_heap();
+	add(&slow, 0);
+	add(&full, 0);
+	for (int i = 0; i < 1000; i++)
+		ASSERT_TRUE(error_of(whole_region()) == ENOMEM && error_says("a hook refused"));
+	EXPECT_LT(full.refused + 0, 200);
+	full.error = 0;
+	ASSERT_NE(NULL, pinbuf_malloc(1));
+	EXPECT_NE(NULL, whole_region());
+}
+
+static void check_first_thread(void)
+{
+	CHECK(syscall(SYS_gettid) == getpid());
+	dawdle();
+}
+
+TEST(a_blocking_load_calls_hooks_on_its_own_thread)
+{
+	struct driver driver = { .meanwhile = check_first_thread };
+	const char *path = test_file(MiB(16), 0);
+	struct pinbuf_file_range ranges[8];
+	struct pinbuf *bufs[ARRAY_SIZE(ranges)];
+
+	pinbuf_set_threads(3);
+	heap = pinbuf_heap_create(NULL);
+	add(&driver, 0);
+	for (size_t i = 0; i < ARRAY_SIZE(ranges); i++)
+		ranges[i] = (struct pinbuf_file_range){ i * MiB(2), MiB(2) };
+	ASSERT_EQ(0, pinbuf_load_ranges(path, ranges, ARRAY_SIZE(ranges), bufs,
+					OPTS(pinbuf_load_opts, .heap = heap)));
+	for (size_t i = 0; i < ARRAY_SIZE(ranges); i++)
+		EXPECT_TRUE(is_intact(pinbuf_data(bufs[i]), MiB(2), i * MiB(2)));
+	EXPECT_LT(1, driver.attached + 0);
 }
 
 TEST(a_failed_replay_is_undone)

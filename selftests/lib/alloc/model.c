@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Random calls and forks from several threads, against a table of what should be live. */
 #include <pthread.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
 
 #include <pinbuf/pinbuf.h>
 
@@ -177,37 +179,85 @@ static void take_steps(struct model *model, uint64_t *random, int count)
 	}
 }
 
-/* Lends shared blocks to a child and frees them. The child looks at them @count steps later. */
+/* Through the kernel, since the block should not be mapped. Another may be, in its place. */
+static bool can_read(const struct entry *entry)
+{
+	char bytes[STAMP];
+	int ends[2];
+	bool same = !pipe(ends) && syscall(SYS_write, ends[1], entry->ptr, STAMP) == STAMP &&
+		    read(ends[0], bytes, STAMP) == STAMP &&
+		    test_matching(bytes, STAMP, entry->pattern) == STAMP;
+
+	close(ends[0]);
+	close(ends[1]);
+	return same;
+}
+
+static void allocate_shared(struct model *model, struct entry *entry, uint64_t *random)
+{
+	*entry =
+		(struct entry){ .size = test_random_size(random, STAMP, KiB(64)), .alignment = 64 };
+	entry->ptr = pinbuf_heap_alloc(model->heap, 0, entry->size);
+	stamp(entry, random);
+	expect(model, can_read(entry), "a block can be read");
+}
+
+/* Is told where later blocks are. A child of its own may take over, and outlive it. */
+static void be_descendant(struct model *model, const struct entry *lent, int socket,
+			  uint64_t *random)
+{
+	struct entry later;
+	const char *fault;
+
+	if (test_random_below(random, 2) && fork())
+		_exit(0);
+	for (int i = 0; i < LENT; i++)
+		expect(model,
+		       read(socket, &later, sizeof(later)) == sizeof(later) && !can_read(&later),
+		       "a later block is out of reach");
+	for (int i = 0; i < LENT; i++)
+		verify(model, &lent[i], random);
+	fault = model->fault ?: broken_invariant();
+	if (fault)
+		fprintf(stderr, "# in a descendant, not: %s\n", fault);
+	_exit(write(socket, &(bool){ !fault }, 1) != 1);
+}
+
+/* Lends shared blocks to a child and frees them. It looks at them @count steps later. */
 static void take_steps_beside_child(struct model *model, uint64_t *random, int count)
 {
-	struct entry lent[LENT];
-	int go[2];
+	struct entry lent[LENT], later[LENT];
+	bool content = false;
+	int ends[2];
 	pid_t child;
 
 	(TEST_SANITIZED ? pthread_rwlock_wrlock : pthread_rwlock_rdlock)(&between_steps);
-	for (int i = 0; i < LENT; i++) {
-		lent[i] = (struct entry){ .size = test_random_size(random, 1, KiB(64)),
-					  .alignment = 64 };
-		lent[i].ptr = pinbuf_heap_alloc(model->heap, 0, lent[i].size);
-		stamp(&lent[i], random);
-	}
-	expect(model, !pipe(go), "there is a pipe");
+	for (int i = 0; i < LENT; i++)
+		allocate_shared(model, &lent[i], random);
+	expect(model, !socketpair(AF_UNIX, SOCK_STREAM, 0, ends), "there is a socket");
 	child = fork();
-	if (!child) {
-		expect(model, read(go[0], &(char){ 0 }, 1) == 1, "the parent calls");
-		for (int i = 0; i < LENT; i++)
-			verify(model, &lent[i], random);
-		_exit(model->fault || broken_invariant());
-	}
+	if (!child)
+		be_descendant(model, lent, ends[1], random);
+	close(ends[1]);
 	for (int i = 0; i < LENT; i++)
 		pinbuf_free(lent[i].ptr);
 	pthread_rwlock_unlock(&between_steps);
 
-	take_steps(model, random, count);
-	expect(model, write(go[1], "", 1) == 1 && !test_wait(child),
-	       "a child finds its blocks as they were");
-	close(go[0]);
-	close(go[1]);
+	for (int i = 0; i < LENT; i++) {
+		take_steps(model, random, count / LENT);
+		pthread_rwlock_rdlock(&between_steps);
+		allocate_shared(model, &later[i], random);
+		pthread_rwlock_unlock(&between_steps);
+	}
+	expect(model,
+	       write(ends[0], later, sizeof(later)) == sizeof(later) &&
+		       read(ends[0], &content, 1) == 1 && content && !test_wait(child),
+	       "a descendant finds its blocks as they were, and reaches no later one");
+	pthread_rwlock_rdlock(&between_steps);
+	for (int i = 0; i < LENT; i++)
+		pinbuf_free(later[i].ptr);
+	pthread_rwlock_unlock(&between_steps);
+	close(ends[0]);
 }
 
 static void *run(void *context)
@@ -282,7 +332,7 @@ TEST_F(calls, agree_with_the_model)
 	EXPECT_EQ(0, stats.live_bytes);
 	EXPECT_EQ(0, stats.live_blocks);
 	EXPECT_EQ(0, stats.held_bytes);
-	/* Beside the blocks, each thread has its caches, and forks strand some pages. */
+	/* Beside the blocks, each thread has its caches, and forks set some aside. */
 	printf("# peaks: %zu KiB live, %zu KiB held\n", model.peak_live >> 10,
 	       (size_t)stats.peak_held_bytes >> 10);
 	EXPECT_LE(stats.peak_held_bytes, variant->most_held * model.peak_live + MiB(16));

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Pinned memory follows live memory, in the patterns of ordinary programs. */
 /* selftest: where=host,guest */
+#include <semaphore.h>
+
 #include "common/library.h"
 
 #define STEP KiB(64)
@@ -117,6 +119,67 @@ TEST(threads_that_race_for_small_blocks_share_one_region)
 	race_for(KiB(16));
 	/* A thread stops waiting after a second, which a busy machine can take. */
 	EXPECT_LE(stats_of(NULL).peak_held_bytes, MiB(16));
+}
+
+static sem_t worked;
+
+static void *work_and_idle(void *unused)
+{
+	void *blocks[32];
+
+	for (size_t i = 0; i < ARRAY_SIZE(blocks); i++)
+		blocks[i] = pinbuf_malloc(64 << i % 11);
+	for (size_t i = 0; i < ARRAY_SIZE(blocks); i++)
+		pinbuf_free(blocks[i]);
+	CHECK(pinbuf_malloc(KiB(16)) && !sem_post(&worked));
+	pause();
+	return NULL;
+}
+
+TEST(idle_threads_give_their_caches_back)
+{
+	sem_init(&worked, 0, 0);
+	for (size_t i = 0; i < scaled(400); i++) {
+		start_thread(work_and_idle, NULL);
+		sem_wait(&worked);
+	}
+	EXPECT_LE(held_bytes(), 2 * stats_of(NULL).live_bytes + MiB(4));
+}
+
+TEST(a_heap_whose_peak_does_not_rise_settles_and_a_trim_makes_it_forget)
+{
+	size_t unit = scaled(MiB(16));
+	void *blocks[20];
+
+	pinbuf_hook_add(pinbuf_default_heap(PINBUF_MEMORY_PRIVATE),
+			OPTS(pinbuf_hook_ops, .attach = attach));
+	for (int round = 0; round < 6; round++) {
+		attached = 0;
+		for (size_t i = 0; i < 20 * ARRAY_SIZE(blocks); i++) {
+			pinbuf_free(i < ARRAY_SIZE(blocks) ? NULL : blocks[i % ARRAY_SIZE(blocks)]);
+			blocks[i % ARRAY_SIZE(blocks)] = pinbuf_malloc(unit);
+		}
+		for (size_t i = 0; i < ARRAY_SIZE(blocks); i++)
+			ASSERT_TRUE(blocks[i] && !pinbuf_free(blocks[i]));
+		/* It takes the second round to show that what went for the idle limit is needed. */
+		EXPECT_TRUE(round < 2 || round == 5 || !attached);
+		EXPECT_TRUE(round % 5 || held_bytes() <= MiB(256));
+		if (round == 4)
+			pinbuf_trim();
+	}
+}
+
+TEST(growth_replaces_no_more_idle_memory_than_it_adds)
+{
+	void *blocks[16];
+
+	for (size_t i = 0; i < ARRAY_SIZE(blocks); i++)
+		blocks[i] = pinbuf_malloc(MiB(2));
+	for (size_t i = 0; i < ARRAY_SIZE(blocks); i++)
+		pinbuf_free(blocks[i]);
+	ASSERT_NE(NULL, pinbuf_malloc(MiB(3)));
+	EXPECT_EQ(MiB(32), held_bytes());
+	EXPECT_EQ(MiB(32), stats_of(NULL).peak_held_bytes);
 }
 
 TEST(a_heap_at_its_own_limit_leaves_the_others_alone)

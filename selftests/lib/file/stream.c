@@ -234,11 +234,7 @@ TEST(forked_child_is_refused_and_disturbs_nothing)
 
 TEST(a_chunk_that_is_held_at_a_fork_keeps_its_bytes_in_the_child)
 {
-	struct pinbuf_heap *heap = pinbuf_heap_create(
-		OPTS(pinbuf_heap_opts, .memory = PINBUF_MEMORY_SHARED, .limit = 2 * PAGE));
-	struct pinbuf_stream *stream =
-		pinbuf_stream_open(test_file(4 * PAGE, 0), &whole, 1,
-				   STREAM(.buffers = 1, .buffer_size = PAGE, .heap = heap));
+	struct pinbuf_stream *stream = open_pages(test_file(4 * PAGE, 0), 1);
 	pid_t children[2];
 
 	/* The first buffer is replaced. For a third, there is no room. */
@@ -251,9 +247,10 @@ TEST(a_chunk_that_is_held_at_a_fork_keeps_its_bytes_in_the_child)
 		waitpid(children[i], NULL, WUNTRACED);
 		EXPECT_TRUE(consume_pattern(held, i * PAGE, PAGE));
 	}
+	pinbuf_set_limit(0);
 	EXPECT_TRUE(!next(stream, 0) && errno == ETIMEDOUT && error_says("forked child"));
 	kill(children[1], SIGCONT);
-	EXPECT_TRUE(consume_pattern(next(stream, PINBUF_FOREVER), 2 * PAGE, PAGE));
+	EXPECT_TRUE(consume_pattern(next(stream, 20000000000), 2 * PAGE, PAGE));
 	kill(children[0], SIGCONT);
 	EXPECT_EQ(0, test_wait(children[0]) || test_wait(children[1]));
 	pinbuf_stream_close(stream);

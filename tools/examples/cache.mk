@@ -1,0 +1,3 @@
+# SPDX-License-Identifier: MIT
+
+$(O)/examples/cache: LOCAL_LDLIBS += -luring
