@@ -107,10 +107,16 @@ static int map_import(struct pb_region *region, const struct pb_import *import, 
 	if (err)
 		return err;
 
-	if (import->backend == PINBUF_BACKEND_DEVICE)
-		region->backing.by_module = true;
-	else if (!hook_pins)
-		err = pb_adopt_memfd(region);
+	region->backing.by_module = import->backend == PINBUF_BACKEND_DEVICE;
+	if (!region->backing.by_module && !hook_pins) {
+		struct pb_choice choice;
+
+		err = pb_choose(&choice, PB_FOR_MEMFD);
+		if (err)
+			return err;
+		err = pb_adopt_memfd(&choice, region);
+		pb_choice_end(&choice);
+	}
 	/* The pages exist, so this only saves faults later. Locking has done it already. */
 	if (!err && !region->backing.mlocked)
 		madvise(region->base, region->size, MADV_POPULATE_READ);

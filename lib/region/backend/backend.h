@@ -35,7 +35,7 @@ int pb_choose(struct pb_choice *choice, unsigned int flags);
 void pb_choice_end(struct pb_choice *choice);
 
 /* Gives its guarantee to such a memfd, which is mapped. */
-int pb_adopt_memfd(struct pb_region *region);
+int pb_adopt_memfd(const struct pb_choice *choice, struct pb_region *region);
 
 /* Maps a page of the region's size and faults it in, for the caller to pin. Sets base and fd. */
 int pb_hugetlb_map(struct pb_region *region, size_t alignment);

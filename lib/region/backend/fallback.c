@@ -101,27 +101,21 @@ static int fallback_create(const struct pb_choice *choice, const struct pb_regio
 	return err ?: pin_locked(choice, &region->backing, region->base, region->size);
 }
 
-int pb_adopt_memfd(struct pb_region *region)
+int pb_adopt_memfd(const struct pb_choice *choice, struct pb_region *region)
 {
 	bool read_only = region->style.flags & PINBUF_REGION_READ_ONLY;
-	struct pb_choice choice;
-	int err = pb_choose(&choice, PB_FOR_MEMFD);
+	int err;
 
-	if (err)
-		return err;
-	region->backend = choice.backend->id;
-	if (read_only && choice.least == PINBUF_PINNED) {
-		err = pb_fail(
+	if (read_only && choice->least == PINBUF_PINNED)
+		return pb_fail(
 			ENODEV,
 			"io_uring pins only writable memory, so a read-only memfd cannot meet PINBUF_REQUIRE=pinned; let the sender use the module, or require only locked memory");
-	} else {
-		pb_prepare_mlock(region->base, region->size);
-		err = lock_region(&choice, region);
-	}
-	if (!err && !read_only)
-		err = pin_locked(&choice, &region->backing, region->base, region->size);
-	pb_choice_end(&choice);
-	return err;
+	region->backend = choice->backend->id;
+	pb_prepare_mlock(region->base, region->size);
+	err = lock_region(choice, region);
+	if (err || read_only)
+		return err;
+	return pin_locked(choice, &region->backing, region->base, region->size);
 }
 
 static int fallback_pin(const struct pb_choice *choice, struct pb_backing *backing)
