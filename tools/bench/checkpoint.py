@@ -63,7 +63,11 @@ class Checkpoint:
         return rate(load, self.tensors)
 
     def our_maps(self) -> Tensors:
-        return touched(load_file(self.folder, mode="map"))
+        """Locked, so every page is there without a touch."""
+        tensors = load_file(self.folder, mode="map")
+        if {(pinbuf.lookup(one) or ())[2:] for one in tensors.values()} != {("locked", "map")}:
+            sys.exit("a tensor is not locked in place")
+        return tensors
 
     def their_maps(self) -> Tensors:
         return touched({name: tensor for shard in self.shards
@@ -116,15 +120,16 @@ def run(model: Checkpoint) -> None:
 
     load_row("warm", "1 GiB in 3 shards, from the page cache to tensors", 3.5, False)
     load_row("cold", "the same from a cold cache", 2.5, True)
-    ours, theirs = "pinbuf load_file, mode=\"map\"", "safetensors load_file"
-    sample.run("checkpoint/map-cold", "1 GiB in place, every page touched, cold", "GB/s", {
+    ours, theirs = "pinbuf load_file, mode=\"map\"", "safetensors load_file, every page touched"
+    sample.run("checkpoint/map-cold", "1 GiB in place, to tensors, cold", "GB/s", {
         ours: lambda: model.rate(model.our_maps, cold=True),
         theirs: lambda: model.rate(model.their_maps, cold=True),
     }, rounds=5, speedup=1.5)
     sample.run("checkpoint/map-again", "the same, on a second start", "GB/s", {
         ours: lambda: model.second_rate(model.our_maps),
         theirs: lambda: model.second_rate(model.their_maps),
-    }, rounds=5, speedup=8)
+        "pinbuf, every page touched": lambda: model.second_rate(lambda: touched(model.our_maps())),
+    }, aside=["pinbuf, every page touched"], rounds=5, speedup=8)
     sample.run("checkpoint/columns", "half the columns of each matrix, warm", "GB/s", {
         "pinbuf load_file": lambda: model.rate(lambda: load_file(model.folder, slices=columns),
                                                halves=True),

@@ -89,7 +89,8 @@ def parse_object(text: str | bytes, **options: Any) -> dict[str, Any]:
     """Raises ValueError."""
     try:
         fields = json.loads(text, object_pairs_hook=_unique, **options)
-        json.dumps(fields, ensure_ascii=False).encode()  # refuses half of a surrogate pair
+        if isinstance(text, bytes) or "\\u" in text:
+            json.dumps(fields, ensure_ascii=False).encode()  # refuses half of a surrogate pair
     except json.JSONDecodeError as error:
         # json says only what it expected, which tells little of a comment or an early end.
         found = error.doc[error.pos:error.pos + 20]
@@ -167,8 +168,8 @@ def read_header(file: Any) -> tuple[list[Entry], dict[str, str] | None]:
     path, text = file.path, _read(file)
     try:
         # As strict as safetensors, for which -0 is no integer.
-        fields = parse_object(text.decode(), parse_constant=_refuse,
-                              parse_int=lambda digits: -0.0 if digits == "-0" else int(digits))
+        fields = parse_object(text.decode(), parse_constant=_refuse, parse_int=(
+            lambda digits: -0.0 if digits == "-0" else int(digits)) if b"-0" in text else None)
     except ValueError as error:
         raise SafetensorError(f"{path!r}: the header is damaged: {error}") from None
     metadata = fields.pop(METADATA, None)

@@ -118,15 +118,19 @@ class Loader:
         return buffers
 
     def _map(self, parts: list[Part], report: Report) -> list[Buffer]:
-        mapped, copied = list(filter(can_map, parts)), [part for part in parts if not can_map(part)]
+        in_place = list(map(can_map, parts))
+        mapped = list(itertools.compress(parts, in_place))
+        copied = [part for part, fits in zip(parts, in_place) if not fits]
         if self.writable:
             hold = may_lock(sum(part.size for part in mapped))
             maps = map_parts(mapped, report, map="private", pin=hold,
                              pageable=hold and not _memory.is_required())
         else:
             maps = self._obtain(lambda heap: map_parts(mapped, report, pin=True, heap=heap))
+        if not copied:
+            return maps
         kinds = iter(self._copy(copied, None if mapped else report)), iter(maps)
-        return [next(kinds[can_map(part)]) for part in parts]
+        return [next(kinds[kind]) for kind in in_place]
 
     def _attach(self, name: str, parts: list[Part], report: Report) -> list[Buffer]:
         def attach(**options: Any) -> list[Buffer]:
