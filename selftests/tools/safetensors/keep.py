@@ -6,6 +6,7 @@ import os
 import subprocess
 import sys
 import zlib
+from unittest import mock
 
 import numpy
 import tap
@@ -104,6 +105,10 @@ class Keep(TestCase):
 os.setuid(65534); print(len(pinbuf.attach('public'))); pinbuf.attach('model')""", status=1)
         self.assertEqual(done.stdout, "1\n")
         self.assertIn("FileNotFoundError", done.stderr)
+
+    def test_a_requirement_is_not_met_by_a_pageable_view(self):
+        with mock.patch("pinbuf._memory._required", "locked"):
+            self.assertRaisesRegex(ValueError, "pageable", self.reads, writable=True)
 
     def test_with_no_keeper_the_error_says_how_to_start_one(self):
         save_file({}, self.path)

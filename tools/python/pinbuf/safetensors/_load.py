@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: MIT
 """From a load's options to its tensors: which parts, and which memory."""
+import contextlib
 import errno
 import itertools
 import os
@@ -89,31 +90,37 @@ class Loader:
             raise ValueError(f"the mode is {mode!r}; choose 'auto', 'read', 'direct' or 'map'")
         self.framework, self.device = framework, framework.device(device)
         self.keep, self.timeout = keep, timeout
-        self.maps, self.private = mode == "map", bool(private)
+        self.maps = mode == "map"
         self.reading: _native._Reading = "auto" if mode == "map" else mode
 
         if keep is None and not self.maps:
             if writable is False:
                 raise ValueError("a copy is always writable; add mode='map' or keep=")
-            self.writable = True
-            self.pinned = pin_memory or private is not None or _memory.is_required()
+            self.writable, self.private = True, bool(private)
+            self.pins_copies = pin_memory or private is not None or _memory.is_required()
             return
         if private or keep is not None and self.maps:
             raise ValueError("private=, keep= and mode='map' each name other memory; give one")
         if writable is None:
-            writable = self.maps or not framework.has_read_only
+            writable = self.maps or not (framework.has_read_only or _memory.is_required())
+        elif writable and keep is not None and _memory.is_required():
+            raise ValueError("a kept view that can be written is pageable; leave out writable=, "
+                             "or unset PINBUF_REQUIRE")
         if writable and pin_memory and self.device is None:
             raise ValueError("a view that can be written cannot be pinned; add writable=False")
-        self.writable = writable and self.device is None
-        self.pinned = not self.writable
+        # What cannot be a view is copied to the memory that is most like one.
+        self.writable = self.private = writable and self.device is None
+        self.pins_copies = not self.writable or _memory.is_required()
 
     def _obtain(self, make: Callable[[Heap], Made]) -> Made:
-        return self.framework.obtain(make, self.private) if self.pinned else make(unpinned_heap)
+        return self.framework.obtain(make, self.private)
 
     def _copy(self, parts: list[Part], report: Report) -> list[Buffer]:
         check_room(parts)
+        if not self.pins_copies:
+            return read_parts(parts, self.reading, report, unpinned_heap)
         buffers = self._obtain(lambda heap: read_parts(parts, self.reading, report, heap))
-        for buffer in buffers if self.pinned else ():
+        for buffer in buffers:
             _memory.warn_if_pageable(buffer)
         return buffers
 
@@ -151,7 +158,8 @@ class Loader:
         return self._map(parts, report) if self.maps else self._copy(parts, report)
 
     def _tensor(self, buffer: Buffer, layout: Layout) -> Any:
-        tensor = self.framework.tensor(buffer, *layout, self.pinned)
+        pinned = not self.writable or self.pins_copies and buffer.kind == "heap"
+        tensor = self.framework.tensor(buffer, *layout, pinned)
         if not self.writable and self.framework.has_read_only:
             tensor.flags.writeable = False
         return tensor
@@ -202,17 +210,14 @@ class SingleLoader(Loader):
         view, locks = self._views[file]
         buffer = view[part.offset:part.end]
         if locks:
-            try:
+            with contextlib.suppress(OSError):
                 buffer.lock()
-            except OSError:
-                if _memory.is_required():
-                    raise
         return buffer
 
     def _read_small(self, part: Part) -> Buffer | None:
         """With none of the set-up of a load, to which any trouble is left."""
         file = part.entry.file
-        if not file.descriptor or part.loops or self.pinned or self.reading == "direct":
+        if not file.descriptor or part.loops or self.reading == "direct":
             return None
         try:
             buffer = Buffer(part.size, alignment=ALIGNMENT, zeroed=False, heap=unpinned_heap)
@@ -223,11 +228,11 @@ class SingleLoader(Loader):
         return buffer if size == part.size else None
 
     def load_one(self, part: Part) -> Any:
-        buffer = None
-        if self.device is not None:
+        if self.device is not None or self.pins_copies:
             return self.load([part])[0]
+        buffer = None
         # Only once from that mapping, or a write to one tensor would show in another.
-        if self.maps and self.writable and part.size == part.entry.size and can_map(part) \
+        if self.maps and part.size == part.entry.size and can_map(part) \
                 and self._viewed.setdefault(part.entry.name, part) is part:
             buffer = self._view(part)
         elif part.size < _SMALL:
