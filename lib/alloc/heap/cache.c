@@ -6,7 +6,7 @@
 #include "alloc/heap/cache.h"
 
 /* Together, the caches may hold this share of the heap. */
-#define BUDGET_SHARE 24
+#define BUDGET_SHARE 32
 #define LEAST_TOTAL (2 * PB_MIB / PB_PAGE)
 #define LEAST_BUDGET (128 * PB_KIB / PB_PAGE)
 #define MOST_BUDGET (64 * PB_MIB / PB_PAGE)
@@ -36,9 +36,12 @@ void pb_counts_fold(struct pb_counts *counts, struct pinbuf_heap *heap)
 static void set_budget(struct pb_cache *cache)
 {
 	const struct pinbuf_heap *heap = cache->heap;
-	size_t total = pb_max(pb_load(&heap->open_bytes) / PB_PAGE / BUDGET_SHARE, LEAST_TOTAL);
+	size_t caches = pb_load(&heap->caches), pages = pb_load(&heap->open_bytes) / PB_PAGE;
+	/* A thread empties its own before the heap grows, so the first costs less than the others. */
+	size_t share = pages / (BUDGET_SHARE * caches - BUDGET_SHARE / 2);
 
-	cache->budget = pb_min(pb_max(total / pb_load(&heap->caches), LEAST_BUDGET), MOST_BUDGET);
+	cache->budget =
+		pb_min(pb_max(share, pb_max(LEAST_TOTAL / caches, LEAST_BUDGET)), MOST_BUDGET);
 }
 
 struct pb_cache *pb_cache_get(struct pb_thread *self, struct pinbuf_heap *heap)
