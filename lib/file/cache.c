@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* Asking the kernel which reads of a file the page cache would serve. */
 #include <errno.h>
+#include <fcntl.h>
 #include <linux/fiemap.h>
 #include <linux/fs.h>
 #include <linux/magic.h>
@@ -87,6 +88,21 @@ bool pb_seems_cold(int fd, uint64_t start, uint64_t end, uint64_t file_size)
 		cold = !pb_is_cached(&probe, end - 1 - (end - start) / SAMPLES * i);
 	pb_cache_probe_close(&probe);
 	return cold;
+}
+
+void pb_drop_header(int fd, uint64_t start, uint64_t end, uint64_t file_size)
+{
+	uint64_t from = pb_align_down(start, pb_huge_size()), size = pb_huge_size();
+	struct pb_cache_probe probe;
+
+	if (start > PB_LONG_LOAD || end - start < PB_LONG_LOAD)
+		return;
+	pb_cache_probe_open(&probe, fd, file_size);
+	while (size < PB_LONG_LOAD && pb_is_cached(&probe, start + size))
+		size *= 2;
+	pb_cache_probe_close(&probe);
+	if (size < PB_LONG_LOAD)
+		posix_fadvise(fd, (off_t)from, (off_t)(start + size - from), POSIX_FADV_DONTNEED);
 }
 
 void pb_read_ahead_open(struct pb_read_ahead *ahead, int fd, uint64_t file_size)

@@ -5,6 +5,9 @@
 
 #include "base/util.h"
 
+/* Less than this is worth no look at the room, nor at what is cached. */
+#define PB_LONG_LOAD (32 * PB_MIB)
+
 struct pb_cache_probe {
 	int fd;
 	char *view; /* a mapping without access, for mincore(); NULL where that cannot tell */
@@ -20,6 +23,12 @@ bool pb_is_cached(const struct pb_cache_probe *probe, uint64_t offset);
 
 /* Whether any of a few samples from @start to @end is not cached. */
 bool pb_seems_cold(int fd, uint64_t start, uint64_t end, uint64_t file_size);
+
+/*
+ * Reading a header leaves a mark in the cache, from which the kernel would read all that follows in
+ * small pages. So this drops what is cached at the start of a long range, if that is little.
+ */
+void pb_drop_header(int fd, uint64_t start, uint64_t end, uint64_t file_size);
 
 /*
  * Reading a file into the cache in huge pages. That is several times as fast as the read-ahead of

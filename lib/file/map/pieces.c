@@ -159,8 +159,11 @@ static int open_mapping(const struct run *run, struct pb_mapping *mapping)
 static struct pinbuf *map_run(struct run *run, struct pb_file *source)
 {
 	struct pb_mapping mapping = pb_mapping_for(source, run->span, run->opts), plain = mapping;
-	int err = open_mapping(run, &mapping);
+	int err;
 
+	pb_drop_header(source->descriptor->fd, run->span.offset, run->span.offset + run->span.size,
+		       source->size);
+	err = open_mapping(run, &mapping);
 	if (!err && (mapping.flags & PINBUF_FILE_PIN))
 		err = hold(run, &mapping);
 	if (err == -ENOMEM && laxity(run)) {

@@ -12,8 +12,6 @@
 
 /* The others are closed after the check, and opened again whenever they are read. */
 #define FILES_KEPT_OPEN 16
-/* Less than this is worth no look at the room, nor at what is cached. */
-#define LONG_LOAD (32 * PB_MIB)
 /* Huge pages are read ahead if the pieces fill at least this fraction of their stretch of a file. */
 #define LEAST_DENSITY 4
 
@@ -216,7 +214,7 @@ static bool fits_in_cache(uint64_t *footprint, uint64_t file_size)
 {
 	uint64_t bytes = *footprint + file_size;
 
-	if (bytes > LONG_LOAD && bytes > recent_room())
+	if (bytes > PB_LONG_LOAD && bytes > recent_room())
 		return false;
 	*footprint = bytes;
 	return true;
@@ -239,10 +237,12 @@ static void choose_way(const struct pb_manifest *manifest, struct pb_input *inpu
 		pb_file_open_bypass(file);
 	input->direct = pb_file_reads_directly(file, start / 2 + end / 2);
 	if (!file->bypass && !input->direct && manifest->use != PB_USE_LATER &&
-	    end >= start + LONG_LOAD && bytes >= (end - start) / LEAST_DENSITY)
+	    end >= start + PB_LONG_LOAD && bytes >= (end - start) / LEAST_DENSITY)
 		input->read_ahead = pb_seems_cold(file->descriptor->fd, start, end, file->size);
-	if (input->read_ahead)
+	if (input->read_ahead) {
+		pb_drop_header(file->descriptor->fd, start, end, file->size);
 		pb_read_ahead_open(&file->ahead, file->descriptor->fd, file->size);
+	}
 }
 
 static int check_input(struct pb_manifest *manifest, struct pb_input *input, uint64_t *footprint,

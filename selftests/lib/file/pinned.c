@@ -142,6 +142,37 @@ TEST(pin_tells_its_progress_and_can_be_cancelled)
 	EXPECT_EQ(0, kernel_bytes() + held_bytes() + live_blocks());
 }
 
+static size_t huge_bytes_after(const char *path, size_t header, bool copied)
+{
+	struct pinbuf *buf;
+	size_t huge;
+
+	CHECK(drop_from_cache(path, 0));
+	pinbuf_unref(pinbuf_load(path, 0, header, LOAD(.flags = PINBUF_FILE_PAGEABLE)));
+	if (copied)
+		pinbuf_unref(pinbuf_load(path, header, PINBUF_TO_END,
+					 LOAD(.flags = PINBUF_FILE_PAGEABLE)));
+	buf = load(path, PINBUF_FILE_PIN | PINBUF_FILE_PAGEABLE);
+	CHECK(buf && !pinbuf_huge_bytes(pinbuf_data(buf), pinbuf_size(buf), &huge));
+	pinbuf_unref(buf);
+	return huge;
+}
+
+/* Where the filesystem has no huge pages, there are none to lose. */
+TEST(reading_a_header_or_a_copy_first_loses_no_huge_pages)
+{
+	const char *path = test_file(0, 0);
+	size_t best;
+
+	NEED_PAGE_CACHE();
+	/* Threads that race lose a few. */
+	ASSERT_EQ(0, pinbuf_set_threads(0));
+	ASSERT_EQ(0, truncate(path, MiB(40)));
+	best = huge_bytes_after(path, 0, false);
+	EXPECT_LE(best / 2, huge_bytes_after(path, 100, false));
+	EXPECT_LE(best / 2, huge_bytes_after(path, 100, true));
+}
+
 static int truncate_file(uint64_t done, uint64_t total, void *path)
 {
 	return truncate(path, PAGE);
