@@ -14,6 +14,8 @@ from typing import Any, Iterator, NoReturn
 TOP = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("PINBUF_TEST_BUILD") or TOP / "build")
 PINBUF = BUILD / "pinbuf"
+# Spelt as the runner spells it, or make would not match its records of dependencies.
+MAKE = "make", "-sC", TOP, f"O={os.path.relpath(BUILD, TOP)}"
 
 MAY_CHANGE_SYSTEM = os.environ.get("PINBUF_TEST_SYSTEM") == "1"
 HAS_DEVICE = os.access("/dev/pinbuf", os.R_OK | os.W_OK)

@@ -42,7 +42,7 @@ class Check(tap.TestCase):
                       "LD_PRELOAD": BUILD.resolve() / "selftests/standin/libcuda.so.1"}
         run("unshare", "--map-root-user", "--net", "env", "-i",
             *(f"{name}={value}" for name, value in variables.items()),
-            "make", "-C", TOP, f"O={BUILD}", "check-gpu", "POOL_MIB=64", status=status)
+            *tap.MAKE, "check-gpu", "POOL_MIB=64", status=status)
         return (BUILD / "gpu/report.txt").read_text()
 
     def test_every_step_passes_and_each_timing_has_its_peer(self):

@@ -1,6 +1,7 @@
 #!/usr/bin/python3
 # SPDX-License-Identifier: GPL-2.0
 """The example for ggml, against conda-forge's build."""
+import os
 import shutil
 import zlib
 
@@ -13,7 +14,7 @@ LAYER, LIST = (tap.BUILD / f"examples/ggml-{name}" for name in ("layer", "list")
 class Example(tap.TestCase):
     def setUp(self):
         super().setUp()
-        run("make", "-sC", TOP, f"O={tap.BUILD}", "WERROR=1", LAYER, LIST)
+        run(*tap.MAKE, "WERROR=1", *(os.path.relpath(each, TOP) for each in (LAYER, LIST)))
         self.computed = run(LAYER, self.dir / "model").stdout
         self.splits = sorted(self.dir.glob("model-*.gguf"))
 

@@ -28,7 +28,9 @@ KEEPER_TESTS = ["share/keeper", "share/keeper_fill"]
 # rely on a default for which the changelog has an upgrade step.
 OUTDATED = """background_saves_end_in_order_and_fail_through_their_fences values_have_names
     options_of_older_and_newer_programs_work a_zeroed_result_needs_no_struct_size
-    the_descriptor_cannot_be_made_to_write a_bad_variable_fails_every_allocation_by_name""".split()
+    the_descriptor_cannot_be_made_to_write a_bad_variable_fails_every_allocation_by_name
+    nothing_is_read_or_mapped_before_the_first_use load_of_a_file_that_shrank_can_be_retried
+    file_that_shrinks_fails_in_its_turn_and_loses_nothing""".split()
 MODULE_TESTS = "create export lifetime mapping pin quota read_only".split()
 
 
@@ -101,7 +103,7 @@ class Release(tap.TestCase):
         todays = [BUILD / "selftests/lib" / name
                   for name in ("buffer/buffer", "region/pin", "share/send", "share/read_only",
                                "file/read")]
-        run("make", "-s", *(os.path.relpath(each, TOP) for each in todays), cwd=TOP)
+        run(*tap.MAKE, *(os.path.relpath(each, TOP) for each in todays))
         steps = [*([OLD / "build/selftests/kmod" / name, *(f"-T{test}" for test in OUTDATED)]
                    for name in MODULE_TESTS),
                  [OLD / "build/pinbuf", "load", TOP / "README.md", "--json"],

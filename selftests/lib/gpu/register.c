@@ -233,7 +233,9 @@ TEST_F(each, with_auto_the_variable_receives_what_the_driver_refuses)
 {
 	setenv("PINBUF_REGISTER", "auto", 1);
 	driver->refusal = OUT_OF_MEMORY;
-	EXPECT_EQ(test_guarantee(), block_at(pinbuf_data(GOT(receive_read_only()))).guarantee);
+	/* io_uring pins nothing that is read-only. */
+	EXPECT_EQ(test_uses_device() ? PINBUF_PINNED : PINBUF_LOCKED,
+		  block_at(pinbuf_data(GOT(receive_read_only()))).guarantee);
 }
 
 TEST_F(each, a_heap_takes_the_hook_once)
