@@ -5,7 +5,7 @@
 
 #include "alloc/heap/space.h"
 
-#define PB_STACK_DEPTH 32
+#define PB_STACK_DEPTH 64
 /* Longer extents go straight to the heap's bins. */
 #define PB_CACHED_LENGTH 256
 

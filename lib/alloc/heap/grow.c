@@ -54,9 +54,15 @@ static size_t take_stock(struct pinbuf_heap *heap)
 		turnover += zone->turnover * PB_PAGE;
 		pb_unlock(&zone->lock);
 	}
-	if (turnover / PROVEN_TURNOVER >= heap->holdings.peak_held) {
-		heap->regrown_bytes += heap->shed_bytes;
+	if (heap->shed_bytes) {
+		/* Replacing some regions keeps them apt, so that ends only if each round is heavy. */
+		bool partly = heap->shed_bytes < heap->holdings.peak_held / 3 * 2;
+
+		if (turnover - (partly ? heap->earlier_turnover : 0) >=
+		    PROVEN_TURNOVER * heap->holdings.peak_held)
+			heap->regrown_bytes += heap->shed_bytes;
 		heap->shed_bytes = 0;
+		heap->earlier_turnover = turnover;
 	}
 	pb_alloc_unlock();
 	return idle;

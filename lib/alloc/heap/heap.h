@@ -111,6 +111,7 @@ struct pinbuf_heap {
 	unsigned int reserving; /* in the background */
 	uint64_t hooks_added;
 	size_t shed_bytes; /* given back for the idle limit */
+	uint64_t earlier_turnover; /* its bytes handed out when it last grew after shedding */
 	size_t grown_since_fork;
 	struct pb_holdings holdings;
 	struct pb_refusal refusal;
@@ -162,9 +163,18 @@ extern unsigned int pb_arena_count;
 #define pb_for_each_heap(heap) \
 	for (unsigned int id_ = 0; id_ < pb_heap_count && ((heap) = pb_heaps[id_]); id_++)
 
-#define pb_for_each_zone(zone, heap)                                            \
-	for (unsigned int number_ = 0; number_ < (heap)->zone_count; number_++) \
-		if (((zone) = (heap)->zones[number_]))
+/* The first zone from *@number on, which it steps past; or NULL. */
+static inline struct pb_zone *pb_next_zone(struct pinbuf_heap *heap, unsigned int *number)
+{
+	struct pb_zone *zone = NULL;
+
+	while (!zone && *number < heap->zone_count)
+		zone = heap->zones[(*number)++];
+	return zone;
+}
+
+#define pb_for_each_zone(zone, heap) \
+	for (unsigned int number_ = 0; ((zone) = pb_next_zone(heap, &number_));)
 
 /* The zone for a thread, which may be NULL. If that cannot be made, the first serves. */
 struct pb_zone *pb_zone_for(struct pinbuf_heap *heap, const struct pb_thread *thread);

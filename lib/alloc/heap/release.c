@@ -16,6 +16,7 @@ void pb_heap_forget(struct pinbuf_heap *heap)
 
 	heap->shed_bytes = 0;
 	heap->regrown_bytes = 0;
+	heap->earlier_turnover = 0;
 	pb_for_each_zone(zone, heap) {
 		pb_lock(&zone->lock);
 		zone->turnover = 0;

@@ -20,7 +20,8 @@ class CacheExample(tap.TestCase):
             if "O_DIRECT" in done.stderr or "io_uring" in done.stderr:
                 self.skipTest("needs io_uring and O_DIRECT")
             self.assertEqual(done.stderr, f"{len(numbers)} blocks, {reads} reads\n")
-            self.assertTrue(done.stdout == "".join(text[n * BLOCK:(n + 1) * BLOCK] for n in numbers))
+            blocks = (text[number * BLOCK:(number + 1) * BLOCK] for number in numbers)
+            self.assertTrue(done.stdout == "".join(blocks))
 
 
 if __name__ == "__main__":
