@@ -101,7 +101,7 @@ class Run(tap.TestCase):
         run(PINBUF, "run", "--", self.dir, status=126)
 
     def test_bad_range_is_wrong_usage(self):
-        for text in "", "2m", "4x:", "2m:1m", "1:2:3", "-1:":
+        for text in "", "2m", "4x:", "2m:1m", "1:2:3", "-2:":
             self.assertIn(f"--range {text}:",
                           run(PINBUF, "run", "--range", text, "true", status=2).stderr)
 
