@@ -171,6 +171,7 @@ void pb_pending_add(struct pb_pending *save)
 	pb_lock(&queue.lock);
 	save->number = ++queue.last_number;
 	pb_list_add_tail(&save->link, &queue.saves);
+	pb_cond_wake_all(&queue.changed);
 	if (queue.exiting)
 		finish_up_to(ALL);
 	needs_worker = first() && !queue.has_worker;

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Pending saves: their order among saves and loads, their number, and the end of the process. */
+#include <pthread.h>
 #include <semaphore.h>
 #include <signal.h>
 #include <stdatomic.h>
@@ -159,6 +160,48 @@ TEST(third_save_waits_while_two_are_pending)
 	}
 	pinbuf_wait_for_saves(NULL);
 	EXPECT_EQ(0, pinbuf_heap_destroy(heap, NULL, NULL));
+}
+
+static void *save_third(void *unused)
+{
+	return start("third", 3, NULL);
+}
+
+/* Takes both places in the queue, one inside the other, and lets a third save wait for them. */
+static int fill_queue(size_t index, struct pinbuf *buf, void *third)
+{
+	static int depth;
+
+	if (depth++ == 2)
+		return pthread_create(third, NULL, save_third, NULL) || usleep(50000);
+	pinbuf_fence_unref(pinbuf_save_async(
+		"model", (struct pinbuf *[]){ NULL }, 1,
+		SAVE(.fill = fill_queue, .context = third, .sizes = (size_t[]){ 1 })));
+	return 0;
+}
+
+static int pause_once_read(uint64_t done, uint64_t total, void *context)
+{
+	return done && (sem_wait(&go_on) || sem_post(&go_on));
+}
+
+TEST(waiting_save_needs_no_free_worker)
+{
+	struct pinbuf_piece piece = { .path = "input", .size = 1 };
+	struct pinbuf_fence *loaded;
+	struct pinbuf *buf;
+	pthread_t third;
+	void *saved;
+
+	enter_new_directory("busy");
+	save("input", 1);
+	ASSERT_EQ(0, pinbuf_load_pieces_async(&piece, 1, &buf, &loaded,
+					      LOAD(.progress = pause_once_read)));
+	fill_queue(0, NULL, &third);
+	pthread_join(third, &saved);
+	sem_post(&go_on);
+	EXPECT_EQ(0, finish(loaded) | finish(saved));
+	pinbuf_unref(buf);
 }
 
 static int use_own_file(uint64_t done, uint64_t total, void *context)
