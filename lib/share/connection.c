@@ -177,6 +177,22 @@ static int ask(struct pb_connection *connection, struct pinbuf_keeper_message re
 	return 0;
 }
 
+/* "su" and "sudo -E" keep XDG_RUNTIME_DIR, and whoever runs a keeper has all its names. */
+static int check_operator(const struct pb_connection *connection)
+{
+	struct ucred keeper;
+	socklen_t size = sizeof(keeper);
+
+	if (getsockopt(connection->socket, SOL_SOCKET, SO_PEERCRED, &keeper, &size))
+		return explain(connection);
+	if (!keeper.uid || keeper.uid == geteuid())
+		return 0;
+	return pb_fail(
+		EPERM,
+		"user %u runs the keeper at %s, and could read or replace a private name; unset XDG_RUNTIME_DIR, or trust it by setting PINBUF_KEEPER",
+		keeper.uid, connection->address.sun_path);
+}
+
 static int64_t next_deadline(const struct pinbuf_keep_opts *opts)
 {
 	return pb_deadline_ns(opts->timeout_ns ?: -1);
@@ -203,8 +219,11 @@ int pb_connect(struct pb_connection *connection, const struct pinbuf_keep_opts *
 	connection->socket = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
 	if (connection->socket < 0 || limit_connect(connection))
 		return explain(connection);
-	if (reach(connection, address))
-		return ask(connection, *request, false);
+	if (reach(connection, address)) {
+		if (!chosen && (request->flags & PINBUF_KEEP_PRIVATE))
+			err = check_operator(connection);
+		return err ?: ask(connection, *request, false);
+	}
 	if (!chosen && nobody_listens() && reach_system(connection))
 		return ask(connection, *request, true);
 	return explain(connection);

@@ -46,6 +46,28 @@ TEST(default_path_is_in_the_runtime_directory)
 	EXPECT_EQ(-ENAMETOOLONG, pinbuf_keeper_path(path, strlen(path)));
 }
 
+/* As for root after "su", which leaves the variable as it was. */
+TEST(private_name_stays_away_from_another_user_s_runtime_directory)
+{
+	struct pinbuf_keep_opts *opts = KEEP(.flags = PINBUF_KEEP_PRIVATE, .timeout_ns = 1000000);
+	struct sockaddr_un address = { .sun_family = AF_UNIX };
+	int keeper = socket(AF_UNIX, SOCK_SEQPACKET, 0);
+
+	NEED_ROOT();
+	unsetenv("PINBUF_KEEPER");
+	setenv("XDG_RUNTIME_DIR", test_path("."), 1);
+	ASSERT_EQ(0, pinbuf_keeper_path(address.sun_path, sizeof(address.sun_path)));
+	ASSERT_EQ(0, bind(keeper, (struct sockaddr *)&address, sizeof(address)));
+	ASSERT_EQ(0, seteuid(1) || listen(keeper, 8) || seteuid(0));
+
+	EXPECT_EQ(-EPERM, publish("name", 1, 0, opts));
+	EXPECT_EQ(EPERM, error_of(pinbuf_attach("name", opts)));
+	EXPECT_TRUE(error_says("PINBUF_KEEPER"));
+	opts->keeper = address.sun_path;
+	EXPECT_EQ(-ETIMEDOUT, publish("name", 1, 0, opts));
+	close(keeper);
+}
+
 static void publish_and_exit(int socket, void *context)
 {
 	CHECK(!publish("name", SIZE, 5, KEEP(.tag = "v1")));
