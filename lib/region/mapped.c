@@ -14,8 +14,6 @@
 
 /* Between two reports of progress. */
 #define SLICE (8 * PB_MIB)
-/* One step takes this fraction of the room at most, so that as many processes can race. */
-#define RACERS 16
 
 struct job {
 	const struct pb_mapped *mapped;
@@ -79,7 +77,9 @@ static int run(struct job *job)
 
 static size_t step_for(size_t size)
 {
-	return size > SLICE ? pb_max(SLICE, pb_room(size * RACERS, NULL).spare / RACERS) : SLICE;
+	if (size <= SLICE)
+		return SLICE;
+	return pb_max(SLICE, pb_room(size * PB_RACERS, NULL).spare / PB_RACERS);
 }
 
 static int mlock_step(struct job *job, char *start, size_t size)

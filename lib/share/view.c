@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: MIT
 /* A copy-on-write view is no region, so no hook can register it. */
 #include <string.h>
-#include <sys/mman.h>
 
+#include "base/advice.h"
 #include "base/error.h"
 #include "share/view.h"
 

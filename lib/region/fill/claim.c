@@ -9,9 +9,7 @@
 #include "region/backend/hold.h"
 #include "region/fill/fill.h"
 
-/* A look entitles a process to this fraction of what is spare, so that as many can race. */
-#define RACERS 16
-/* It is out of date once others could have taken all that, or the limit may well have changed. */
+/* A look is out of date once others could have taken all that is spare, or the limit changed. */
 #define BYTES_PER_NS 32
 #define MOST_AGE_NS (NS_PER_SECOND / 10)
 /* A large region can afford to start from a more recent one. */
@@ -43,7 +41,7 @@ static bool look(uint64_t needed, const struct pb_nodes *nodes)
 	ledger.nodes = *nodes;
 	ledger.looked_ns = pb_now_ns();
 	ledger.room = pb_room(needed + PLENTY, nodes);
-	ledger.credit = ledger.room.spare >= needed ? ledger.room.spare / RACERS : 0;
+	ledger.credit = ledger.room.spare >= needed ? ledger.room.spare / PB_RACERS : 0;
 	return ledger.room.spare >= needed;
 }
 
@@ -73,7 +71,7 @@ static uint64_t still_needed(const struct pb_claims *claims)
 /* Near the limit, fewer threads fill at once, down to one. */
 static bool is_crowded(size_t slice)
 {
-	return ledger.unsettled && ledger.unsettled + slice > ledger.room.spare / RACERS;
+	return ledger.unsettled && ledger.unsettled + slice > ledger.room.spare / PB_RACERS;
 }
 
 static bool await_turn(struct pb_claims *claims, size_t slice, const struct pb_nodes *nodes)

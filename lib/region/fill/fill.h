@@ -6,14 +6,12 @@
 #ifndef PB_REGION_FILL_H
 #define PB_REGION_FILL_H
 
-#include <sys/mman.h>
-
+#include "base/advice.h"
 #include "region/fill/room.h"
 #include "region/region.h"
 
-#ifndef MADV_POPULATE_READ
-#define MADV_POPULATE_READ 22
-#endif
+/* A process takes this fraction of what is spare at once, so that as many can race. */
+#define PB_RACERS 16
 
 /* Maps @fd shared, or anonymous memory if it is -1, aligned and advised; a ring twice. Sets base. */
 int pb_region_map(struct pb_region *region, int fd, size_t alignment, int protection);

@@ -6,13 +6,6 @@
 #include "region/backend/hold.h"
 #include "region/fill/fill.h"
 
-#ifndef MADV_POPULATE_WRITE
-#define MADV_POPULATE_WRITE 23
-#endif
-#ifndef MADV_COLLAPSE
-#define MADV_COLLAPSE 25
-#endif
-
 #define COLLAPSE_TRIES 3
 
 struct job {
