@@ -11,6 +11,14 @@
 #include "base/error.h"
 #include "base/figures.h"
 
+struct pb_fd_path pb_fd_path(int fd)
+{
+	struct pb_fd_path path;
+
+	snprintf(path.text, sizeof(path.text), "/proc/thread-self/fd/%d", fd);
+	return path;
+}
+
 char *pb_read_figures(char text[PB_FIGURES_SIZE], const char *format, ...)
 {
 	ssize_t length = 0;

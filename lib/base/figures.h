@@ -7,6 +7,13 @@
 
 #define PB_FIGURES_SIZE 4096
 
+/* A name under which @fd can be opened or linked again, if /proc is there. */
+struct pb_fd_path {
+	char text[40];
+};
+
+struct pb_fd_path pb_fd_path(int fd);
+
 /* Reads the start of the file whose path @format gives. @text is empty if it cannot be read. */
 pb_printf(2, 3) char *pb_read_figures(char text[PB_FIGURES_SIZE], const char *format, ...);
 

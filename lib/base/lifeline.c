@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: MIT
 /* Lifelines, and those of forks: each locks the byte at its time, in one empty file. */
 #include <fcntl.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 
 #include "base/error.h"
+#include "base/figures.h"
 #include "base/fork.h"
 #include "base/lifeline.h"
 #include "base/lock.h"
@@ -88,7 +88,6 @@ static void close_file(void)
 
 static void *new_lifeline(uint64_t time)
 {
-	char path[sizeof("/proc/thread-self/fd/-2147483648")];
 	void *page;
 	int fd;
 
@@ -98,8 +97,7 @@ static void *new_lifeline(uint64_t time)
 		if (file >= 0 && fstat(file, &identity))
 			close_file();
 	}
-	snprintf(path, sizeof(path), "/proc/thread-self/fd/%d", file);
-	fd = file < 0 ? -1 : open(path, O_RDONLY | O_CLOEXEC);
+	fd = file < 0 ? -1 : open(pb_fd_path(file).text, O_RDONLY | O_CLOEXEC);
 	if (fd < 0)
 		return NULL;
 	page = pb_lifeline_lock(fd, time, 1, true) ? pb_lifeline_map(fd) : NULL;

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Open files, and the table through which any number of buffers get by with one. */
 #include <fcntl.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "base/error.h"
@@ -16,14 +15,6 @@ static struct pb_lock table_lock;
 static struct pb_list buckets[1 << BUCKET_BITS];
 
 PB_LOCK_OVER_FORK(PB_FORK_FILE, &table_lock);
-
-struct pb_fd_path pb_fd_path(int fd)
-{
-	struct pb_fd_path path;
-
-	snprintf(path.text, sizeof(path.text), "/proc/thread-self/fd/%d", fd);
-	return path;
-}
 
 int pb_open(const char *path, int flags)
 {

@@ -5,6 +5,7 @@
 
 #include <sys/stat.h>
 
+#include "base/figures.h"
 #include "base/list.h"
 
 enum pb_descriptor_tenure {
@@ -23,13 +24,6 @@ struct pb_descriptor {
 	int purpose;
 	struct stat stat;
 };
-
-/* A name under which @fd can be opened or linked again, if /proc is there. */
-struct pb_fd_path {
-	char text[40];
-};
-
-struct pb_fd_path pb_fd_path(int fd);
 
 /* open() that is close-on-exec and outlasts signals. It sets errno, but no message. */
 int pb_open(const char *path, int flags);

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Regions that cross processes: descriptors going out, and descriptors coming in. */
 #include <fcntl.h>
-#include <stdio.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -11,6 +10,7 @@
 #include <linux/pinbuf.h>
 
 #include "base/error.h"
+#include "base/figures.h"
 #include "region/backend/backend.h"
 #include "region/fill/fill.h"
 #include "region/import.h"
@@ -156,12 +156,10 @@ bool pb_region_matches(const struct pb_region *region, const struct pb_import *i
 int pb_region_reopen(const struct pb_region *region)
 {
 	struct pinbuf_ioc_read_only request = { .struct_size = sizeof(request) };
-	char path[sizeof("/proc/thread-self/fd/-2147483648")];
 
 	if (region->backend == PINBUF_BACKEND_DEVICE)
 		return descriptor_or_fail(ioctl(region->fd, PINBUF_IOC_READ_ONLY, &request));
-	snprintf(path, sizeof(path), "/proc/thread-self/fd/%d", region->fd);
-	return descriptor_or_fail(open(path, O_RDONLY | O_CLOEXEC));
+	return descriptor_or_fail(open(pb_fd_path(region->fd).text, O_RDONLY | O_CLOEXEC));
 }
 
 /* An O_RDONLY descriptor would not do: anyone can reopen a memfd for writing through /proc. */
