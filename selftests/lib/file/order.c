@@ -174,9 +174,9 @@ static int fill_queue(size_t index, struct pinbuf *buf, void *third)
 
 	if (depth++ == 2)
 		return pthread_create(third, NULL, save_third, NULL) || usleep(50000);
-	pinbuf_fence_unref(pinbuf_save_async(
-		"model", (struct pinbuf *[]){ NULL }, 1,
-		SAVE(.fill = fill_queue, .context = third, .sizes = (size_t[]){ 1 })));
+	pinbuf_fence_unref(pinbuf_save_async("model", (struct pinbuf *[]){ NULL }, 1,
+					     SAVE(.fill = fill_queue, .context = third,
+						  .sizes = (size_t[]){ 1 })));
 	return 0;
 }
 
