@@ -50,11 +50,11 @@ const char *pb_remedy(enum pb_remedy remedy)
 static const struct {
 	const char *name, *remedy;
 } limits[] = {
-	[PB_LIMIT_NONE] = { "nothing that can be read" },
+	[PB_LIMIT_NONE] = { "nothing that can be read", NULL },
 	[PB_LIMIT_MACHINE] = { "the machine's memory", "free some, or ask for less" },
 	[PB_LIMIT_NODES] = { "the memory of the allowed NUMA nodes",
 			     "free some there, or allow more nodes in the memory policy, cpuset.mems or the region's flags" },
-	[PB_LIMIT_CGROUP] = { "the cgroup's limit" },
+	[PB_LIMIT_CGROUP] = { "the cgroup's limit", NULL },
 	[PB_LIMIT_CGROUP_HIGH] = { "the cgroup's memory.high",
 				   "raise it (MemoryHigh= in systemd), or ask for less" },
 	[PB_LIMIT_HUGETLB] = { "the cgroup's hugetlb limit",
