@@ -99,14 +99,16 @@ void pb_await_writer(int fd, const struct stat *stat)
 static uint64_t which_file(int fd, const struct statx *file, dev_t device, uint32_t filesystem)
 {
 	char path[PATH_MAX];
+	ssize_t length;
 
 	switch (filesystem) {
 	case FUSE_MAGIC:
 	case CIFS_MAGIC:
 	case SMB2_MAGIC:
 		/* These may give a file a new number whenever the kernel has forgotten it. */
-		return mix_text(mix(0, device), path,
-				readlink(pb_fd_path(fd).text, path, sizeof(path)));
+		length = readlink(pb_fd_path(fd).text, path, sizeof(path));
+		return length < 0 ? mix(mix(0, device), file->stx_ino) :
+				    mix_text(mix(0, device), path, length);
 	case OVERLAYFS_SUPER_MAGIC:
 		/* A file is born again when it is copied up, as for a chmod. */
 		return mix(mix(0, device), file->stx_ino);
