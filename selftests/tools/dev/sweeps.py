@@ -26,19 +26,20 @@ NOT_SWEPT = {
 NOT_FAILED = {
     "they need no resource": """
         _GLOBAL_OFFSET_TABLE_ __*_chk_fail __cpu_* __errno_location __popcount* __sched_cpucount
-        __isoc23_strto* geteuid getrusage memrchr
+        __isoc23_strto* geteuid getrusage memrchr *sscanf stpcpy time
         __aarch64_* __cmsg_nxthdr clock_gettime feof getpagesize getpid gettid mem[cmps]* *s*printf
         sched_getcpu secure_getenv sig*set str[!dn]* strn*cmp sysconf pthread_cond* pthread_detach
         pthread_equal pthread_join pthread_getspecific pthread_mutex_* pthread_once pthread_self
         pthread_setcancelstate pthread_sigmask""",
     "they give something back, and nothing could be done if they did not":
-        "close fclose free munmap shutdown unlinkat SYS_close SYS_io_destroy SYS_munlock",
+        "close closedir fclose free munmap shutdown unlinkat SYS_close SYS_io_destroy SYS_munlock",
     "lib/gpu runs without a driver, and with one that lacks a call": "dlerror dlopen dlsym",
     "they place workers, which do their work wherever they are":
         "SYS_get_mempolicy SYS_set_mempolicy SYS_getcpu SYS_prctl",
     "they serve a constructor, where there is no call to refuse": "__ehdr_start dladdr getauxval",
     "they wait or wake": "nanosleep SYS_nanosleep SYS_futex SYS_write",
     "they do without what they cannot get": "qsort pthread_setname_np",
+    "glibc reports no failure of it": "__cxa_thread_atexit_impl",
     "they serve fork() and exit(), where there is no call to refuse":
         "atexit dprintf dup3 pthread_atfork",
 }

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Wrappers around all that can fail for want of memory, descriptors or a sound disk. */
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
@@ -103,6 +104,7 @@ static bool syscall_can_fail(long number)
 	case SYS_mlock2:
 	case SYS_msync:
 	case SYS_preadv2:
+	case SYS_statx:
 		return true;
 	default:
 		return false;
@@ -146,11 +148,16 @@ WRAP_IF(fcntl64, fcntl_can_fail(b), int, -1, EMFILE, (int a, int b, long c), a, 
 WRAP(ioctl, int, -1, ENOMEM, (int a, unsigned long b, void *c), a, b, c)
 WRAP(fstat64, int, -1, ENOMEM, (int a, struct stat *b), a, b)
 WRAP(stat64, int, -1, ENOMEM, (const char *a, struct stat *b), a, b)
+WRAP(lstat64, int, -1, ENOMEM, (const char *a, struct stat *b), a, b)
+WRAP(fstatat64, int, -1, ENOMEM, (int a, const char *b, struct stat *c, int d), a, b, c, d)
+WRAP(fdopendir, DIR *, NULL, ENOMEM, (int a), a)
+WRAP(readdir64, struct dirent *, NULL, EIO, (DIR *a), a)
 WRAP(statx, int, -1, ENOMEM, (int a, const char *b, int c, unsigned int d, struct statx *e),
      a, b, c, d, e)
 WRAP(fstatfs64, int, -1, ENOMEM, (int a, struct statfs *b), a, b)
 WRAP(access, int, -1, ENOMEM, (const char *a, int b), a, b)
 WRAP(faccessat, int, -1, ENOMEM, (int a, const char *b, int c, int d), a, b, c, d)
+WRAP(readlink, ssize_t, -1, EIO, (const char *a, char *b, size_t c), a, b, c)
 WRAP(readlinkat, ssize_t, -1, EIO, (int a, const char *b, char *c, size_t d), a, b, c, d)
 WRAP(lseek64, off_t, -1, EIO, (int a, off_t b, int c), a, b, c)
 WRAP(poll, int, -1, ENOMEM, (void *a, unsigned long b, int c), a, b, c)
