@@ -28,8 +28,6 @@ const char *parse_size_range(const char *text, struct size_range *range)
 	free(low);
 	if (err)
 		return pinbuf_last_error();
-	if (read.low == PINBUF_UNLIMITED)
-		return "LOW must be a size, such as 2m";
 	if (read.low > read.high)
 		return "LOW is above HIGH";
 	*range = read;
