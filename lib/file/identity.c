@@ -3,8 +3,10 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/syscall.h>
 #include <sys/sysmacros.h>
+#include <sys/utsname.h>
 #include <sys/vfs.h>
 #include <time.h>
 
@@ -41,8 +43,11 @@ static int ask(int fd, unsigned int extras, union status *status, struct stat *s
 	const struct statx *file = &status->of;
 
 	if (syscall(SYS_statx, fd, "", AT_EMPTY_PATH | FORCE_SYNC, STATX_BASIC_STATS | extras,
-		    status))
-		return -1;
+		    status)) {
+		/* Older sandboxes refuse the call. */
+		*status = (union status){};
+		return errno == EPERM || errno == ENOSYS ? fstat(fd, stat) : -1;
+	}
 	*stat = (struct stat){
 		.st_dev = makedev(file->stx_dev_major, file->stx_dev_minor),
 		.st_ino = file->stx_ino,
@@ -89,15 +94,31 @@ uint64_t pb_version_of(const struct stat *stat)
 			stat->st_mtim.tv_nsec);
 }
 
-/* This seek fails, and so moves nothing, but it first takes the lock that a writer holds. */
-void pb_await_writer(int fd, const struct stat *stat)
+/* Before Linux 6.13, a write leaves a file's time as it is until the clock has ticked. */
+static bool write_could_hide(const struct stat *stat)
 {
-	if (S_ISREG(stat->st_mode) && stat->st_mtim.tv_sec > time(NULL) - LONGEST_WRITE_SECONDS)
-		lseek(fd, INT64_MAX, SEEK_DATA);
+	struct utsname kernel;
+	struct timespec now;
+
+	return !clock_gettime(CLOCK_REALTIME_COARSE, &now) && now.tv_sec == stat->st_mtim.tv_sec &&
+	       now.tv_nsec == stat->st_mtim.tv_nsec && !uname(&kernel) &&
+	       strverscmp(kernel.release, "6.13") < 0;
 }
 
-static uint64_t which_file(int fd, const struct statx *file, dev_t device, uint32_t filesystem)
+void pb_await_writer(int fd, const struct stat *stat)
 {
+	if (!S_ISREG(stat->st_mode) || stat->st_mtim.tv_sec <= time(NULL) - LONGEST_WRITE_SECONDS)
+		return;
+	while (write_could_hide(stat))
+		syscall(SYS_nanosleep, &(struct timespec){ .tv_nsec = 200000 }, NULL);
+	/* This seek fails, and so moves nothing, but it first takes the lock that a writer holds. */
+	lseek(fd, INT64_MAX, SEEK_DATA);
+}
+
+static uint64_t which_file(int fd, const struct statx *file, const struct stat *stat,
+			   uint32_t filesystem)
+{
+	uint64_t device = mix(0, stat->st_dev), number = mix(device, stat->st_ino);
 	char path[PATH_MAX];
 	ssize_t length;
 
@@ -107,15 +128,13 @@ static uint64_t which_file(int fd, const struct statx *file, dev_t device, uint3
 	case SMB2_MAGIC:
 		/* These may give a file a new number whenever the kernel has forgotten it. */
 		length = readlink(pb_fd_path(fd).text, path, sizeof(path));
-		return length < 0 ? mix(mix(0, device), file->stx_ino) :
-				    mix_text(mix(0, device), path, length);
+		return length < 0 ? number : mix_text(device, path, length);
 	case OVERLAYFS_SUPER_MAGIC:
 		/* A file is born again when it is copied up, as for a chmod. */
-		return mix(mix(0, device), file->stx_ino);
+		return number;
 	default:
 		/* The number of a removed file soon goes to another. */
-		return mix_time(mix(mix(0, device), file->stx_ino), file->stx_btime.tv_sec,
-				file->stx_btime.tv_nsec);
+		return mix_time(number, file->stx_btime.tv_sec, file->stx_btime.tv_nsec);
 	}
 }
 
@@ -148,7 +167,7 @@ int pinbuf_identify(int fd, struct pinbuf_file_id *id)
 	if (ask(fd, STATX_BTIME | MOUNT_ID, &status, &stat) || fstatfs(fd, &filesystem))
 		return pb_fail_file(errno, "examine", "the descriptor");
 	pb_await_writer(fd, &stat);
-	ours.file = which_file(fd, &status.of, stat.st_dev, (uint32_t)filesystem.f_type);
+	ours.file = which_file(fd, &status.of, &stat, (uint32_t)filesystem.f_type);
 	ours.version = pb_version_of(&stat);
 
 	/* Each container of one image has an overlay, and so a device, of its own. */

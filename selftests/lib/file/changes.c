@@ -3,7 +3,7 @@
 #include <stdatomic.h>
 #include <sys/stat.h>
 
-#include "common/library.h"
+#include "lib/region/system.h"
 #include "lib/file/support/files.h"
 
 #define SIZE (MiB(6) + 5)
@@ -13,7 +13,6 @@ static const enum pinbuf_file_mode modes[] = { PINBUF_FILE_READ, PINBUF_FILE_DIR
 static const char *path;
 static void (*change)(void);
 
-/* Before Linux 6.13, a write within the same tick of the clock would leave its time as it is. */
 static const char *backdate(const char *file)
 {
 	CHECK(!utimensat(AT_FDCWD, file, (struct timespec[]){ { 1, 0 }, { 1, 0 } }, 0));
@@ -73,6 +72,29 @@ TEST(rewrite_during_a_load_is_an_error_unless_it_is_allowed)
 		free(read.data);
 	}
 	EXPECT_EQ(0, live_blocks());
+}
+
+TEST(write_right_after_another_is_a_new_version)
+{
+	struct pinbuf_file_id id = { .struct_size = sizeof(id) };
+	int fd = open(test_file(1, 0), O_WRONLY);
+
+	for (int i = 0; i < 100; i++) {
+		uint64_t earlier = id.version;
+
+		ASSERT_EQ(1, pwrite(fd, &i, 1, 0));
+		ASSERT_EQ(0, pinbuf_identify(fd, &id));
+		ASSERT_NE(earlier, id.version);
+	}
+}
+
+TEST(file_loads_where_statx_is_forbidden)
+{
+	struct pinbuf_load_opts *opts = prepare(LOAD(), rewrite);
+
+	refuse_call(SYS_statx, ANY_ARGUMENT, EPERM);
+	EXPECT_NULL_WITH(EIO, pinbuf_load(path, 0, SIZE, opts));
+	EXPECT_TRUE(consume_pattern(pinbuf_load(path, 0, SIZE, opts), 0, SIZE));
 }
 
 TEST(new_name_mode_or_successor_fails_no_load)
