@@ -108,13 +108,16 @@ static struct tally *tally_for(struct folio *folio)
 	return tally;
 }
 
-/* Counts a folio in or, with a negative @nr_pages, out. */
-static void count(struct tally *tally, long nr_pages)
+/* Counts a folio in or, with a @sign of -1, out. */
+static void count(struct tally *tally, struct folio *folio, long sign)
 {
+	long nr_pages = sign * (long)folio_nr_pages(folio);
+
 	atomic_long_add(nr_pages, tally ? &pinbuf_stats.cache_pages : &pinbuf_stats.pinned_pages);
 	if (!tally)
 		return;
 
+	atomic_long_add(nr_pages, &pinbuf_stats.cache_pages_on[folio_nid(folio)]);
 	tally->nr_pages += nr_pages;
 	if (!tally->nr_pages) {
 		list_del(&tally->link);
@@ -133,10 +136,10 @@ static int add_first_hold(struct folio *folio, struct hold *hold)
 			return -ENOMEM;
 	}
 
-	count(hold->tally, folio_nr_pages(folio));
+	count(hold->tally, folio, 1);
 	err = xa_insert(&holds, folio_pfn(folio), hold, CACHE_GFP);
 	if (err)
-		count(hold->tally, -folio_nr_pages(folio));
+		count(hold->tally, folio, -1);
 	return err;
 }
 
@@ -225,7 +228,7 @@ unsigned long pinbuf_cache_drop(const struct pinbuf_region *region, struct folio
 		else
 			xa_store(&holds, folio_pfn(folio), hold->next, CACHE_GFP);
 		if (!previous && !hold->next)
-			count(hold->tally, -nr_pages);
+			count(hold->tally, folio, -1);
 		kfree(hold);
 	}
 	mutex_unlock(&cache_lock);

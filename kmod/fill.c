@@ -78,8 +78,8 @@ static int discard(struct pinbuf_region *region, struct pinbuf_ioc_refusal *refu
 {
 	struct pinbuf_filling *filling = &region->filling;
 
-	if (down_write_killable(&filling->fillers))
-		return -EINTR;
+	/* The other fillers stop at their next chunk. */
+	down_write(&filling->fillers);
 	pinbuf_release_pages(region);
 	pinbuf_sweep(region);
 	*refusal = filling->refusal;
@@ -173,6 +173,7 @@ static int set_up(struct pinbuf_region *region, struct pinbuf_ioc_create *create
 	region->memcg = get_mem_cgroup_from_mm(current->mm);
 	init_rwsem(&filling->fillers);
 	mutex_init(&filling->lock);
+	mutex_init(&filling->making_room);
 	filling->nr_wanted = nr_pages;
 	filling->node = create->node;
 

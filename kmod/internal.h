@@ -45,6 +45,7 @@ struct pinbuf_kind {
  * @node: as asked for, with one of the node flags
  * @fillers: held for reading to add pages, and for writing to discard them all
  * @lock: guards @taken, @err and @refusal; nests inside @fillers
+ * @making_room: held by the one filler that has page cache dropped; nests inside @fillers
  * @taken: a bit for each chunk that a fill has asked for. Its entries are then that fill's alone.
  * @nr_filled: pages in finished chunks. It never reaches @nr_wanted if a chunk has failed.
  * @misses: chunks in a row that got no huge page
@@ -56,6 +57,7 @@ struct pinbuf_filling {
 	int node;
 	struct rw_semaphore fillers;
 	struct mutex lock;
+	struct mutex making_room;
 	unsigned long *taken;
 	atomic_long_t nr_filled;
 	atomic_t misses;
@@ -72,6 +74,7 @@ struct pinbuf_filling {
  * @nr_pages: of a pin, the entries so far; of a region, 0 until it is whole
  * @nr_huge: how many of them are part of a huge page
  * @nr_charged: pages that it has added to @uid's use of the caps
+ * @nr_list: those of them that stand for @pages itself, in a read-only pin
  * @uid: who is charged
  * @id: 0 until the region is whole
  * @published: stored last, with release order, once it is whole
@@ -95,6 +98,7 @@ struct pinbuf_region {
 	unsigned long nr_pages;
 	unsigned long nr_huge;
 	unsigned long nr_charged;
+	unsigned long nr_list;
 	kuid_t uid;
 	u64 id;
 	bool published;
@@ -259,6 +263,7 @@ struct pinbuf_stats {
 	atomic_long_t huge_pages;
 	atomic_long_t pinned_pages; /* held by pins, but for the next */
 	atomic_long_t cache_pages;
+	atomic_long_t cache_pages_on[MAX_NUMNODES];
 	atomic_long_t lingering_pages;
 };
 

@@ -53,13 +53,15 @@ static struct mempolicy local_policy = { .refcnt = ATOMIC_INIT(1), .mode = MPOL_
 
 /*
  * Under MPOL_F_MOF, NUMA balancing keeps revoking the entries of pages that it cannot move, and GPU
- * drivers stop their queues each time. Any other policy stands, for the copies in a private view.
+ * drivers stop their queues each time. The copies in a private view follow any policy that is set.
  */
 static struct mempolicy *region_get_policy(PINBUF_GET_POLICY_PARAMETERS(vma))
 {
 	const struct mempolicy *policy = vma->vm_policy ?: current->mempolicy;
 
-	return policy && !(policy->flags & MPOL_F_MOF) ? vma->vm_policy : &local_policy;
+	if (policy && !(policy->flags & MPOL_F_MOF && vma->vm_flags & VM_MAYSHARE))
+		return vma->vm_policy;
+	return &local_policy;
 }
 #endif
 

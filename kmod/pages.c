@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The pages of a region: unmovable, on no LRU list, zeroed, charged to the cgroup. */
-#include <linux/sched.h>
+#include <linux/sched/signal.h>
 
 #include "internal.h"
 
@@ -97,7 +97,8 @@ static bool has_cache_to_spare(struct folio *folio)
 	long nr_pages = zone_page_state(folio_zone(folio), NR_ZONE_ACTIVE_FILE) +
 			zone_page_state(folio_zone(folio), NR_ZONE_INACTIVE_FILE);
 
-	return nr_pages - atomic_long_read(&pinbuf_stats.cache_pages) > LEAST_ROOM;
+	nr_pages -= atomic_long_read(&pinbuf_stats.cache_pages_on[folio_nid(folio)]);
+	return nr_pages > LEAST_ROOM && pinbuf_machine_has(0);
 }
 
 /*
@@ -113,13 +114,21 @@ static void make_room(const struct pinbuf_region *region)
 	struct folio *folio, *next;
 	LIST_HEAD(taken);
 
+	/* If a huge page is there for the taking, it was the cgroup that refused. */
+	folio = get_folio(region, gfp & ~__GFP_RECLAIM, PINBUF_HUGE_ORDER);
+	if (folio) {
+		folio_put(folio);
+		return;
+	}
+
 	do {
 		/* Movable, or each block that they touch would be set aside for the kernel. */
 		folio = get_folio(region, gfp | __GFP_MOVABLE | __GFP_RETRY_MAYFAIL, 0);
 		if (folio)
 			list_add(&folio->lru, &taken);
 		cond_resched();
-	} while (folio && --nr_pages && has_cache_to_spare(folio));
+	} while (folio && --nr_pages && !fatal_signal_pending(current) &&
+		 has_cache_to_spare(folio));
 
 	list_for_each_entry_safe(folio, next, &taken, lru) {
 		list_del(&folio->lru);
@@ -129,17 +138,17 @@ static void make_room(const struct pinbuf_region *region)
 
 static unsigned long try_hard_for_huge_page(struct pinbuf_region *region, unsigned long first)
 {
-	static DEFINE_MUTEX(making_room);
+	struct mutex *making_room = &region->filling.making_room;
 
 	if (add_huge_page(region, first, __GFP_RETRY_MAYFAIL))
 		return PINBUF_HUGE_PAGES;
 
-	/* No cgroup pays for that, so one task does it at a time, and for those that wait too. */
-	if (mutex_trylock(&making_room))
+	/* One filler does it for all that missed together. */
+	if (mutex_trylock(making_room))
 		make_room(region);
-	else if (mutex_lock_killable(&making_room))
+	else if (mutex_lock_killable(making_room))
 		return 0;
-	mutex_unlock(&making_room);
+	mutex_unlock(making_room);
 	return add_huge_page(region, first, __GFP_RETRY_MAYFAIL);
 }
 

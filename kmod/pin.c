@@ -39,8 +39,10 @@ static bool may_pin_for_reading(const struct vm_area_struct *vma)
 
 	if ((vma->vm_flags & (VM_MAYSHARE | VM_MAYWRITE)) != VM_MAYSHARE || !file)
 		return false;
-	return may_pin_for_writing(vma) ||
-	       (S_ISREG(file_inode(file)->i_mode) && file->f_mapping->a_ops->read_folio);
+	if (may_pin_for_writing(vma))
+		return true;
+	return !(vma->vm_flags & VM_SPECIAL) && S_ISREG(file_inode(file)->i_mode) &&
+	       file->f_mapping->a_ops->read_folio;
 }
 
 /* Others may have counted on such pages going to swap, or have sent them there already. */
@@ -138,15 +140,28 @@ static int keep_for_reading(struct pinbuf_region *region, unsigned long nr,
 	return pinbuf_refuse_impossible(refusal, READING_ROOM);
 }
 
+/* Folios that are paid for cost a read-only pin nothing, so it pays for its list of them. */
+static int charge_for_list(struct pinbuf_region *region, unsigned long nr_pages,
+			   struct pinbuf_ioc_refusal *refusal)
+{
+	unsigned long nr = PFN_DOWN(nr_pages * sizeof(*region->pages));
+	int err = pinbuf_charge(region, nr, refusal);
+
+	if (err)
+		return err;
+	region->nr_list = nr;
+	return !nr || pinbuf_machine_has(nr) ? 0 : pinbuf_refuse_machine(refusal, 0);
+}
+
 /* Not counted in mm->pinned_vm, which RDMA would hold against RLIMIT_MEMLOCK. */
 static int pin_range(struct pinbuf_region *region, struct pinbuf_ioc_pin *pin)
 {
 	unsigned long nr_pages = PFN_DOWN(pin->size), nr_kept = 0;
 	int err;
 
-	/* What a pin for reading costs is known only as its folios come. */
 	region->read_only = pin->flags & PINBUF_PIN_READ_ONLY;
-	err = region->read_only ? 0 : pinbuf_charge(region, nr_pages, &pin->refusal);
+	err = region->read_only ? charge_for_list(region, nr_pages, &pin->refusal) :
+				  pinbuf_charge(region, nr_pages, &pin->refusal);
 	if (!err)
 		err = pinbuf_region_reserve(region, nr_pages, &pin->refusal);
 
@@ -170,7 +185,7 @@ static void drop_holds(struct pinbuf_region *region)
 {
 	unsigned long i;
 
-	region->nr_charged = 0;
+	region->nr_charged = region->nr_list;
 	for (i = 0; i < region->nr_pages; i++) {
 		struct folio *folio = new_folio_at(region, i);
 

@@ -124,8 +124,9 @@ static int region_info(struct file *file, union pinbuf_args *args)
 	info->charged_bytes = pinbuf_bytes(region->nr_charged);
 	info->alignment = region->alignment;
 	info->create_flags = region->flags & ~PINBUF_CREATE_EMPTY;
-	info->state = (region->kind == &pinbuf_pinned ? PINBUF_STATE_PIN : 0) |
-		      (file->f_mode & FMODE_WRITE ? 0 : PINBUF_STATE_READ_ONLY);
+	info->state =
+		(region->kind == &pinbuf_pinned ? PINBUF_STATE_PIN : 0) |
+		(file->f_mode & FMODE_WRITE && !region->read_only ? 0 : PINBUF_STATE_READ_ONLY);
 	info->node = region->node;
 	info->uid = from_kuid_munged(current_user_ns(), region->uid);
 	memcpy(info->name, region->name, sizeof(info->name));

@@ -83,7 +83,8 @@ TEST_F(pinbuf, a_pin_outlasts_a_write_a_truncation_and_the_removal_of_its_file)
 	EXPECT_EQ(-EFAULT, pin_for_reading(self->device, bytes, SIZE));
 	close(file);
 	munmap(bytes, SIZE);
-	EXPECT_EQ(SIZE, RISE(total_bytes));
+	/* With the two whole pages of the list. */
+	EXPECT_EQ(SIZE + 2 * PAGE, RISE(total_bytes));
 	EXPECT_EQ(SIZE, RISE(cache_bytes));
 
 	close(fd);
@@ -114,6 +115,7 @@ TEST_F(pinbuf, only_a_files_mapping_that_can_be_read_and_never_written_is_pinned
 
 	fd = pin_for_reading(self->device, bytes, PAGE);
 	ASSERT_GE(fd, 0);
+	EXPECT_EQ(PINBUF_STATE_PIN | PINBUF_STATE_READ_ONLY, info_of(fd).state);
 	EXPECT_EQ(-EOPNOTSUPP, export_part(fd, 0, PAGE));
 	EXPECT_EQ(NULL, map_as(fd, 0, PAGE, PROT_READ, MAP_SHARED));
 	/* Nobody takes shmem for cache that could be dropped. */
@@ -181,6 +183,8 @@ TEST_F(pinbuf, a_cap_stops_new_pages_and_not_those_that_are_paid_for)
 	ASSERT_EQ(0, madvise(bytes, SIZE, MADV_RANDOM));
 	ASSERT_EQ(0, charge_to(ALICE) ?: write_number(MAX_USER, 8 * PAGE));
 	EXPECT_EQ(-EDQUOT, pin_for_reading(self->device, bytes, 12 * PAGE));
+	/* Its list alone is too much, before the range is even looked at. */
+	EXPECT_EQ(-EDQUOT, pin_for_reading(self->device, NULL, 64 * GIB));
 	EXPECT_TRUE(same_holdings(self->before, counters(self->device)));
 	EXPECT_GE(pin_for_reading(self->device, bytes, 8 * PAGE), 0);
 	EXPECT_GE(pin_for_reading(self->device, bytes, 8 * PAGE), 0);

@@ -143,7 +143,7 @@ struct pinbuf_ioc_create {
  * region. Until then mmap() and all other requests fail with EBUSY.
  *
  * A fill that meets a limit ends the region: its pages and its charge are given back at once, and
- * every fill that is under way or comes later fails with the same error and refusal.
+ * every fill that has yet to get a page, or comes later, fails with the same error and refusal.
  *
  * Errors that change nothing: EINVAL (the part is empty, misaligned or not inside), EEXIST (some of
  * it has been asked for before), EOPNOTSUPP (a pin). Errors that end the region: ECANCELED (a
@@ -162,7 +162,8 @@ struct pinbuf_ioc_fill {
  * @PINBUF_PIN_READ_ONLY: for reading a file's own pages, which are never dirtied. The range must be
  *	mapped MAP_SHARED from regular files, in a way that can never be made writable, as from a
  *	descriptor that is open O_RDONLY. A user is charged once for a page, however many of their
- *	pins of this kind hold it. Since 1.2.
+ *	pins of this kind hold it; each pin also for the whole pages of its list, at a pointer for
+ *	each page. Since 1.2.
  */
 enum pinbuf_ioc_pin_flags {
 	PINBUF_PIN_READ_ONLY = 1 << 0,
@@ -270,7 +271,7 @@ struct pinbuf_ioc_device_info {
 /**
  * enum pinbuf_ioc_info_state - what a descriptor stands for
  * @PINBUF_STATE_PIN: a pin, not a region
- * @PINBUF_STATE_READ_ONLY: this descriptor gives no write access
+ * @PINBUF_STATE_READ_ONLY: this descriptor gives no write access, or the pin is for reading
  */
 enum pinbuf_ioc_info_state {
 	PINBUF_STATE_PIN = 1 << 0,
@@ -373,7 +374,8 @@ struct pinbuf_ioc_export {
  * open file description, with locks of its own.
  *
  * Since 1.2 it can be mapped MAP_PRIVATE, for a view in which a write copies the page. The copy is
- * ordinary memory, and no device that was given the region sees it.
+ * ordinary memory, and no device that was given the region sees it. Locking such a view while it
+ * is writable copies all of it, even with MLOCK_ONFAULT.
  *
  * Errors: EOPNOTSUPP (a pin), ENOMEM.
  */
