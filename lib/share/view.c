@@ -28,10 +28,15 @@ static char *map_privately(const struct pb_import *import, size_t offset, size_t
 {
 	/* Few of its pages are ever written, so it may be larger than what is free. */
 	char *base =
-		mmap(NULL, import->size, READ_WRITE, MAP_PRIVATE | MAP_NORESERVE, import->fd, 0);
+		mmap(NULL, import->size, PROT_READ, MAP_PRIVATE | MAP_NORESERVE, import->fd, 0);
 
 	if (base == MAP_FAILED)
 		return errno == EINVAL ? copy_region(import, offset, size) : base;
+	/* Only now: under mlockall(), mmap() copies all that it maps of the module for writing. */
+	if (mprotect(base, import->size, READ_WRITE)) {
+		munmap(base, import->size);
+		return MAP_FAILED;
+	}
 	/* The pages exist, so this only saves faults later. */
 	madvise(base, import->size, MADV_POPULATE_READ);
 	return base;

@@ -136,6 +136,7 @@ WRAP_IF(__getdelim, !*a, ssize_t, -1, ENOMEM, (char **a, size_t *b, int c, FILE 
 	a, b, c, d)
 WRAP_IF(getline, !*a, ssize_t, -1, ENOMEM, (char **a, size_t *b, FILE *c), a, b, c)
 WRAP(madvise, int, -1, ENOMEM, (void *a, size_t b, int c), a, b, c)
+WRAP(mprotect, int, -1, ENOMEM, (void *a, size_t b, int c), a, b, c)
 WRAP(mincore, int, -1, EAGAIN, (void *a, size_t b, unsigned char *c), a, b, c)
 WRAP(msync, int, -1, ENOMEM, (void *a, size_t b, int c), a, b, c)
 WRAP(posix_fadvise64, int, ENOMEM, ENOMEM, (int a, off_t b, off_t c, int d), a, b, c, d)
