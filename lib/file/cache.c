@@ -20,6 +20,10 @@
 #define EXTENTS_AT_ONCE 32
 #define SAMPLES 4
 #define TRIAL_SPREAD (256 * PB_KIB)
+#define BLOCK_BYTES 512
+/* How far the disk works ahead of a reader, and how far beyond that a reader still waits its turn. */
+#define LEAD (64 * PB_MIB)
+#define REACH (256 * PB_MIB)
 
 static bool is_in_core(char *page)
 {
@@ -46,12 +50,20 @@ void pb_cache_probe_close(struct pb_cache_probe *probe)
 	probe->view = NULL;
 }
 
-static long blocks_read(void)
+static uint64_t bytes_from_disk(void)
 {
 	struct rusage usage = { 0 };
 
 	getrusage(RUSAGE_THREAD, &usage);
-	return usage.ru_inblock;
+	return (uint64_t)usage.ru_inblock * BLOCK_BYTES;
+}
+
+static bool read_would_wait(int fd, uint64_t offset)
+{
+	char byte;
+	struct iovec iov = { &byte, 1 };
+
+	return syscall(SYS_preadv2, fd, &iov, 1L, offset, 0L, RWF_NOWAIT) < 0 && errno == EAGAIN;
 }
 
 /*
@@ -61,14 +73,10 @@ static long blocks_read(void)
  */
 static bool reads_without_waiting(int fd, uint64_t offset)
 {
-	char byte;
-	struct iovec iov = { &byte, 1 };
-	long before = blocks_read();
+	uint64_t before = bytes_from_disk();
 
 	offset -= pb_hash((uint64_t)pb_now_ns(), 32) % pb_min(offset + 1, TRIAL_SPREAD);
-	if (syscall(SYS_preadv2, fd, &iov, 1L, offset, 0L, RWF_NOWAIT) < 0)
-		return errno != EAGAIN;
-	return blocks_read() == before;
+	return !read_would_wait(fd, offset) && bytes_from_disk() == before;
 }
 
 bool pb_is_cached(const struct pb_cache_probe *probe, uint64_t offset)
@@ -116,7 +124,7 @@ void pb_read_ahead_open(struct pb_read_ahead *ahead, int fd, uint64_t file_size)
 	view = mmap(NULL, file_size, PROT_READ, MAP_SHARED, fd, 0);
 	if (view == MAP_FAILED)
 		return;
-	*ahead = (struct pb_read_ahead){ view, file_size };
+	*ahead = (struct pb_read_ahead){ .view = view, .size = file_size, .fd = fd };
 	if (madvise(view, file_size, MADV_HUGEPAGE))
 		pb_read_ahead_close(ahead);
 }
@@ -129,16 +137,54 @@ void pb_read_ahead_close(struct pb_read_ahead *ahead)
 }
 
 /* Only a fault asks for huge pages. This kind raises no SIGBUS if the file has shrunk. */
-void pb_read_ahead(const struct pb_read_ahead *ahead, uint64_t offset, size_t size)
+static void fault_at(const struct pb_read_ahead *ahead, uint64_t at)
 {
-	uint64_t end = ahead->view ? pb_min(offset + size, ahead->size) : 0;
-	size_t huge = pb_huge_size();
+	madvise(ahead->view + at, pb_page_size(), MADV_POPULATE_READ);
+	/* Or the process would seem to hold the file beside its copy. */
+	madvise(ahead->view + at, pb_min(pb_huge_size(), ahead->size - at), MADV_DONTNEED);
+}
 
-	for (uint64_t at = pb_align_up(offset, huge); at < end; at += huge) {
-		madvise(ahead->view + at, pb_page_size(), MADV_POPULATE_READ);
-		/* Or the process would seem to hold the file beside its copy. */
-		madvise(ahead->view + at, pb_min(huge, ahead->size - at), MADV_DONTNEED);
+void pb_read_ahead_lead(struct pb_read_ahead *ahead, uint64_t start, uint64_t end)
+{
+	ahead->next = ahead->front = pb_align_down(start, pb_huge_size());
+	ahead->end = end;
+}
+
+/*
+ * A fault leaves a mark in what it reads ahead. A read that meets the mark starts on as much again,
+ * with a new mark, even if it does not wait. One that met no page at all would ask for small ones,
+ * so this ends for good where the thread's counts show that the kernel has not gone on.
+ */
+static uint64_t lead(struct pb_read_ahead *ahead, uint64_t offset)
+{
+	uint64_t front;
+
+	pb_lock(&ahead->lock);
+	while (ahead->next < pb_min(offset + LEAD, ahead->end) && offset < ahead->front + REACH) {
+		uint64_t before = bytes_from_disk();
+
+		if (ahead->next == ahead->front)
+			fault_at(ahead, ahead->next);
+		else
+			read_would_wait(ahead->fd, ahead->next);
+		ahead->front += pb_align_down(bytes_from_disk() - before, pb_huge_size());
+		ahead->next += pb_huge_size();
+		if (ahead->next >= ahead->front)
+			ahead->end = 0;
 	}
+	front = ahead->front;
+	pb_unlock(&ahead->lock);
+	return front;
+}
+
+void pb_read_ahead(struct pb_read_ahead *ahead, uint64_t offset, size_t size)
+{
+	uint64_t end = pb_min(offset + size, ahead->size), huge = pb_huge_size();
+
+	if (!ahead->view || end <= lead(ahead, offset))
+		return;
+	for (uint64_t at = pb_align_up(offset, huge); at < end; at += huge)
+		fault_at(ahead, at);
 }
 
 /* btrfs takes O_DIRECT, but reads what is compressed or kept in its tree through the cache. */

@@ -3,6 +3,7 @@
 #ifndef PB_FILE_CACHE_H
 #define PB_FILE_CACHE_H
 
+#include "base/lock.h"
 #include "base/util.h"
 
 /* Less than this is worth no look at the room, nor at what is cached. */
@@ -37,13 +38,21 @@ void pb_drop_header(int fd, uint64_t start, uint64_t end, uint64_t file_size);
 struct pb_read_ahead {
 	char *view; /* of the whole file */
 	size_t size;
+	int fd;
+	struct pb_lock lock; /* guards the rest, which pb_read_ahead_lead() sets */
+	uint64_t next; /* the first huge page that may have the kernel's mark */
+	uint64_t front; /* the disk has been asked for all before this */
+	uint64_t end;
 };
 
 void pb_read_ahead_open(struct pb_read_ahead *ahead, int fd, uint64_t file_size);
 void pb_read_ahead_close(struct pb_read_ahead *ahead);
 
-/* Waits for each huge page that starts in a range of the file, and begins the next ones. */
-void pb_read_ahead(const struct pb_read_ahead *ahead, uint64_t offset, size_t size);
+/* All of this range is wanted, more or less in order, so the disk may work well ahead in it. */
+void pb_read_ahead_lead(struct pb_read_ahead *ahead, uint64_t start, uint64_t end);
+
+/* Comes before each read: asks for the huge pages that start in its range, and for the next ones. */
+void pb_read_ahead(struct pb_read_ahead *ahead, uint64_t offset, size_t size);
 
 /* Whether the filesystem would read some of the file through the cache in spite of O_DIRECT. */
 bool pb_has_cached_extents(int fd);

@@ -14,6 +14,8 @@
 #define FILES_KEPT_OPEN 16
 /* Huge pages are read ahead if the pieces fill at least this fraction of their stretch of a file. */
 #define LEAST_DENSITY 4
+/* The stretch is read from end to end if the gaps take at most this fraction of it. */
+#define MOST_GAPS 8
 
 static int begin(struct pb_manifest *manifest, const void *list, size_t count)
 {
@@ -239,10 +241,12 @@ static void choose_way(const struct pb_manifest *manifest, struct pb_input *inpu
 	if (!file->bypass && !input->direct && manifest->use != PB_USE_LATER &&
 	    end >= start + PB_LONG_LOAD && bytes >= (end - start) / LEAST_DENSITY)
 		input->read_ahead = pb_seems_cold(file->descriptor->fd, start, end, file->size);
-	if (input->read_ahead) {
-		pb_drop_header(file->descriptor->fd, start, end, file->size);
-		pb_read_ahead_open(&file->ahead, file->descriptor->fd, file->size);
-	}
+	if (!input->read_ahead)
+		return;
+	pb_drop_header(file->descriptor->fd, start, end, file->size);
+	pb_read_ahead_open(&file->ahead, file->descriptor->fd, file->size);
+	if (manifest->use == PB_USE_COPY && bytes >= end - start - (end - start) / MOST_GAPS)
+		pb_read_ahead_lead(&file->ahead, start, end);
 }
 
 static int check_input(struct pb_manifest *manifest, struct pb_input *input, uint64_t *footprint,
