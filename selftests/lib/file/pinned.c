@@ -173,6 +173,19 @@ TEST(reading_a_header_or_a_copy_first_loses_no_huge_pages)
 	EXPECT_LE(best / 2, huge_bytes_after(path, 100, true));
 }
 
+TEST(disk_works_ahead_of_a_cold_copy_only_within_its_range)
+{
+	const size_t start = MiB(3) + 1, size = MiB(33);
+	const char *path = test_file(MiB(96), 0);
+
+	NEED_PAGE_CACHE();
+	ASSERT_TRUE(drop_from_cache(path, 0));
+	EXPECT_TRUE(consume_pattern(
+		pinbuf_load(path, start, size, LOAD(.flags = PINBUF_FILE_PAGEABLE)), start, size));
+	EXPECT_LE(size, cached_pages(path) * PAGE);
+	EXPECT_GT(MiB(88), cached_pages(path) * PAGE);
+}
+
 static int truncate_file(uint64_t done, uint64_t total, void *path)
 {
 	return truncate(path, PAGE);
