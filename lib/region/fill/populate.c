@@ -61,6 +61,9 @@ static int get_huge_page(struct job *job, char *start)
 	    pwrite(region->fd, "", 1, start - region->base) == 1 && !collapse(start))
 		return 0;
 	was_absent = page_is(last, false);
+	/* Unlike advice, a touch lets other threads map and lock while the page is cleared. */
+	if (region->fd < 0)
+		atomic_fetch_or((atomic_char *)start, 0);
 	err = pb_fault_in(start, pb_page_size());
 	if (err || (was_absent && page_is(last, true)))
 		return err;
