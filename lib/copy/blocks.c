@@ -13,6 +13,8 @@
 #define WRITTEN_RUN ((size_t)256)
 /* The edge of a transposed block whose items fill lines by themselves. */
 #define LONG_ITEMS 64
+/* A row that is copied by itself takes as long as this many bytes, however short it is. */
+#define LEAST_ROW_COST ((size_t)8)
 
 /* A block is edge[0] by edge[1] rows of the first two dimensions. */
 struct blocking {
@@ -192,7 +194,7 @@ void pb_grid_copy(const struct pb_grid *grid)
 {
 	struct blocking work = { .grid = *grid, .blocks = grid->rows };
 	const struct pb_dim *dim = work.grid.dim;
-	size_t size = grid->first.size;
+	size_t cost = grid->first.size;
 
 	while (work.grid.dims < 2)
 		work.grid.dim[work.grid.dims++] = (struct pb_dim){ .count = 1 };
@@ -202,8 +204,10 @@ void pb_grid_copy(const struct pb_grid *grid)
 		work.blocks = work.blocks / dim[i].count * work.across[i];
 	}
 	work.blocks_a_task = work.blocks;
-	if (grid->rows * size >= pb_copy_tuning.large)
+	if (!work.vectors)
+		cost = pb_max(cost, LEAST_ROW_COST);
+	if (grid->rows >= divide_up(pb_copy_tuning.large, cost))
 		work.blocks_a_task =
-			divide_up(pb_copy_tuning.turn, work.edge[0] * work.edge[1] * size);
+			divide_up(pb_copy_tuning.turn, work.edge[0] * work.edge[1] * cost);
 	pb_parallel(divide_up(work.blocks, work.blocks_a_task), copy_blocks, &work);
 }

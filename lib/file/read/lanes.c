@@ -4,6 +4,8 @@
 #include <string.h>
 #include <sys/mman.h>
 
+#include <pinbuf/copy.h>
+
 #include "base/addresses.h"
 #include "file/read/lanes.h"
 
@@ -88,11 +90,16 @@ void pb_lane_advance(struct pb_lane *lane, size_t bytes)
 	}
 }
 
+/* The strided copy refuses only what overlaps or overflows, which a stage's rows cannot. */
 static void copy_rows(const struct pb_segment *segment, const char *from)
 {
-	for (size_t row = 0; row < segment->rows; row++)
-		memcpy(segment->data + row * segment->width, from + row * segment->pitch,
-		       segment->width);
+	ptrdiff_t pitch = segment->pitch;
+	size_t rows = segment->rows;
+
+	if (rows == 1)
+		memcpy(segment->data, from, segment->width);
+	else
+		pinbuf_copy_strided(segment->data, NULL, from, &pitch, &rows, 1, segment->width);
 }
 
 size_t pb_lane_deliver(const struct pb_lane *lane)
