@@ -8,10 +8,10 @@
 #include "internal.h"
 
 /* Pages between two chances to be killed, to yield, and for others to change the address space. */
-#define BATCH 512UL
+#define BATCH PFN_DOWN(2UL * SZ_1M)
 
 /* What a cgroup must have beside its pinned page cache, for the next batch to be read into. */
-#define READING_ROOM PFN_DOWN(SZ_8M)
+#define READING_ROOM (4 * BATCH)
 
 /*
  * A filesystem that writes pages back cannot cope with a device dirtying them at any time. A
