@@ -175,15 +175,15 @@ TEST(reading_a_header_or_a_copy_first_loses_no_huge_pages)
 
 TEST(disk_works_ahead_of_a_cold_copy_only_within_its_range)
 {
-	const size_t start = MiB(3) + 1, size = MiB(33);
-	const char *path = test_file(MiB(96), 0);
+	const size_t start = MiB(3) + 1, size = MiB(33), most = MiB(84) + 2 * HUGE_PAGE;
+	const char *path = test_file(most + MiB(8), 0);
 
 	NEED_PAGE_CACHE();
 	ASSERT_TRUE(drop_from_cache(path, 0));
 	EXPECT_TRUE(consume_pattern(
 		pinbuf_load(path, start, size, LOAD(.flags = PINBUF_FILE_PAGEABLE)), start, size));
 	EXPECT_LE(size, cached_pages(path) * PAGE);
-	EXPECT_GT(MiB(88), cached_pages(path) * PAGE);
+	EXPECT_GT(most, cached_pages(path) * PAGE);
 }
 
 static int truncate_file(uint64_t done, uint64_t total, void *path)

@@ -4,7 +4,6 @@
 """pinbuf.torch: tensors."""
 import with_torch  # noqa: F401
 
-import ctypes
 import os
 import sys
 import warnings
