@@ -6,7 +6,7 @@
 #include "lib/file/support/files.h"
 
 #define LAZY(...) LOAD(.mode = PINBUF_FILE_LAZY, __VA_ARGS__)
-#define CHANGING(mode) LAZY(.lazy_mode = mode, .flags = PINBUF_FILE_MAY_CHANGE)
+#define CHANGING(mode) LAZY(.lazy_mode = (mode), .flags = PINBUF_FILE_MAY_CHANGE)
 
 static size_t live_bytes(void)
 {
