@@ -23,14 +23,17 @@ static void expect_room(size_t least, size_t most, const char *limit)
 	for (size_t i = 0; i < ARRAY_SIZE(memories); i++) {
 		struct pinbuf_room room;
 		struct pinbuf *buf;
+		size_t rest;
 
 		/* io_uring lets go of the last region a moment later. */
 		CHECK(EVENTUALLY((room = room_left()).bytes > least));
 		CHECK(room.bytes < most && strstr(room.limited_by, limit));
 		CHECK(error_of(new_region(most, memories[i])) == ENOMEM && error_says(limit));
 		buf = new_region(room.bytes, memories[i]);
-		CHECK(buf && room_left().bytes < room.bytes / 2);
+		CHECK(buf);
+		rest = room_left().bytes;
 		pinbuf_unref(buf);
+		CHECK(EVENTUALLY(room_left().bytes > rest + room.bytes / 2));
 	}
 }
 

@@ -13,6 +13,7 @@ HUGE_PAGE = resource.getpagesize() ** 2 // 8
 
 
 def faults_of_loading(file: Path) -> int:
+    file.read_bytes()  # a cold file is read ahead by faults of its own
     before = resource.getrusage(resource.RUSAGE_CHILDREN).ru_minflt
     tap.run(tap.PINBUF, "load", file, "--json")
     return resource.getrusage(resource.RUSAGE_CHILDREN).ru_minflt - before
