@@ -29,8 +29,9 @@ static inline int pb_errno(void)
 int pb_fail_quickly(int code, const char *literal);
 
 /* Reports that malloc() refused the library's own metadata. */
-#define pb_fail_metadata()                                                                   \
-	(pb_fail_quickly(ENOMEM, "out of ordinary memory for pinbuf's metadata; free some"), \
+#define pb_fail_metadata()                                                             \
+	(pb_fail_quickly(ENOMEM, "out of ordinary memory for pinbuf's metadata; "      \
+				 "free some, or raise ulimit -v or vm.max_map_count"), \
 	 -ENOMEM)
 
 /* calloc() for the library's own metadata, with the error set on failure. */

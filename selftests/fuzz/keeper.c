@@ -16,7 +16,8 @@ static void send_request(int socket, struct input *input)
 	struct {
 		struct pinbuf_keeper_message message;
 		char more[256];
-	} packet = { .message = { PINBUF_KEEPER_MAGIC, PINBUF_KEEPER_VERSION } };
+	} packet = { .message = { .magic = PINBUF_KEEPER_MAGIC,
+				  .version = PINBUF_KEEPER_VERSION } };
 	struct pinbuf_keeper_message *message = &packet.message;
 	size_t length = sizeof(*message);
 

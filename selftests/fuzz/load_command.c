@@ -70,7 +70,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		argv[argc++] = typed[i].text;
 		ranges[i].offset = typed[i].left.value;
 		ranges[i].size = typed[i].right.absent ? PINBUF_TO_END : typed[i].right.value;
-		bad |= typed[i].bad || typed[i].left.absent;
+		bad |= typed[i].bad || typed[i].left.absent || ranges[i].offset == PINBUF_UNLIMITED;
 		outside |= !resolve(&ranges[i]);
 	}
 

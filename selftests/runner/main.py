@@ -87,7 +87,9 @@ def run_tests(arguments: argparse.Namespace, environments: list[Environment]) ->
 
 def main() -> int:
     os.chdir(TOP)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # A shell's background job ignores SIGINT, and the tests of Ctrl-C must not inherit that.
+    for number in signal.SIGINT, signal.SIGTERM:
+        signal.signal(number, signal.default_int_handler)
     environments = all_environments()
     arguments = parse_arguments(list(environments))
     try:
