@@ -201,7 +201,7 @@ void pb_scratch_grow(struct pb_scratch *scratch, struct pb_demand peak)
 	if (!pool)
 		scratch->ceiling = shape.size / 2;
 	/* A release, a fork or another pool's growth may have come in between. */
-	wanted = pool && !scratch->ended && pool->extent->pages->bins &&
+	wanted = pool && !scratch->ended && pool->extent->pages->open &&
 		 pool_bytes + shape.size <= settings.scratch_limit;
 	if (wanted) {
 		pool_bytes += shape.size;

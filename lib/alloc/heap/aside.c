@@ -8,7 +8,7 @@
 /* After a change to the units of a span, of which @before were aside. */
 static void sort(struct pb_span *span, size_t before)
 {
-	if (!span->pages.bins)
+	if (!span->pages.open)
 		return;
 	span->heap->aside_units += span->pages.aside - before;
 	pb_extents_sort(&span->pages);
@@ -87,7 +87,7 @@ static bool review(struct pinbuf_heap *heap, bool reopen)
 
 	pb_list_for_each(span, &heap->spans, link) {
 		struct pb_pages *pages = &span->pages;
-		size_t before = pages->bins ? pages->aside : 0;
+		size_t before = pages->open ? pages->aside : 0;
 
 		for (size_t i = 0; before && i < pb_unit_count(pages); i++) {
 			if (!is_due(&pages->units[i], &inquiry))

@@ -200,7 +200,7 @@ bool pb_block_resize(char *base, struct pb_state *state, uint64_t word, size_t s
 
 	begin_visit(&visit, span->heap);
 	/* A retired span has lost its guarantee, or is the parent's. */
-	resized = size <= span->heap->max_region && span->pages.bins;
+	resized = size <= span->heap->max_region && span->pages.open;
 	if (resized && pb_entry_use(entry) == PB_USE_BLOCK)
 		resized = resize_extent(pb_entry_record(entry), word, size);
 	else if (resized)

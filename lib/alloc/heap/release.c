@@ -61,7 +61,7 @@ static void gather(struct pinbuf_heap *heap, struct pb_zone *zone, enum pb_relea
 	pb_lock(&zone->lock);
 	while ((span = next_to_go(heap, zone, *enough ? which : PB_RELEASE_DUE))) {
 		*enough -= pb_min(*enough, span->charged);
-		if (which == PB_RELEASE_DUE && span->pages.bins)
+		if (which == PB_RELEASE_DUE && span->pages.open)
 			heap->shed_bytes += span->charged;
 		pb_space_close(span);
 		pb_list_del(&span->empty_link);
@@ -143,7 +143,7 @@ static void drain(struct pinbuf_heap *heap)
 	pb_cache_flush_all(heap);
 	heap->sparse = false;
 	pb_list_for_each(span, &heap->spans, link)
-		debt += span->pages.bins ? pb_pages_bar(&span->pages) : 0;
+		debt += span->pages.open ? pb_pages_bar(&span->pages) : 0;
 	pb_for_each_zone(zone, heap)
 		zone->drain_debt = debt;
 }
@@ -156,7 +156,7 @@ bool pb_heap_retire(struct pinbuf_heap *heap, enum pinbuf_guarantee least)
 	if (heap->style.flags & PB_REGION_LAX_FLAGS)
 		least = PINBUF_PAGEABLE;
 	pb_list_for_each(span, &heap->spans, link) {
-		if (!span->pages.bins ||
+		if (!span->pages.open ||
 		    (!span->unpinned && pb_region_guarantee(span->region) >= least))
 			continue;
 		if (!any)

@@ -64,7 +64,7 @@ static void relist(struct pb_span *span)
 {
 	struct pb_zone *zone = pb_load(&span->zone);
 	struct pinbuf_heap *heap = span->heap;
-	enum pb_release kind = !span->pages.bins ? PB_RELEASE_DUE :
+	enum pb_release kind = !span->pages.open ? PB_RELEASE_DUE :
 			       span->reserved	 ? PB_RELEASE_RESERVED :
 						   PB_RELEASE_IDLE;
 
@@ -117,7 +117,7 @@ static void move_span(struct pb_span *span, struct pb_zone *from, struct pb_zone
 {
 	pb_lock(from < to ? &from->lock : &to->lock);
 	pb_lock(from < to ? &to->lock : &from->lock);
-	if (pb_load(&span->zone) == from && span->pages.bins) {
+	if (pb_load(&span->zone) == from && span->pages.open) {
 		pb_extents_move(&span->pages, &to->bins);
 		from->taken_pages -= span->pages.taken;
 		to->taken_pages += span->pages.taken;
@@ -271,7 +271,7 @@ void pb_space_unreserve(struct pb_span *span)
 
 void pb_space_close(struct pb_span *span)
 {
-	if (span->pages.bins) {
+	if (span->pages.open) {
 		span->heap->open_bytes -= pb_span_size(span);
 		span->heap->aside_units -= span->pages.aside;
 		pb_extents_move(&span->pages, NULL);

@@ -201,6 +201,7 @@ bool pb_extent_resize(struct pb_extent *extent, size_t length)
 struct pb_extent *pb_extents_open(struct pb_pages *pages, struct pb_bins *bins)
 {
 	pages->bins = bins;
+	pages->open = true;
 	bin_insert(bins, new_extent(pages, pages->base, pages->count));
 	return pages->extents;
 }
@@ -217,6 +218,8 @@ void pb_extents_move(struct pb_pages *pages, struct pb_bins *bins)
 			extent->status = PB_EXTENT_ASIDE;
 	}
 	pages->bins = bins;
+	if (!bins)
+		pages->open = false;
 }
 
 /* How many pages from the start of @extent on lie in units that are all open, or all aside. */

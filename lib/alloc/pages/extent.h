@@ -49,6 +49,7 @@ struct pb_pages {
 	_Atomic(uint64_t) *starts; /* a bit for each page where a taken extent starts */
 	char *base;
 	unsigned int cache; /* for the entries */
+	bool open; /* whether there are bins, for those who lack the lock under which they move */
 	size_t count, extents_made, slabs_made;
 	struct pb_slab *slabs, *spare_slab;
 	_Atomic(uint32_t)

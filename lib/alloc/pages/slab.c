@@ -84,7 +84,7 @@ bool pb_slab_give(struct pb_slab *slab, const struct pb_state *state)
 
 void pb_slab_bar(struct pb_slab *slab)
 {
-	if (!slab->extent->pages->bins)
+	if (!slab->extent->pages->open)
 		pb_list_del(&slab->link);
 	if (!slab->barred)
 		mark(slab, true);
