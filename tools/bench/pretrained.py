@@ -5,21 +5,27 @@ from harness import with_torch  # noqa: F401
 import functools
 import multiprocessing
 import os
+import tempfile
 import time
 from pathlib import Path
 
-import huggingface_hub
 import torch
 import transformers
 from transformers import GPT2LMHeadModel
 
 import pinbuf
 from harness import sample
+from harness.weights import SCRATCH
 
 transformers.logging.disable_progress_bar()
-FOLDER = Path(huggingface_hub.snapshot_download(
-    "openai-community/gpt2", allow_patterns=["*config.json", "model.safetensors"]))
+scratch = tempfile.TemporaryDirectory(dir=SCRATCH)
+FOLDER = Path(scratch.name)
 tokens: set[int] = set()
+
+
+def save_again() -> None:
+    """The switch leaves the hub's file, which is misaligned, to safetensors."""
+    GPT2LMHeadModel.from_pretrained("openai-community/gpt2").save_pretrained(FOLDER)
 
 
 def start(switched: bool) -> tuple[float, int]:
@@ -44,6 +50,8 @@ def last_of_starts(count: int, switched: bool) -> float:
     return seconds * 1e3
 
 
+with multiprocessing.get_context("fork").Pool(1) as saver:
+    saver.apply(save_again)
 for name, title, starts, target in (("cold", "GPT-2 up to its first token, cold", 1, 1.3),
                                     ("again", "the same, a second start", 2, 0)):
     sample.run(f"pretrained/{name}", title, "ms", {

@@ -2,11 +2,13 @@
 """Changes of layout of about 256 MiB, beside torch, oneDNN and libxsmm on the same arrays."""
 import ctypes
 import math
+import subprocess
 import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from ctypes import byref, c_int, c_int64, c_size_t, c_void_p
 from functools import partial
+from pathlib import Path
 
 from harness import with_torch  # noqa: F401
 from harness import arrays, sample
@@ -21,7 +23,8 @@ DNNL_TYPES = {torch.float32: 3, torch.uint8: 6}
 DNNL_CPU, DNNL_IN_ORDER, DNNL_FROM, DNNL_TO = 1, 1, 1, 17
 
 library = ctypes.CDLL(pinbuf.library_path())
-dnnl = ctypes.CDLL(f"{sys.prefix}/lib/libdnnl.so")
+dnnl = ctypes.CDLL(subprocess.check_output([Path(__file__).parents[1] / "dev/conda", "onednn"],
+                                           text=True).strip() + "/lib/libdnnl.so")
 xsmm = ctypes.CDLL(str((sample.BUILD / "bench/libxsmm.so").resolve()))
 threads = ThreadPoolExecutor(arrays.THREADS)
 

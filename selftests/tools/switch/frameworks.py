@@ -26,7 +26,8 @@ class Frameworks(tap.TestCase):
         self.assertEqual((ours[1], theirs[1]), (share, 0))
 
     def test_transformers_generates_and_saves(self):
-        self.check("generate", 1)
+        self.check("generate", 0)  # the hub's file is misaligned, and so left to the original
+        self.check("generate_again", 1)
 
     def test_weights_that_are_cast_are_the_frameworks_own(self):
         self.check("cast", 0)

@@ -13,6 +13,8 @@ from typing import Any
 
 from ._native import room
 
+Replacements = dict[int, Any]  # by the id() of each original
+
 # For each safe_open(). Empty until install().
 _options: dict[str, Any] = {}
 
@@ -46,15 +48,26 @@ class _Pair:
         return self.__getattr__("__getitem__")(index)
 
 
+def _suits(filename: Any) -> bool:
+    if _options["pin_memory"]:
+        return os.path.getsize(filename) <= room().memory_bytes
+    # Old writers did not pad the header. We would copy such a file's tensors, and it does not.
+    with open(filename, "rb", buffering=0) as file:
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_RANDOM)
+        return int.from_bytes(file.read(8), "little") % 8 == 0
+
+
 def _switch_opening(original: type) -> type:
     class safe_open(_Pair):
         def __init__(self, filename: Any, *args: Any, **kwargs: Any) -> None:
             # Both now, so that they read the same file even if it is replaced later.
-            theirs = ours = original(filename, *args, **kwargs)
-            if not _options["pin_memory"] or os.path.getsize(filename) <= room().memory_bytes:
-                with contextlib.suppress(Exception):
+            # Ours goes first, since the original's reading of the header rules out huge pages.
+            ours = None
+            with contextlib.suppress(Exception):
+                if _suits(filename):
                     ours = _ours("safetensors").safe_open(filename, *args, **kwargs, **_options)
-            super().__init__(ours, theirs)
+            theirs = original(filename, *args, **kwargs)
+            super().__init__(ours or theirs, theirs)
 
         def __enter__(self) -> Any:
             return self
@@ -77,25 +90,17 @@ def _switch_call(module: str, original: Callable[..., Any]) -> Callable[..., Any
     return call
 
 
-def _rebind(original: object, replacement: object) -> None:
-    """In every module, since "from safetensors import safe_open" may have run already."""
-    for module in list(sys.modules.values()):
-        if issubclass(type(module), ModuleType):
-            names = object.__getattribute__(module, "__dict__")  # which wakes no lazy module
-            names.update({key: replacement for key, old in list(names.items()) if old is original})
-
-
-def _switch_safetensors(module: Any) -> None:
+def _switch_safetensors(module: Any) -> Replacements:
     """Its load_file(), load_model() and save_model() go through these."""
-    _rebind(module.safe_open, _switch_opening(module.safe_open))
-    _rebind(module.serialize_file, _switch_call("safetensors", module.serialize_file))
+    return {id(module.safe_open): _switch_opening(module.safe_open),
+            id(module.serialize_file): _switch_call("safetensors", module.serialize_file)}
 
 
-def _switch_saving(module: Any) -> None:
-    _rebind(module.save_file, _switch_call(module.__name__, module.save_file))
+def _switch_saving(module: Any) -> Replacements:
+    return {id(module.save_file): _switch_call(module.__name__, module.save_file)}
 
 
-def _switch_loader(module: Any) -> None:
+def _switch_loader(module: Any) -> Replacements:
     original = module.DataLoader._get_iterator
 
     def get_iterator(loader: Any) -> Any:
@@ -106,10 +111,21 @@ def _switch_loader(module: Any) -> None:
         return _ours("torch._loader").iterator_for(loader)
 
     module.DataLoader._get_iterator = get_iterator
+    return {}
 
 
 _SWITCHES = {"safetensors": _switch_safetensors, "safetensors.torch": _switch_saving,
              "safetensors.numpy": _switch_saving, "torch.utils.data.dataloader": _switch_loader}
+
+
+def _switch(*modules: ModuleType) -> None:
+    """Rebinds names in every module, since "from safetensors import safe_open" may have run."""
+    new = {key: ours for each in modules for key, ours in _SWITCHES[each.__name__](each).items()}
+    for module in list(sys.modules.values()) if new else []:
+        if issubclass(type(module), ModuleType):
+            names = object.__getattribute__(module, "__dict__")  # which wakes no lazy module
+            if not new.keys().isdisjoint(map(id, names.values())):
+                names |= {key: new[id(old)] for key, old in list(names.items()) if id(old) in new}
 
 
 class _Watcher:
@@ -124,7 +140,7 @@ class _Watcher:
             def run_and_switch(module: ModuleType) -> None:
                 run(module)
                 if module.__name__ == name:  # one loader may serve a whole archive
-                    _SWITCHES[name](module)
+                    _switch(module)
 
             setattr(spec.loader, "exec_module", run_and_switch)
         return spec
@@ -139,6 +155,4 @@ def install(*, pin_memory: bool = False) -> None:
     _options.update(pin_memory=pin_memory, mode="auto" if pin_memory else "map")
     if is_first:
         sys.meta_path.insert(0, _Watcher())
-        for name, switch in _SWITCHES.items():
-            if sys.modules.get(name):
-                switch(sys.modules[name])
+        _switch(*filter(None, map(sys.modules.get, _SWITCHES)))

@@ -29,12 +29,16 @@ def share(tensors: Iterable[torch.Tensor]) -> float:
     return float(sum(size for size, ours in sizes if ours) / sum(size for size, _ in sizes))
 
 
-def generate() -> tuple[Any, float]:
-    model = transformers.AutoModelForCausalLM.from_pretrained(LANGUAGE_MODEL)
+def generate(source: str = LANGUAGE_MODEL) -> tuple[Any, float]:
+    model = transformers.AutoModelForCausalLM.from_pretrained(source)
     tokens = model.generate(torch.tensor([[464, 3139, 286]]), max_new_tokens=8, do_sample=False)
     model.save_pretrained("saved")
     saved = hashlib.sha1(Path("saved/model.safetensors").read_bytes()).hexdigest()
     return (tokens.tolist(), saved), share(model.parameters())
+
+
+def generate_again() -> tuple[Any, float]:
+    return generate("saved")
 
 
 def cast() -> tuple[Any, float]:
@@ -77,7 +81,7 @@ def diffuse() -> tuple[Any, float]:
 
 if __name__ == "__main__":
     report = {}
-    for use in generate, cast, train, merge, diffuse:
+    for use in generate, generate_again, cast, train, merge, diffuse:
         torch.manual_seed(1)
         report[use.__name__] = use()
     Path("report.json").write_text(json.dumps(report))

@@ -1,9 +1,9 @@
 # SPDX-License-Identifier: MIT
 """torch's collation, but into memory of our choice."""
 import functools
-import operator
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
+from operator import attrgetter, countOf
 from typing import Any
 
 import torch
@@ -16,23 +16,24 @@ from ._tensors import is_dense, new_tensor
 Collate = Callable[[Any], Any]
 
 _new: ContextVar[New | None] = ContextVar("new", default=None)
-_dtype = operator.attrgetter("dtype")
+_dtype = attrgetter("dtype")
 
 
-def _stack(new: New | None, samples: Sequence[Any], **options: Any) -> Any:
-    first = samples[0]
-    if (new and set(map(type, samples)) == {torch.Tensor} and len(set(map(_dtype, samples))) == 1
-            and is_dense(first)):
+def _stack(new: New | None, otherwise: Callable[..., Any], samples: Sequence[Any],
+           **options: Any) -> Any:
+    first, count = samples[0], len(samples)
+    if (new and countOf(map(type, samples), torch.Tensor) == count
+            and countOf(map(_dtype, samples), first.dtype) == count and is_dense(first)):
         try:
-            return torch.stack(samples, out=new(first.dtype, (len(samples), *first.shape)))
+            return torch.stack(samples, out=new(first.dtype, (count, *first.shape)))
         except RuntimeError:  # they need gradients, or torch has its own words for what is wrong
             pass
-    return collate.collate_tensor_fn(samples, **options)
+    return otherwise(samples, **options)
 
 
 def _stack_as_asked(samples: Sequence[Any], **options: Any) -> Any:
     """Outside collate_into(), this is torch's own function."""
-    return _stack(_new.get(), samples, **options)
+    return _stack(_new.get(), collate.collate_tensor_fn, samples, **options)
 
 
 def _table() -> dict[Any, Any]:
@@ -61,7 +62,7 @@ def collating_here(collate_fn: Collate) -> Collate:
     if collate_fn is not collate.default_collate or _table()[torch.Tensor] is not _stack_as_asked:
         return lambda samples: pin_batch(collate_into(new_tensor, collate_fn, samples))
     # Pinning each leaf as it is made spares a second walk through the batch.
-    table = _table() | {torch.Tensor: functools.partial(_stack, new_tensor)}
-    return functools.partial(collate.collate, collate_fn_map={
-        kind: leaf_fn if leaf_fn is collate.collate_str_fn else _pinning(leaf_fn)
-        for kind, leaf_fn in table.items()})
+    table = {kind: leaf_fn if leaf_fn is collate.collate_str_fn else _pinning(leaf_fn)
+             for kind, leaf_fn in _table().items()}
+    table[torch.Tensor] = functools.partial(_stack, new_tensor, table[torch.Tensor])
+    return functools.partial(collate.collate, collate_fn_map=table)
