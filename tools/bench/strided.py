@@ -11,6 +11,12 @@ from functools import partial
 from pathlib import Path
 
 from harness import with_torch  # noqa: F401
+
+# flake8: noqa: E402
+# Before torch, which would bring in an older C++ library than this needs.
+dnnl = ctypes.CDLL(subprocess.check_output([Path(__file__).parents[1] / "dev/conda", "onednn"],
+                                           text=True).strip() + "/lib/libdnnl.so")
+
 from harness import arrays, sample
 
 import torch
@@ -23,8 +29,6 @@ DNNL_TYPES = {torch.float32: 3, torch.uint8: 6}
 DNNL_CPU, DNNL_IN_ORDER, DNNL_FROM, DNNL_TO = 1, 1, 1, 17
 
 library = ctypes.CDLL(pinbuf.library_path())
-dnnl = ctypes.CDLL(subprocess.check_output([Path(__file__).parents[1] / "dev/conda", "onednn"],
-                                           text=True).strip() + "/lib/libdnnl.so")
 xsmm = ctypes.CDLL(str((sample.BUILD / "bench/libxsmm.so").resolve()))
 threads = ThreadPoolExecutor(arrays.THREADS)
 
