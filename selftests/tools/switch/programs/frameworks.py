@@ -29,7 +29,7 @@ def share(tensors: Iterable[torch.Tensor]) -> float:
     return float(sum(size for size, ours in sizes if ours) / sum(size for size, _ in sizes))
 
 
-def generate(source: str = LANGUAGE_MODEL) -> tuple[Any, float]:
+def generate_from(source: str) -> tuple[Any, float]:
     model = transformers.AutoModelForCausalLM.from_pretrained(source)
     tokens = model.generate(torch.tensor([[464, 3139, 286]]), max_new_tokens=8, do_sample=False)
     model.save_pretrained("saved")
@@ -37,8 +37,12 @@ def generate(source: str = LANGUAGE_MODEL) -> tuple[Any, float]:
     return (tokens.tolist(), saved), share(model.parameters())
 
 
+def generate() -> tuple[Any, float]:
+    return generate_from(LANGUAGE_MODEL)
+
+
 def generate_again() -> tuple[Any, float]:
-    return generate("saved")
+    return generate_from("saved")
 
 
 def cast() -> tuple[Any, float]:
