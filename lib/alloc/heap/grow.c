@@ -82,7 +82,7 @@ static size_t plan_step(struct pinbuf_heap *heap, size_t bytes, const struct pb_
 	size = own_size(heap, pb_max(size - size % bytes, bytes), filler);
 	/* The next fork may set all of it aside too. */
 	if (heap->aside_units)
-		size = pb_min(size, pb_max(heap->grown_since_fork, bytes));
+		size = pb_min(size, pb_max(pb_load(&heap->grown_since_fork), bytes));
 	if (idle > step)
 		pb_release_spans(heap, PB_RELEASE_IDLE, size);
 	return size;

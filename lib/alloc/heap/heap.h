@@ -112,7 +112,7 @@ struct pinbuf_heap {
 	uint64_t hooks_added;
 	size_t shed_bytes; /* given back for the idle limit */
 	uint64_t earlier_turnover; /* its bytes handed out when it last grew after shedding */
-	size_t grown_since_fork;
+	_Atomic(size_t) grown_since_fork;
 	struct pb_holdings holdings;
 	struct pb_refusal refusal;
 	struct pb_list spans; /* oldest first */

@@ -81,7 +81,7 @@ static inline bool pb_extent_is_open(const struct pb_extent *extent)
 {
 	const struct pb_pages *pages = extent->pages;
 
-	return pages->bins && (likely(!pages->aside) ||
+	return pages->open && (likely(!pages->aside) ||
 			       !pages->units[pb_extent_page(extent) / PB_UNIT_PAGES].last);
 }
 
