@@ -57,13 +57,7 @@ static int lay_out(int device, struct area areas[NR_AREAS])
 /* Counts the pages that are absent or in another frame now. */
 static size_t count_moved(const struct area *area)
 {
-	uint64_t *now = frames_of(area->start, area->size);
-	size_t moved = 0, count = area->size / PAGE;
-
-	for (size_t i = 0; i < count; i++)
-		moved += !now[i] || now[i] != area->frames[i];
-	free(now);
-	return moved;
+	return pages_moved(area->start, area->size, area->frames);
 }
 
 static bool an_eighth_has_moved(const void *area)

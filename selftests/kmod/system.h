@@ -116,6 +116,18 @@ static inline uint64_t *frames_of(const void *start, uint64_t size)
 	return frames;
 }
 
+/* How many pages are absent, or no longer in the @frames that frames_of() gave. */
+static inline size_t pages_moved(const void *start, uint64_t size, const uint64_t *frames)
+{
+	uint64_t *now = frames_of(start, size);
+	size_t moved = 0;
+
+	for (size_t i = 0; i < size / PAGE; i++)
+		moved += !now[i] || now[i] != frames[i];
+	free(now);
+	return moved;
+}
+
 static inline int join_cgroup(uint64_t max)
 {
 	mkdir(CGROUP, 0755);

@@ -58,16 +58,9 @@ struct sample {
 
 static size_t count_moved(const struct sample *sample)
 {
-	size_t moved = 0;
-	uint64_t *now;
-
 	/* Moving a page starts with unmapping it, and fails only after that. */
 	CHECK(is_intact(sample->start, SIZE, 0));
-	now = frames_of(sample->start, SIZE);
-	for (size_t i = 0; i < SIZE / PAGE; i++)
-		moved += !now[i] || now[i] != sample->frames[i];
-	free(now);
-	return moved;
+	return pages_moved(sample->start, SIZE, sample->frames);
 }
 
 static bool has_moved(const void *sample)

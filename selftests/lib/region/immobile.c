@@ -49,14 +49,9 @@ static size_t count_moved(int kind)
 	size_t moved = 0;
 
 	for (struct sample *sample = samples[kind]; sample < samples[kind] + ROUNDS; sample++) {
-		uint64_t *now;
-
 		/* Moving a page starts with unmapping it, and fails only after that. */
 		memset(sample->start, 1, SIZE);
-		now = frames_of(sample->start, SIZE);
-		for (size_t i = 0; i < SIZE / PAGE; i++)
-			moved += !now[i] || now[i] != sample->frames[i];
-		free(now);
+		moved += pages_moved(sample->start, SIZE, sample->frames);
 	}
 	return moved;
 }
