@@ -147,12 +147,12 @@ struct pb_step pb_grid_row(const struct pb_grid *grid, size_t index)
 
 bool pb_grid_is_nested(const struct pb_grid *grid)
 {
-	size_t extent = grid->first.size;
+	size_t reach = grid->first.size;
 
 	for (size_t i = 0; i < grid->dims; i++) {
-		if (grid->dim[i].dst < extent)
+		if (grid->dim[i].dst < reach)
 			return false;
-		extent += (grid->dim[i].count - 1) * grid->dim[i].dst;
+		reach += (grid->dim[i].count - 1) * grid->dim[i].dst;
 	}
 	return true;
 }

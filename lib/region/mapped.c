@@ -13,7 +13,7 @@
 #include "region/mapped.h"
 
 /* Between two reports of progress. */
-#define SLICE (8 * PB_MIB)
+#define PORTION (8 * PB_MIB)
 
 struct job {
 	const struct pb_mapped *mapped;
@@ -41,7 +41,7 @@ static int read_in(const struct pb_mapped *mapped, char *start, size_t left)
 	int err = 0;
 
 	for (size_t size; !err && left; start += size, left -= size) {
-		size = step_from(start, left, SLICE);
+		size = step_from(start, left, PORTION);
 		/* After any other failure, as before Linux 5.14, holding the pages reads them. */
 		if (madvise(start, size, MADV_POPULATE_READ) && errno == EFAULT)
 			return fail_to_read(mapped);
@@ -77,9 +77,9 @@ static int run(struct job *job)
 
 static size_t step_for(size_t size)
 {
-	if (size <= SLICE)
-		return SLICE;
-	return pb_max(SLICE, pb_room(size * PB_RACERS, NULL).spare / PB_RACERS);
+	if (size <= PORTION)
+		return PORTION;
+	return pb_max(PORTION, pb_room(size * PB_RACERS, NULL).spare / PB_RACERS);
 }
 
 static int mlock_step(struct job *job, char *start, size_t size)
@@ -99,7 +99,7 @@ static int mlock_step(struct job *job, char *start, size_t size)
 /* In short steps, so that little is read for a lock that RLIMIT_MEMLOCK refuses. */
 int pb_mapped_mlock(const struct pb_mapped *mapped)
 {
-	return run(&(struct job){ .mapped = mapped, .step = SLICE, .hold = mlock_step });
+	return run(&(struct job){ .mapped = mapped, .step = PORTION, .hold = mlock_step });
 }
 
 static int mlock_region(const struct pb_mapped *mapped, enum pinbuf_guarantee least,

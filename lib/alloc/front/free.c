@@ -101,7 +101,7 @@ static pb_noinline int free_in_pool(void *ptr, struct pb_pool *pool)
 
 static pb_noinline int free_large(void *ptr, _Atomic(uint64_t) *page, uint64_t entry)
 {
-	struct pb_extent *extent = pb_entry_record(entry);
+	struct pb_tract *tract = pb_entry_record(entry);
 	struct pb_thread *self = pb_self;
 	struct pb_cache *cache = self->caches[pb_entry_cache(entry)];
 	uint64_t word;
@@ -111,18 +111,18 @@ static pb_noinline int free_large(void *ptr, _Atomic(uint64_t) *page, uint64_t e
 		return free_in_pool(ptr, pb_entry_record(entry));
 	if (unlikely(!entry || (uintptr_t)ptr % PB_PAGE))
 		return leave_to_search(ptr);
-	word = pb_state_clear(&extent->state);
+	word = pb_state_clear(&tract->state);
 	if (unlikely(!word))
 		return leave_to_search(ptr);
-	length = pb_load(&extent->length);
+	length = pb_load(&tract->length);
 	if (!cache || length > PB_CACHED_LENGTH || cache->pages + length > cache->budget ||
 	    unlikely(pb_load(page) != entry))
-		return leave_to_recycle(ptr, &extent->state, word);
+		return leave_to_recycle(ptr, &tract->state, word);
 
 	/* It is the next of its length to be handed out, and written. */
 	__builtin_prefetch(ptr, 1);
 	pb_debug_free(ptr, pb_word_size(word));
-	pb_cache_push(cache, extent, length);
+	pb_cache_push(cache, tract, length);
 	pb_count_free(&cache->counts, pb_word_size(word));
 	pb_leave_quickly(self);
 	return 0;

@@ -43,13 +43,13 @@ static pb_inline void *alloc(size_t alignment, size_t size, struct pinbuf_heap *
 		cache->depths[class] = (uint32_t)--depth;
 		slot = cache->stacks[class][depth];
 	} else {
-		struct pb_extent *extent = size - 1 < PB_CACHED_LENGTH * PB_PAGE ?
-						   pb_cache_pop(cache, pb_pages_for(size)) :
-						   NULL;
+		struct pb_tract *tract = size - 1 < PB_CACHED_LENGTH * PB_PAGE ?
+						 pb_cache_pop(cache, pb_pages_for(size)) :
+						 NULL;
 
-		if (!extent)
+		if (!tract)
 			goto miss;
-		slot = (struct pb_slot){ pb_load(&extent->base), &extent->state };
+		slot = (struct pb_slot){ pb_load(&tract->base), &tract->state };
 	}
 	pb_block_begin(slot.base, slot.state, size, plain);
 	pb_count_alloc(&cache->counts, size);

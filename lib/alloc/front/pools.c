@@ -140,7 +140,7 @@ void pb_pools_collect(bool all)
 	if (!pb_list_empty(&empty))
 		pb_await_sections();
 	pb_list_for_each_safe(pool, &empty, link) {
-		pb_block_recycle(&pool->extent->state, pool->base,
+		pb_block_recycle(&pool->tract->state, pool->base,
 				 pb_live_word(pb_pool_size(pool), PB_PAGE));
 		pb_pool_free(pool);
 	}
@@ -201,7 +201,7 @@ void pb_scratch_grow(struct pb_scratch *scratch, struct pb_demand peak)
 	if (!pool)
 		scratch->ceiling = shape.size / 2;
 	/* A release, a fork or another pool's growth may have come in between. */
-	wanted = pool && !scratch->ended && pool->extent->pages->open &&
+	wanted = pool && !scratch->ended && pool->tract->pages->open &&
 		 pool_bytes + shape.size <= settings.scratch_limit;
 	if (wanted) {
 		pool_bytes += shape.size;

@@ -14,7 +14,7 @@
 
 static bool resize_in_place(void *ptr, const struct pb_found *found, size_t size)
 {
-	/* A block in flight keeps its extent, and whole pages must be page-aligned. */
+	/* A block in flight keeps its tract, and whole pages must be page-aligned. */
 	if ((found->word & PB_NOTED) || ((uintptr_t)ptr & (pb_pick_alignment(0, size) - 1)))
 		return false;
 	if (found->kind == PINBUF_KIND_HEAP)

@@ -2,7 +2,7 @@
 /* Arenas: the lists of slabs that have room. */
 #include "alloc/heap/space.h"
 
-size_t pb_arena_take(struct pb_arena *arena, unsigned int class, struct pb_extent *fresh,
+size_t pb_arena_take(struct pb_arena *arena, unsigned int class, struct pb_tract *fresh,
 		     struct pb_slot *slots, size_t count)
 {
 	struct pb_list *partial = &arena->partial[class];
@@ -30,20 +30,20 @@ size_t pb_arena_take(struct pb_arena *arena, unsigned int class, struct pb_exten
 
 static void give_slab(struct pb_slab *slab)
 {
-	struct pb_extent *extent = slab->extent;
-	struct pb_zone *zone = pb_zone_lock(pb_span_of(extent));
+	struct pb_tract *tract = slab->tract;
+	struct pb_zone *zone = pb_zone_lock(pb_span_of(tract));
 
 	pb_list_del(&slab->link);
 	pb_slab_unmake(slab);
 	pb_unlock(&zone->lock);
-	extent->next = NULL;
-	pb_space_give(pb_span_of(extent)->heap, extent);
+	tract->next = NULL;
+	pb_space_give(pb_span_of(tract)->heap, tract);
 }
 
 void pb_arena_relist(struct pb_slab *slab)
 {
 	pb_list_del(&slab->link);
-	if (slab->vacant && pb_extent_is_open(slab->extent))
+	if (slab->vacant && pb_tract_is_open(slab->tract))
 		pb_list_add(&slab->link, &slab->arena->partial[slab->class]);
 }
 
@@ -65,7 +65,7 @@ void pb_arena_give(const struct pb_slot *slots, size_t count)
 		if (pb_slab_give(slab, slot->state))
 			give_slab(slab);
 		/* At the front: filling the fullest slabs first lets the others empty. */
-		else if (was_full && (!slab->barred || pb_extent_is_open(slab->extent)))
+		else if (was_full && (!slab->barred || pb_tract_is_open(slab->tract)))
 			pb_list_add(&slab->link, &locked->partial[slab->class]);
 	}
 	if (locked)

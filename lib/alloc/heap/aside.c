@@ -11,8 +11,8 @@ static void sort(struct pb_span *span, size_t before)
 	if (!span->pages.open)
 		return;
 	span->heap->aside_units += span->pages.aside - before;
-	pb_extents_sort(&span->pages);
-	for (struct pb_extent *at = span->pages.extents; at; at = at->after) {
+	pb_tracts_sort(&span->pages);
+	for (struct pb_tract *at = span->pages.tracts; at; at = at->after) {
 		uint64_t entry = pb_entry_at(pb_load(&at->base));
 
 		if (pb_use_is_slab(pb_entry_use(entry)))
@@ -40,9 +40,9 @@ void pb_heap_set_aside(struct pinbuf_heap *heap)
 
 		if (!pages->taken)
 			continue;
-		for (struct pb_extent *at = pages->extents; at; at = at->after)
-			if (at->status == PB_EXTENT_TAKEN)
-				pb_pages_show(pages, pb_extent_page(at), pb_load(&at->length),
+		for (struct pb_tract *at = pages->tracts; at; at = at->after)
+			if (at->status == PB_TRACT_TAKEN)
+				pb_pages_show(pages, pb_tract_page(at), pb_load(&at->length),
 					      this_fork(), this_fork());
 		sort(span, before);
 		pb_pages_bar(pages);

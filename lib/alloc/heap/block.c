@@ -43,21 +43,21 @@ static pb_inline void end_visit(struct visit *visit)
 		pb_settle(visit->heap);
 }
 
-static pb_inline struct pb_extent *take_extent(struct visit *visit, const struct pb_want *want)
+static pb_inline struct pb_tract *take_tract(struct visit *visit, const struct pb_want *want)
 {
 	struct pb_zone *zone = visit->cache ? visit->cache->zone : &visit->heap->first_zone;
-	struct pb_extent *extent = pb_space_take(visit->heap, zone, want);
+	struct pb_tract *tract = pb_space_take(visit->heap, zone, want);
 
-	if (unlikely(!extent) && visit->cache) {
+	if (unlikely(!tract) && visit->cache) {
 		pb_cache_flush(visit->cache);
-		extent = pb_space_take(visit->heap, zone, want);
+		tract = pb_space_take(visit->heap, zone, want);
 	}
-	return extent;
+	return tract;
 }
 
 /* One slot, and half a stack for the cache. A new slab is made of @fresh, or else as @want says. */
 static struct pb_slot take_small(struct visit *visit, unsigned int class,
-				 const struct pb_want *want, struct pb_extent *fresh)
+				 const struct pb_want *want, struct pb_tract *fresh)
 {
 	struct pb_cache *cache = visit->cache;
 	struct pb_arena *arena = cache ? cache->arena : visit->heap->arenas;
@@ -66,7 +66,7 @@ static struct pb_slot take_small(struct visit *visit, unsigned int class,
 
 	if (!depth && !fresh) {
 		depth = pb_arena_take(arena, class, NULL, slots, batch);
-		fresh = depth ? NULL : take_extent(visit, want);
+		fresh = depth ? NULL : take_tract(visit, want);
 	}
 	if (fresh) {
 		/* A hook may have freed some while the heap grew. */
@@ -79,23 +79,23 @@ static struct pb_slot take_small(struct visit *visit, unsigned int class,
 	return slots[depth];
 }
 
-/* A block from @fresh, or else from what the heap holds. @class is 0 for an extent of its own. */
+/* A block from @fresh, or else from what the heap holds. @class is 0 for a tract of its own. */
 static pb_inline void *take(const struct pb_block_request *request, unsigned int class,
-			    const struct pb_want *want, struct pb_extent *fresh)
+			    const struct pb_want *want, struct pb_tract *fresh)
 {
 	struct pb_slot slot = { 0 };
 	struct visit visit;
 
 	begin_visit(&visit, request->heap);
-	/* A fresh extent may have been barred by now, and is then no place for later blocks. */
-	if (class && (!fresh || pb_extent_is_open(fresh))) {
+	/* A fresh tract may have been barred by now, and is then no place for later blocks. */
+	if (class && (!fresh || pb_tract_is_open(fresh))) {
 		slot = take_small(&visit, class, want, fresh);
 	} else {
 		if (!fresh && visit.cache && want->room <= PB_CACHED_LENGTH &&
 		    want->alignment <= PB_PAGE)
 			fresh = pb_cache_pop(visit.cache, want->room);
 		if (!fresh)
-			fresh = take_extent(&visit, want);
+			fresh = take_tract(&visit, want);
 		if (fresh)
 			slot = (struct pb_slot){ pb_load(&fresh->base), &fresh->state };
 	}
@@ -116,7 +116,7 @@ void *pb_block_take(struct pb_block_request *request, enum pb_effort effort)
 	size_t size = request->size, alignment = request->alignment;
 	bool in_slab = size <= PB_SMALL_MAX && alignment <= PB_SMALL_MAX && !filler;
 	struct pinbuf_heap *heap = request->heap;
-	struct pb_extent *fresh = NULL;
+	struct pb_tract *fresh = NULL;
 
 	for (bool first = true;; first = false) {
 		unsigned int class = in_slab ? pb_class_for(size, alignment) : 0;
@@ -150,7 +150,7 @@ void pb_block_recycle(struct pb_state *state, void *ptr, uint64_t word)
 {
 	struct pb_span *span = pb_span_at(ptr);
 	struct pb_slot slot = { ptr, state };
-	struct pb_extent *extent;
+	struct pb_tract *tract;
 	struct pb_cache *cache;
 	struct visit visit;
 	uint64_t entry;
@@ -165,12 +165,12 @@ void pb_block_recycle(struct pb_state *state, void *ptr, uint64_t word)
 	pb_debug_free(slot.base, pb_word_size(word));
 	pb_count_free(visit.counts, pb_word_size(word));
 	cache = pb_entry_cache(entry) == PB_NO_CACHE ? NULL : visit.cache;
-	extent = pb_entry_use(entry) == PB_USE_BLOCK ? pb_entry_record(entry) : NULL;
-	if (extent && cache) {
-		pb_cache_give_extent(cache, extent);
-	} else if (extent) {
-		extent->next = NULL;
-		pb_space_give(span->heap, extent);
+	tract = pb_entry_use(entry) == PB_USE_BLOCK ? pb_entry_record(entry) : NULL;
+	if (tract && cache) {
+		pb_cache_give_tract(cache, tract);
+	} else if (tract) {
+		tract->next = NULL;
+		pb_space_give(span->heap, tract);
 	} else if (cache) {
 		pb_cache_give_slot(cache, pb_entry_use(entry), slot);
 	} else {
@@ -179,16 +179,16 @@ void pb_block_recycle(struct pb_state *state, void *ptr, uint64_t word)
 	end_visit(&visit);
 }
 
-/* The block never claims more than its extent has: that grows first, and shrinks last. */
-static bool resize_extent(struct pb_extent *extent, uint64_t word, size_t size)
+/* The block never claims more than its tract has: that grows first, and shrinks last. */
+static bool resize_tract(struct pb_tract *tract, uint64_t word, size_t size)
 {
 	size_t length = pb_pages_for(size);
 	bool shrinks = size < pb_word_size(word);
 
-	if ((length > pb_load(&extent->length) && !pb_space_resize(extent, length)) ||
-	    !pb_block_set_size(pb_load(&extent->base), &extent->state, word, size))
+	if ((length > pb_load(&tract->length) && !pb_space_resize(tract, length)) ||
+	    !pb_block_set_size(pb_load(&tract->base), &tract->state, word, size))
 		return false;
-	return !shrinks || pb_space_resize(extent, length);
+	return !shrinks || pb_space_resize(tract, length);
 }
 
 bool pb_block_resize(char *base, struct pb_state *state, uint64_t word, size_t size)
@@ -202,7 +202,7 @@ bool pb_block_resize(char *base, struct pb_state *state, uint64_t word, size_t s
 	/* A retired span has lost its guarantee, or is the parent's. */
 	resized = size <= span->heap->max_region && span->pages.open;
 	if (resized && pb_entry_use(entry) == PB_USE_BLOCK)
-		resized = resize_extent(pb_entry_record(entry), word, size);
+		resized = resize_tract(pb_entry_record(entry), word, size);
 	else if (resized)
 		resized = size <= PB_CLASS_SIZE(pb_entry_use(entry)) &&
 			  pb_block_set_size(base, state, word, size);
@@ -219,7 +219,7 @@ void pb_cut_headroom(struct pinbuf_heap *heap)
 	if (!atomic_exchange(&heap->has_headroom, false))
 		return;
 	pb_list_for_each(span, &heap->spans, link) {
-		for (struct pb_extent *at = span->pages.extents; at; at = at->after) {
+		for (struct pb_tract *at = span->pages.tracts; at; at = at->after) {
 			uint64_t word = pb_load(&at->state.word);
 
 			if (word)

@@ -97,32 +97,32 @@ static size_t next_length(const struct pb_cache *cache)
  * Gives back @chain, and all but @keep pages. It takes from each length in turn, so that those in
  * demand keep some and the others run dry.
  */
-static void evict(struct pb_cache *cache, size_t keep, struct pb_extent *chain)
+static void evict(struct pb_cache *cache, size_t keep, struct pb_tract *chain)
 {
 	while (cache->pages > keep) {
-		struct pb_extent *extent;
+		struct pb_tract *tract;
 
 		cache->cursor = next_length(cache);
-		extent = pb_cache_pop(cache, cache->cursor);
-		extent->next = chain;
-		chain = extent;
+		tract = pb_cache_pop(cache, cache->cursor);
+		tract->next = chain;
+		chain = tract;
 	}
 	if (chain)
 		pb_space_give(cache->heap, chain);
 }
 
-void pb_cache_give_extent(struct pb_cache *cache, struct pb_extent *extent)
+void pb_cache_give_tract(struct pb_cache *cache, struct pb_tract *tract)
 {
-	size_t length = pb_load(&extent->length);
+	size_t length = pb_load(&tract->length);
 
-	extent->next = NULL;
+	tract->next = NULL;
 	if (length <= PB_CACHED_LENGTH) {
-		pb_cache_push(cache, extent, length);
-		extent = NULL;
+		pb_cache_push(cache, tract, length);
+		tract = NULL;
 	}
 	set_budget(cache);
 	evict(cache, cache->budget - (cache->pages > cache->budget ? cache->budget / 16 : 0),
-	      extent);
+	      tract);
 }
 
 void pb_cache_flush(struct pb_cache *cache)

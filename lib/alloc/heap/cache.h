@@ -6,7 +6,7 @@
 #include "alloc/heap/space.h"
 
 #define PB_STACK_DEPTH 64
-/* Longer extents go straight to the heap's bins. */
+/* Longer tracts go straight to the heap's bins. */
 #define PB_CACHED_LENGTH 256
 
 /* Since the last fold. */
@@ -19,7 +19,7 @@ struct pb_counts {
 struct pb_cache {
 	struct pb_counts counts;
 	uint32_t depths[PB_CLASSES + 1];
-	size_t pages; /* in the cached extents */
+	size_t pages; /* in the cached tracts */
 	size_t budget; /* the most of them */
 	size_t cursor; /* the length that was evicted last */
 	struct pinbuf_heap *heap;
@@ -28,7 +28,7 @@ struct pb_cache {
 	size_t folds;
 	bool used; /* on a slow path, since the last sweep */
 	uint64_t used_lengths[PB_CACHED_LENGTH / 64 + 2];
-	struct pb_extent *extents[PB_CACHED_LENGTH + 1]; /* a chain for each length */
+	struct pb_tract *tracts[PB_CACHED_LENGTH + 1]; /* a chain for each length */
 	struct pb_slot stacks[PB_CLASSES + 1][PB_STACK_DEPTH];
 };
 
@@ -59,28 +59,28 @@ static inline void pb_count_free(struct pb_counts *counts, size_t size)
 /* Moves @counts into the sums of @heap and of the process. */
 void pb_counts_fold(struct pb_counts *counts, struct pinbuf_heap *heap);
 
-/* A cached extent of @length, or up to an eighth more: many more hits, for little waste. */
-static inline struct pb_extent *pb_cache_pop(struct pb_cache *cache, size_t length)
+/* A cached tract of @length, or up to an eighth more: many more hits, for little waste. */
+static inline struct pb_tract *pb_cache_pop(struct pb_cache *cache, size_t length)
 {
 	const uint64_t *words = &cache->used_lengths[length / 64];
 	uint64_t longer = words[0] >> length % 64 | words[1] << 1 << (63 - length % 64);
-	struct pb_extent *extent;
+	struct pb_tract *tract;
 
 	longer &= (2ULL << length / 8) - 1;
 	if (!longer)
 		return NULL;
 	length += (size_t)__builtin_ctzll(longer);
-	extent = cache->extents[length];
-	cache->extents[length] = extent->next;
-	cache->used_lengths[length / 64] &= ~((uint64_t)!extent->next << length % 64);
+	tract = cache->tracts[length];
+	cache->tracts[length] = tract->next;
+	cache->used_lengths[length / 64] &= ~((uint64_t)!tract->next << length % 64);
 	cache->pages -= length;
-	return extent;
+	return tract;
 }
 
-static inline void pb_cache_push(struct pb_cache *cache, struct pb_extent *extent, size_t length)
+static inline void pb_cache_push(struct pb_cache *cache, struct pb_tract *tract, size_t length)
 {
-	extent->next = cache->extents[length];
-	cache->extents[length] = extent;
+	tract->next = cache->tracts[length];
+	cache->tracts[length] = tract;
 	cache->used_lengths[length / 64] |= 1ULL << length % 64;
 	cache->pages += length;
 }
@@ -90,7 +90,7 @@ struct pb_cache *pb_cache_get(struct pb_thread *self, struct pinbuf_heap *heap);
 
 /* Each makes room, if need be, by giving older blocks back to the heap. */
 void pb_cache_give_slot(struct pb_cache *cache, unsigned int class, struct pb_slot slot);
-void pb_cache_give_extent(struct pb_cache *cache, struct pb_extent *extent);
+void pb_cache_give_tract(struct pb_cache *cache, struct pb_tract *tract);
 
 /* Gives every block back to the heap. */
 void pb_cache_flush(struct pb_cache *cache);

@@ -89,7 +89,7 @@ static size_t plan_step(struct pinbuf_heap *heap, size_t bytes, const struct pb_
 }
 
 int pb_heap_grow(struct pinbuf_heap *heap, const struct pb_want *want,
-		 const struct pb_filler *filler, unsigned int chances, struct pb_extent **taken)
+		 const struct pb_filler *filler, unsigned int chances, struct pb_tract **taken)
 {
 	struct pb_span_order order = { { &heap->style, 0, pb_max(want->alignment, PB_CHUNK),
 					 .filler = filler },

@@ -38,7 +38,7 @@ enum pb_release {
 };
 
 /*
- * Some of a heap's spans, with their free extents. A thread takes from the zone of its number, and
+ * Some of a heap's spans, with their free tracts. A thread takes from the zone of its number, and
  * turns to the others only where the heap would have to grow.
  */
 struct pb_zone {
@@ -48,7 +48,7 @@ struct pb_zone {
 	size_t used_bytes,
 		idle_bytes; /* in the open spans that are not reserved: with blocks, without */
 	size_t idle_bound; /* the most idle bytes of late */
-	size_t drain_debt; /* the extents to hand out before another drain has been paid for */
+	size_t drain_debt; /* the tracts to hand out before another drain has been paid for */
 	uint64_t turnover; /* the pages that it has handed out */
 	struct pb_list empty[PB_RELEASE_RESERVED + 1]; /* oldest first */
 	struct pb_bins bins;
@@ -149,7 +149,7 @@ struct pb_span {
 
 	/* Under its zone's lock. */
 	bool reserved;
-	size_t strays; /* the extents in a row that other zones have taken */
+	size_t strays; /* the tracts in a row that other zones have taken */
 	size_t *sum; /* the zone's sum that counts it, if any */
 	struct pb_list empty_link;
 };
@@ -191,9 +191,9 @@ static inline bool pb_heap_is_inherited(const struct pinbuf_heap *heap)
 	       !(heap->style.flags & PINBUF_REGION_NO_INHERIT);
 }
 
-static inline struct pb_span *pb_span_of(const struct pb_extent *extent)
+static inline struct pb_span *pb_span_of(const struct pb_tract *tract)
 {
-	return container_of(extent->pages, struct pb_span, pages);
+	return container_of(tract->pages, struct pb_span, pages);
 }
 
 /* For an address in a block that the caller has. */

@@ -5,7 +5,7 @@
 #include "alloc/heap/cache.h"
 #include "alloc/heap/span.h"
 
-/* What pausing a thread costs, in extents handed out. */
+/* What pausing a thread costs, in tracts handed out. */
 #define PAUSE_COST 64
 
 pb_thread_local size_t pb_released_bytes;

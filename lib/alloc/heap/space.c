@@ -1,13 +1,13 @@
 // SPDX-License-Identifier: MIT
-/* The extents of a heap's zones, and the sums and lists that follow them. */
+/* The tracts of a heap's zones, and the sums and lists that follow them. */
 #include "alloc/heap/space.h"
 #include "base/lifeline.h"
 #include "base/settings.h"
 
-/* The free extents to try in each bin: at first, and before looking elsewhere. */
+/* The free tracts to try in each bin: at first, and before looking elsewhere. */
 #define GLANCE 2
 #define PATIENCE 64
-/* What one extent from another zone costs, in extents that move with their span. */
+/* What one tract from another zone costs, in tracts that move with their span. */
 #define STRAY_COST 8
 
 struct pb_zone *pb_zone_lock(struct pb_span *span)
@@ -90,27 +90,27 @@ static pb_inline void account(struct pb_zone *zone, struct pb_span *span, size_t
 		relist(span);
 }
 
-static pb_inline struct pb_extent *cut(struct pb_zone *zone, struct pb_extent *extent,
-				       size_t length, size_t alignment)
+static pb_inline struct pb_tract *cut(struct pb_zone *zone, struct pb_tract *tract, size_t length,
+				      size_t alignment)
 {
-	size_t before = extent->pages->taken;
+	size_t before = tract->pages->taken;
 
-	extent = pb_extent_take(extent, length, alignment);
-	account(zone, pb_span_of(extent), before);
+	tract = pb_tract_take(tract, length, alignment);
+	account(zone, pb_span_of(tract), before);
 	zone->turnover += length;
 	if (unlikely(zone->drain_debt) && !is_sparse(zone))
 		zone->drain_debt--;
-	return extent;
+	return tract;
 }
 
-static pb_inline struct pb_extent *take(struct pb_zone *zone, const struct pb_want *want)
+static pb_inline struct pb_tract *take(struct pb_zone *zone, const struct pb_want *want)
 {
-	struct pb_extent *extent = pb_extent_find(&zone->bins, want->room, want->alignment, GLANCE);
+	struct pb_tract *tract = pb_tract_find(&zone->bins, want->room, want->alignment, GLANCE);
 
-	if (unlikely(!extent))
-		extent = pb_extent_find(&zone->bins, want->length, want->alignment,
-					want->frugal ? SIZE_MAX : PATIENCE);
-	return likely(extent) ? cut(zone, extent, want->room, want->alignment) : NULL;
+	if (unlikely(!tract))
+		tract = pb_tract_find(&zone->bins, want->length, want->alignment,
+				      want->frugal ? SIZE_MAX : PATIENCE);
+	return likely(tract) ? cut(zone, tract, want->room, want->alignment) : NULL;
 }
 
 static void move_span(struct pb_span *span, struct pb_zone *from, struct pb_zone *to)
@@ -118,7 +118,7 @@ static void move_span(struct pb_span *span, struct pb_zone *from, struct pb_zone
 	pb_lock(from < to ? &from->lock : &to->lock);
 	pb_lock(from < to ? &to->lock : &from->lock);
 	if (pb_load(&span->zone) == from && span->pages.open) {
-		pb_extents_move(&span->pages, &to->bins);
+		pb_tracts_move(&span->pages, &to->bins);
 		from->taken_pages -= span->pages.taken;
 		to->taken_pages += span->pages.taken;
 		pb_publish(&span->zone, to);
@@ -132,32 +132,31 @@ static void move_span(struct pb_span *span, struct pb_zone *from, struct pb_zone
 }
 
 /* The span follows if it was empty, or if its own zone has long had no use for it. */
-static struct pb_extent *take_from(struct pb_zone *other, struct pb_zone *own,
-				   const struct pb_want *want)
+static struct pb_tract *take_from(struct pb_zone *other, struct pb_zone *own,
+				  const struct pb_want *want)
 {
-	struct pb_extent *extent;
+	struct pb_tract *tract;
 	bool follows = false;
 
 	pb_lock(&other->lock);
-	extent = take(other, want);
-	if (extent)
-		follows =
-			extent->pages->taken == pb_load(&extent->length) ||
-			++pb_span_of(extent)->strays > extent->pages->extents_made / STRAY_COST + 2;
+	tract = take(other, want);
+	if (tract)
+		follows = tract->pages->taken == pb_load(&tract->length) ||
+			  ++pb_span_of(tract)->strays > tract->pages->tracts_made / STRAY_COST + 2;
 	pb_unlock(&other->lock);
 	if (follows)
-		move_span(pb_span_of(extent), other, own);
-	return extent;
+		move_span(pb_span_of(tract), other, own);
+	return tract;
 }
 
 /* The zones are tried in the order of how well they seem to fit. */
-static pb_noinline struct pb_extent *take_elsewhere(struct pinbuf_heap *heap, struct pb_zone *own,
-						    const struct pb_want *want)
+static pb_noinline struct pb_tract *take_elsewhere(struct pinbuf_heap *heap, struct pb_zone *own,
+						   const struct pb_want *want)
 {
 	uint64_t tried = 1ULL << own->number;
-	struct pb_extent *extent = NULL;
+	struct pb_tract *tract = NULL;
 
-	while (!extent) {
+	while (!tract) {
 		struct pb_zone *zone, *best = NULL;
 		size_t best_bin = PB_BINS;
 
@@ -172,22 +171,22 @@ static pb_noinline struct pb_extent *take_elsewhere(struct pinbuf_heap *heap, st
 		if (!best)
 			break;
 		tried |= 1ULL << best->number;
-		extent = take_from(best, own, want);
+		tract = take_from(best, own, want);
 	}
-	return extent;
+	return tract;
 }
 
-struct pb_extent *pb_space_take(struct pinbuf_heap *heap, struct pb_zone *zone,
-				const struct pb_want *want)
+struct pb_tract *pb_space_take(struct pinbuf_heap *heap, struct pb_zone *zone,
+			       const struct pb_want *want)
 {
-	struct pb_extent *extent;
+	struct pb_tract *tract;
 
 	pb_lock(&zone->lock);
-	extent = take(zone, want);
-	if (likely(extent))
-		pb_span_of(extent)->strays = 0;
+	tract = take(zone, want);
+	if (likely(tract))
+		pb_span_of(tract)->strays = 0;
 	pb_unlock(&zone->lock);
-	return likely(extent) ? extent : take_elsewhere(heap, zone, want);
+	return likely(tract) ? tract : take_elsewhere(heap, zone, want);
 }
 
 /* Asks for a drain if the heap has lately come to hold too much in spans that are not empty. */
@@ -205,51 +204,51 @@ static void unlock_after_giving(struct pinbuf_heap *heap, struct pb_zone *zone)
 	pb_unlock(&zone->lock);
 }
 
-void pb_space_give(struct pinbuf_heap *heap, struct pb_extent *chain)
+void pb_space_give(struct pinbuf_heap *heap, struct pb_tract *chain)
 {
 	while (chain) {
 		struct pb_zone *zone = pb_zone_lock(pb_span_of(chain));
 
 		do {
-			struct pb_extent *extent = chain;
-			struct pb_span *span = pb_span_of(extent);
+			struct pb_tract *tract = chain;
+			struct pb_span *span = pb_span_of(tract);
 			size_t before = span->pages.taken;
 
-			chain = extent->next;
-			pb_extent_give(extent);
+			chain = tract->next;
+			pb_tract_give(tract);
 			account(zone, span, before);
 		} while (chain && pb_load(&pb_span_of(chain)->zone) == zone);
 		unlock_after_giving(heap, zone);
 	}
 }
 
-bool pb_space_resize(struct pb_extent *extent, size_t length)
+bool pb_space_resize(struct pb_tract *tract, size_t length)
 {
-	struct pb_span *span = pb_span_of(extent);
+	struct pb_span *span = pb_span_of(tract);
 	struct pb_zone *zone = pb_zone_lock(span);
 	size_t before = span->pages.taken;
-	bool resized = pb_extent_resize(extent, length);
+	bool resized = pb_tract_resize(tract, length);
 
 	account(zone, span, before);
 	unlock_after_giving(span->heap, zone);
 	return resized;
 }
 
-struct pb_extent *pb_space_add(struct pb_span *span, size_t length, uint64_t since)
+struct pb_tract *pb_space_add(struct pb_span *span, size_t length, uint64_t since)
 {
 	struct pb_zone *zone = pb_zone_lock(span);
 	struct pinbuf_heap *heap = span->heap;
-	struct pb_extent *extent;
+	struct pb_tract *tract;
 
 	heap->open_bytes += pb_span_size(span);
 	heap->reserved_bytes += span->reserved ? pb_span_size(span) : 0;
 	zone->drain_debt = 0;
-	extent = pb_extents_open(&span->pages, &zone->bins);
-	extent = length ? cut(zone, extent, length, PB_PAGE) : NULL;
+	tract = pb_tracts_open(&span->pages, &zone->bins);
+	tract = length ? cut(zone, tract, length, PB_PAGE) : NULL;
 	relist(span);
 	if (pb_heap_is_inherited(heap) && since != pb_fork_clock()) {
 		pb_pages_show(&span->pages, 0, span->pages.count, since, pb_fork_clock());
-		pb_extents_sort(&span->pages);
+		pb_tracts_sort(&span->pages);
 		pb_pages_bar(&span->pages);
 		heap->aside_units += span->pages.aside;
 	}
@@ -259,7 +258,7 @@ struct pb_extent *pb_space_add(struct pb_span *span, size_t length, uint64_t sin
 		pb_pages_bar(&span->pages);
 	}
 	pb_unlock(&zone->lock);
-	return extent;
+	return tract;
 }
 
 void pb_space_unreserve(struct pb_span *span)
@@ -274,7 +273,7 @@ void pb_space_close(struct pb_span *span)
 	if (span->pages.open) {
 		span->heap->open_bytes -= pb_span_size(span);
 		span->heap->aside_units -= span->pages.aside;
-		pb_extents_move(&span->pages, NULL);
+		pb_tracts_move(&span->pages, NULL);
 	}
 	pb_space_unreserve(span);
 }

@@ -13,7 +13,7 @@ struct pb_span_order {
 	struct pb_region *region; /* from elsewhere: taken over, once the limits have let it in */
 	size_t head; /* the pages at its start that its maker takes */
 	bool reserved; /* it comes with its maker as a visitor */
-	struct pb_extent *taken; /* receives the head */
+	struct pb_tract *taken; /* receives the head */
 };
 
 /* Makes a span under the limits. */
@@ -26,7 +26,7 @@ void pb_span_destroy(struct pb_span *span);
  * heap has gained room since its count was @chances, *@taken is NULL: look in the bins again.
  */
 int pb_heap_grow(struct pinbuf_heap *heap, const struct pb_want *want,
-		 const struct pb_filler *filler, unsigned int chances, struct pb_extent **taken);
+		 const struct pb_filler *filler, unsigned int chances, struct pb_tract **taken);
 
 /* Fails as the heap's last attempt did, if one for @size would fare no better; else returns 0. */
 int pb_refusal_repeat(struct pinbuf_heap *heap, size_t size);

@@ -15,18 +15,18 @@ static size_t start_before(const struct pb_pages *pages, size_t page, size_t flo
 	return bits ? word * 64 + pb_log2(bits) : SIZE_MAX;
 }
 
-/* The extent that is one block from page @start to @page or beyond; else NULL. */
-static struct pb_extent *reaching(const struct pb_pages *pages, size_t start, size_t page)
+/* The tract that is one block from page @start to @page or beyond; else NULL. */
+static struct pb_tract *reaching(const struct pb_pages *pages, size_t start, size_t page)
 {
 	uint64_t entry = start <= page ? pb_entry_at(pages->base + start * PB_PAGE) : 0;
-	struct pb_extent *extent = pb_entry_record(entry);
+	struct pb_tract *tract = pb_entry_record(entry);
 
-	if (pb_entry_use(entry) != PB_USE_BLOCK || page - start >= pb_load(&extent->length))
+	if (pb_entry_use(entry) != PB_USE_BLOCK || page - start >= pb_load(&tract->length))
 		return NULL;
-	return extent;
+	return tract;
 }
 
-static struct pb_extent *find_extent(struct pb_pages *pages, size_t page)
+static struct pb_tract *find_tract(struct pb_pages *pages, size_t page)
 {
 	size_t chunk = page / 64 / WORDS_PER_CHUNK;
 	size_t start = start_before(pages, page, chunk * WORDS_PER_CHUNK);
@@ -47,7 +47,7 @@ static bool find(struct pb_area *area, const char *ptr, struct pb_block *block)
 	struct pb_pages *pages = container_of(area, struct pb_pages, area);
 	uint64_t entry = pb_entry_at(ptr);
 	unsigned int use = pb_entry_use(entry);
-	struct pb_extent *extent;
+	struct pb_tract *tract;
 
 	*block = (struct pb_block){ .kind = PINBUF_KIND_HEAP, .heap = area->heap };
 	if (use == PB_USE_POOL)
@@ -58,15 +58,15 @@ static bool find(struct pb_area *area, const char *ptr, struct pb_block *block)
 		block->state = pb_slab_state(entry, block->base);
 		return true;
 	}
-	extent = find_extent(pages, (size_t)(ptr - pages->base) / PB_PAGE);
-	if (extent) {
-		block->base = pb_load(&extent->base);
-		block->state = &extent->state;
+	tract = find_tract(pages, (size_t)(ptr - pages->base) / PB_PAGE);
+	if (tract) {
+		block->base = pb_load(&tract->base);
+		block->state = &tract->state;
 	}
-	return extent;
+	return tract;
 }
 
-static int walk_extent(struct pb_area *area, char *base, pb_block_fn visit, void *context)
+static int walk_tract(struct pb_area *area, char *base, pb_block_fn visit, void *context)
 {
 	struct pb_block block = { NULL, base, PINBUF_KIND_HEAP, area->heap };
 	uint64_t entry = pb_entry_at(base);
@@ -94,8 +94,7 @@ static int walk(struct pb_area *area, pb_block_fn visit, void *context)
 	for (size_t word = 0; word * 64 < pages->count; word++) {
 		for (uint64_t bits = pb_load(&pages->starts[word]); bits; bits &= bits - 1) {
 			size_t page = word * 64 + (size_t)__builtin_ctzll(bits);
-			int result =
-				walk_extent(area, pages->base + page * PB_PAGE, visit, context);
+			int result = walk_tract(area, pages->base + page * PB_PAGE, visit, context);
 
 			if (result)
 				return result;

@@ -11,13 +11,13 @@
 /* What a page is used for: one of these, or the size class of its slab, from 1 to PB_CLASSES. */
 enum {
 	PB_USE_NONE = 0, /* it is free, foreign, or not the first of its block */
-	PB_USE_BLOCK = PB_CLASSES + 1, /* the first of an extent that is one block */
+	PB_USE_BLOCK = PB_CLASSES + 1, /* the first of a tract that is one block */
 	PB_USE_POOL,
 };
 
 /*
  * From the lowest bit, an entry holds which of a thread's caches takes a block that is freed here;
- * bits 12 to 15 of where its extent starts; its use; and the address of the extent, slab or pool.
+ * bits 12 to 15 of where its tract starts; its use; and the address of the tract, slab or pool.
  * Storing it publishes that record. All fits in one word, so no reader can see half of a change.
  */
 #define PB_NO_CACHE 0x3ffU /* a cache that no thread has */

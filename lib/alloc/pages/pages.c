@@ -5,13 +5,13 @@
 
 #include "alloc/pages/pages.h"
 
-/* The starts, the units and the hints come first. Then there is room for the most extents and slabs. */
-static size_t bytes_for(const struct pb_pages *pages, size_t extents, size_t slabs)
+/* The starts, the units and the hints come first. Then there is room for the most tracts and slabs. */
+static size_t bytes_for(const struct pb_pages *pages, size_t tracts, size_t slabs)
 {
 	size_t header = (pages->count / 64 + 1) * sizeof(*pages->starts) +
 			pb_unit_count(pages) * (sizeof(*pages->units) + sizeof(*pages->hints));
 
-	return pb_align_up(header, PB_RECORD_ALIGNMENT) + extents * sizeof(struct pb_extent) +
+	return pb_align_up(header, PB_RECORD_ALIGNMENT) + tracts * sizeof(struct pb_tract) +
 	       slabs * sizeof(struct pb_slab);
 }
 
@@ -27,8 +27,8 @@ int pb_pages_enter(struct pb_pages *pages, struct pb_region *region, struct pinb
 		return -ENOMEM;
 	pages->units = (void *)&pages->starts[pages->count / 64 + 1];
 	pages->hints = (void *)&pages->units[pb_unit_count(pages)];
-	pages->extents = (void *)((char *)pages->starts + bytes_for(pages, 0, 0));
-	pages->slabs = (void *)&pages->extents[pages->count];
+	pages->tracts = (void *)((char *)pages->starts + bytes_for(pages, 0, 0));
+	pages->slabs = (void *)&pages->tracts[pages->count];
 	return pb_area_add(&pages->area, &pb_pages_area_ops, region);
 }
 
@@ -40,7 +40,7 @@ void pb_pages_free(struct pb_pages *pages)
 
 size_t pb_pages_overhead(const struct pb_pages *pages)
 {
-	return bytes_for(pages, pages->extents_made, pages->slabs_made) +
+	return bytes_for(pages, pages->tracts_made, pages->slabs_made) +
 	       pages->count * sizeof(uint64_t);
 }
 
@@ -58,13 +58,13 @@ size_t pb_pages_bar(struct pb_pages *pages)
 {
 	size_t seen = 0;
 
-	for (struct pb_extent *extent = pages->extents; extent; extent = extent->after, seen++) {
-		uint64_t entry = pb_entry_at(pb_load(&extent->base));
+	for (struct pb_tract *tract = pages->tracts; tract; tract = tract->after, seen++) {
+		uint64_t entry = pb_entry_at(pb_load(&tract->base));
 
 		if (pb_use_is_slab(pb_entry_use(entry)))
 			pb_slab_bar(pb_entry_record(entry));
 		else if (pb_entry_use(entry) == PB_USE_BLOCK)
-			pb_extent_mark(extent, PB_NO_CACHE);
+			pb_tract_mark(tract, PB_NO_CACHE);
 	}
 	return seen;
 }
@@ -74,7 +74,7 @@ char *pb_pages_base_of(const struct pb_pages *pages, const struct pb_state *stat
 	const struct pb_slab *slab;
 
 	if ((const char *)state < (char *)pages->slabs)
-		return pb_load(&container_of(state, struct pb_extent, state)->base);
+		return pb_load(&container_of(state, struct pb_tract, state)->base);
 	slab = &pages->slabs[(size_t)((const char *)state - (char *)pages->slabs) / sizeof(*slab)];
-	return pb_load(&slab->extent->base) + (state - slab->states) * PB_CLASS_SIZE(slab->class);
+	return pb_load(&slab->tract->base) + (state - slab->states) * PB_CLASS_SIZE(slab->class);
 }

@@ -20,7 +20,7 @@ void pb_pages_show(struct pb_pages *pages, size_t page, size_t count, uint64_t f
 
 /*
  * Sends the frees of the blocks that are out now past the caches. Nothing else may run, and no cache
- * may hold any. Returns the extents seen.
+ * may hold any. Returns the tracts seen.
  */
 size_t pb_pages_bar(struct pb_pages *pages);
 
@@ -38,7 +38,7 @@ static pb_inline struct pb_state *pb_entry_state(uint64_t entry, const void *ptr
 		return pb_pool_state(pb_entry_record(entry), ptr);
 	if (use != PB_USE_BLOCK || (uintptr_t)ptr % PB_PAGE)
 		return NULL;
-	return &((struct pb_extent *)pb_entry_record(entry))->state;
+	return &((struct pb_tract *)pb_entry_record(entry))->state;
 }
 
 /* The state of a block that the caller has. */

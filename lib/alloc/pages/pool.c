@@ -24,7 +24,7 @@ struct pb_pool *pb_pool_make(char *base, const struct pb_pool_shape *shape)
 	pool->packed_below = shape->cell_shift ? PB_PAGE : SIZE_MAX;
 	pool->cell_shift = shape->cell_shift;
 	pool->cell_stride = ((size_t)1 << shape->cell_shift) + PB_CACHE_LINE;
-	pool->extent = pb_entry_record(pb_entry_at(base));
+	pool->tract = pb_entry_record(pb_entry_at(base));
 	pool->overhead = bytes;
 	pb_store(&pool->blocks[0].state.word, PB_NOTED);
 	pool->blocks[0].end = base;
@@ -41,9 +41,9 @@ void pb_pool_open(struct pb_pool *pool)
 void pb_pool_close(struct pb_pool *pool)
 {
 	/* First, or a second free of the pool's first block would find this one live. */
-	pb_store(&pool->extent->state.word, 0);
+	pb_store(&pool->tract->state.word, 0);
 	pb_set_entries(pool->base, pb_pool_size(pool) / PB_PAGE, 0);
-	pb_extent_mark(pool->extent, PB_NO_CACHE);
+	pb_tract_mark(pool->tract, PB_NO_CACHE);
 	pb_debug_alloc(pool->base, pb_pool_size(pool));
 }
 

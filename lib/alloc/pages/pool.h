@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: MIT */
-/* A pool: an extent that is used as a stack, whose blocks may be freed in any order. */
+/* A pool: a tract that is used as a stack, whose blocks may be freed in any order. */
 #ifndef PB_ALLOC_PAGES_POOL_H
 #define PB_ALLOC_PAGES_POOL_H
 
-#include "alloc/pages/extent.h"
+#include "alloc/pages/tract.h"
 #include "base/list.h"
 #include "registry/debug.h"
 
@@ -23,7 +23,7 @@ struct pb_pool {
 	size_t packed_below; /* longer blocks take whole cells */
 	size_t cell_stride;
 	unsigned int cell_shift;
-	struct pb_extent *extent;
+	struct pb_tract *tract;
 	size_t overhead; /* the bytes of this struct and its arrays */
 	struct pb_list link; /* for its user */
 	struct pb_deferred deferred;
@@ -112,7 +112,7 @@ struct pb_pool_shape {
 	unsigned int cell_shift;
 };
 
-/* The metadata for a pool in the live block at @base, which is an extent; or NULL. */
+/* The metadata for a pool in the live block at @base, which is a tract; or NULL. */
 struct pb_pool *pb_pool_make(char *base, const struct pb_pool_shape *shape);
 /* Turns it into the pool, and the empty pool into a freed block. Not beside pb_pages_bar(). */
 void pb_pool_open(struct pb_pool *pool);

@@ -25,23 +25,23 @@ static uint64_t all_slots(const struct pb_slab *slab)
 
 static void mark(struct pb_slab *slab, bool barred)
 {
-	unsigned int cache = barred ? PB_NO_CACHE : slab->extent->pages->cache;
-	char *base = pb_load(&slab->extent->base);
+	unsigned int cache = barred ? PB_NO_CACHE : slab->tract->pages->cache;
+	char *base = pb_load(&slab->tract->base);
 
 	slab->barred = barred;
 	pb_set_entries(base, pb_slab_length(slab->class), pb_entry(slab, slab->class, base, cache));
 }
 
-struct pb_slab *pb_slab_make(struct pb_extent *extent, unsigned int class)
+struct pb_slab *pb_slab_make(struct pb_tract *tract, unsigned int class)
 {
-	struct pb_pages *pages = extent->pages;
+	struct pb_pages *pages = tract->pages;
 	struct pb_slab *slab = pages->spare_slab;
 
 	if (slab)
 		pages->spare_slab = slab->next_spare;
 	else
 		slab = &pages->slabs[pages->slabs_made++];
-	slab->extent = extent;
+	slab->tract = tract;
 	slab->class = (uint8_t) class;
 	slab->vacant = all_slots(slab);
 	mark(slab, false);
@@ -50,16 +50,16 @@ struct pb_slab *pb_slab_make(struct pb_extent *extent, unsigned int class)
 
 void pb_slab_unmake(struct pb_slab *slab)
 {
-	struct pb_extent *extent = slab->extent;
+	struct pb_tract *tract = slab->tract;
 
-	pb_set_entries(pb_load(&extent->base), pb_slab_length(slab->class), 0);
-	slab->next_spare = extent->pages->spare_slab;
-	extent->pages->spare_slab = slab;
+	pb_set_entries(pb_load(&tract->base), pb_slab_length(slab->class), 0);
+	slab->next_spare = tract->pages->spare_slab;
+	tract->pages->spare_slab = slab;
 }
 
 size_t pb_slab_take(struct pb_slab *slab, struct pb_slot *slots, size_t count)
 {
-	char *base = pb_load(&slab->extent->base);
+	char *base = pb_load(&slab->tract->base);
 	size_t size = PB_CLASS_SIZE(slab->class);
 	uint64_t vacant = slab->vacant;
 	size_t taken = pb_min(count, (size_t)__builtin_popcountll(vacant));
@@ -84,7 +84,7 @@ bool pb_slab_give(struct pb_slab *slab, const struct pb_state *state)
 
 void pb_slab_bar(struct pb_slab *slab)
 {
-	if (!slab->extent->pages->open)
+	if (!slab->tract->pages->open)
 		pb_list_del(&slab->link);
 	if (!slab->barred)
 		mark(slab, true);

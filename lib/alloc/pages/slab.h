@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: MIT */
-/* Slabs: extents cut into equal small blocks, with a bitmap of the vacant ones. */
+/* Slabs: tracts cut into equal small blocks, with a bitmap of the vacant ones. */
 #ifndef PB_ALLOC_PAGES_SLAB_H
 #define PB_ALLOC_PAGES_SLAB_H
 
-#include "alloc/pages/extent.h"
+#include "alloc/pages/tract.h"
 #include "base/list.h"
 
 #define PB_SMALL_MAX PB_PAGE
@@ -14,7 +14,7 @@ struct pb_slab {
 	_Alignas(PB_RECORD_ALIGNMENT) struct pb_state states[PB_SLAB_SLOTS];
 	uint64_t vacant;
 	union {
-		struct pb_extent *extent;
+		struct pb_tract *tract;
 		struct pb_slab *next_spare;
 	};
 	struct pb_list link;
@@ -71,7 +71,7 @@ static inline struct pb_state *pb_slab_state(uint64_t entry, const void *ptr)
 }
 
 /* These two need the guard of the bins as well. */
-struct pb_slab *pb_slab_make(struct pb_extent *extent, unsigned int class);
+struct pb_slab *pb_slab_make(struct pb_tract *tract, unsigned int class);
 void pb_slab_unmake(struct pb_slab *slab);
 
 /* Fills up to @count slots, and returns how many. */

@@ -15,10 +15,10 @@
 #define NONE 0x80
 #define CACHE_WAYS 8
 
-/* The next start of a window of @width in @extent. The last window overlaps the one before. */
-static pb_inline size_t slide(size_t at, size_t width, size_t extent)
+/* The next start of a window of @width in @length. The last window overlaps the one before. */
+static pb_inline size_t slide(size_t at, size_t width, size_t length)
 {
-	return at + width == extent ? extent : pb_min(at + width, extent - width);
+	return at + width == length ? length : pb_min(at + width, length - width);
 }
 
 /* A square of n by n items is transposed by log2(n) perfect shuffles of its rows. */

@@ -50,13 +50,13 @@ struct pb_mapping pb_mapping_for(struct pb_file *source, struct pinbuf_file_rang
 
 int pb_mapping_open(struct pb_mapping *mapping, size_t alignment, size_t phase)
 {
-	size_t length = mapping->length, extent = pb_max(length, mapping->room);
+	size_t length = mapping->length, reach = pb_max(length, mapping->room);
 	char *base;
 
-	if (extent > length || alignment > pb_page_size()) {
-		base = pb_reserve_aligned(phase + extent, pb_max(alignment, pb_page_size()));
+	if (reach > length || alignment > pb_page_size()) {
+		base = pb_reserve_aligned(phase + reach, pb_max(alignment, pb_page_size()));
 		if (!base)
-			return fail_for_room(mapping->source, extent);
+			return fail_for_room(mapping->source, reach);
 		if (phase)
 			munmap(base, phase);
 		mapping->base = base + phase;
@@ -67,7 +67,7 @@ int pb_mapping_open(struct pb_mapping *mapping, size_t alignment, size_t phase)
 		int err = pb_errno();
 
 		if (mapping->base)
-			munmap(mapping->base, extent);
+			munmap(mapping->base, reach);
 		return err;
 	}
 	mapping->base = base;

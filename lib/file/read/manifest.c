@@ -49,7 +49,7 @@ static int add_input(struct pb_manifest *manifest, struct pb_origin origin)
 }
 
 /* From the first byte of @read to its last. */
-static size_t extent_of(const struct pb_read *read)
+static size_t reach_of(const struct pb_read *read)
 {
 	return read->width ? pb_read_offset(read, read->size - 1) + 1 - read->offset : read->size;
 }
@@ -89,7 +89,7 @@ static int add_piece(struct pb_manifest *manifest, uint32_t input, const struct 
 		err = take_rows(&read, piece, index);
 	if (err)
 		return err;
-	if (pb_add_overflows(read.offset, to_end ? 0 : extent_of(&read), &end))
+	if (pb_add_overflows(read.offset, to_end ? 0 : reach_of(&read), &end))
 		end = UINT64_MAX;
 	file->start = pb_min(file->start, read.offset);
 	file->end = pb_max(file->end, end);
@@ -291,11 +291,11 @@ int pb_manifest_check(struct pb_manifest *manifest, struct pb_tally *tally)
 	for (size_t i = 0; !err && i < manifest->count; i++) {
 		struct pb_read *read = &manifest->pieces[i].read;
 		const struct pb_file *file = manifest->inputs[manifest->pieces[i].input].file;
-		size_t extent = extent_of(read);
+		size_t reach = reach_of(read);
 
-		err = pb_file_resolve(file, file->size, read->offset, &extent);
+		err = pb_file_resolve(file, file->size, read->offset, &reach);
 		if (!read->width)
-			read->size = extent;
+			read->size = reach;
 		if (file->sized)
 			tally->total += read->size;
 	}

@@ -106,7 +106,7 @@ static int create(struct pb_fill *fill, size_t offset, size_t size)
 	return fill->region->fd < 0 ? pb_errno() : 0;
 }
 
-static int fill_slice(struct pb_fill *fill, size_t offset, size_t size)
+static int fill_portion(struct pb_fill *fill, size_t offset, size_t size)
 {
 	struct pinbuf_ioc_fill request = { .struct_size = sizeof(request),
 					   .offset = offset,
@@ -122,7 +122,7 @@ static int fill_slice(struct pb_fill *fill, size_t offset, size_t size)
 
 static int create_shared(int device, size_t alignment, struct pb_region *region)
 {
-	struct job job = { .fill = { .region = region, .add = fill_slice }, .device = device };
+	struct job job = { .fill = { .region = region, .add = fill_portion }, .device = device };
 	int err = 0;
 
 	job.create = (struct pinbuf_ioc_create){
@@ -133,11 +133,12 @@ static int create_shared(int device, size_t alignment, struct pb_region *region)
 	};
 	memcpy(job.create.name, region->style.name, sizeof(region->style.name));
 	job.fill.err = create(&job.fill, 0, 0);
-	/* To a module from before 1.2, the whole region is one slice. */
+	/* To a module from before 1.2, the whole region is one portion. */
 	if (job.fill.err == -EINVAL) {
 		job.create.flags &= ~PINBUF_CREATE_EMPTY;
-		job.fill =
-			(struct pb_fill){ .region = region, .add = create, .slice = region->size };
+		job.fill = (struct pb_fill){ .region = region,
+					     .add = create,
+					     .portion = region->size };
 	}
 	if (!job.fill.err)
 		err = pb_fill(&job.fill);

@@ -64,15 +64,15 @@ static int lock_and_populate(const struct pb_choice *choice, struct pb_region *r
 			     const struct pb_filler *filler)
 {
 	int err = pb_mlock_on_fault(region->base, region->size);
-	bool lock_slices = !err && region->fd >= 0 && region->size >= pb_huge_size();
+	bool lock_portions = !err && region->fd >= 0 && region->size >= pb_huge_size();
 
 	if (choice->least > PINBUF_PAGEABLE && (err == -ENOMEM || err == -EPERM))
 		return pb_mlock_fail(region->size);
-	if (lock_slices)
+	if (lock_portions)
 		pb_munlock(region->base, region->size);
 	else
 		region->backing.mlocked = !err;
-	err = pb_region_populate(region, filler, lock_slices);
+	err = pb_region_populate(region, filler, lock_portions);
 	/* This also serves emulators, which lack mlock2(). */
 	return err || region->backing.mlocked ? err : lock_region(choice, region);
 }

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* Granting claims. A look at the room costs tens of microseconds, so one serves for many slices. */
+/* Granting claims. A look at the room costs tens of microseconds, so one serves for many portions. */
 #include <string.h>
 
 #include "base/clock.h"
@@ -46,10 +46,10 @@ static bool look(uint64_t needed, const struct pb_nodes *nodes)
 }
 
 /* The first claim asks for all of the region, so that a hopeless one is refused at once. */
-static bool has_credit(const struct pb_claims *claims, size_t slice, const struct pb_nodes *nodes)
+static bool has_credit(const struct pb_claims *claims, size_t portion, const struct pb_nodes *nodes)
 {
 	uint64_t age = (uint64_t)(pb_now_ns() - ledger.looked_ns);
-	uint64_t asked = claims->granted ? slice : claims->size;
+	uint64_t asked = claims->granted ? portion : claims->size;
 
 	return ledger.credit >= asked && age < ledger.room.spare / BYTES_PER_NS &&
 	       age < (!claims->granted && asked >= PB_LARGE_REGION ? RECENT_NS : MOST_AGE_NS) &&
@@ -69,12 +69,12 @@ static uint64_t still_needed(const struct pb_claims *claims)
 }
 
 /* Near the limit, fewer threads fill at once, down to one. */
-static bool is_crowded(size_t slice)
+static bool is_crowded(size_t portion)
 {
-	return ledger.unsettled && ledger.unsettled + slice > ledger.room.spare / PB_RACERS;
+	return ledger.unsettled && ledger.unsettled + portion > ledger.room.spare / PB_RACERS;
 }
 
-static bool await_turn(struct pb_claims *claims, size_t slice, const struct pb_nodes *nodes)
+static bool await_turn(struct pb_claims *claims, size_t portion, const struct pb_nodes *nodes)
 {
 	int64_t deadline = 0;
 	bool may_come_back;
@@ -82,8 +82,8 @@ static bool await_turn(struct pb_claims *claims, size_t slice, const struct pb_n
 	while (!claims->refused) {
 		uint64_t needed = ledger.unsettled + still_needed(claims);
 
-		if (!is_crowded(slice)) {
-			if (has_credit(claims, slice, nodes) || look(needed, nodes))
+		if (!is_crowded(portion)) {
+			if (has_credit(claims, portion, nodes) || look(needed, nodes))
 				return true;
 			claims->room = ledger.room;
 		}
@@ -99,7 +99,7 @@ static bool await_turn(struct pb_claims *claims, size_t slice, const struct pb_n
 	return false;
 }
 
-bool pb_claim(struct pb_claims *claims, size_t slice)
+bool pb_claim(struct pb_claims *claims, size_t portion)
 {
 	bool granted = !pb_checks_room();
 	struct pb_nodes nodes;
@@ -107,20 +107,20 @@ bool pb_claim(struct pb_claims *claims, size_t slice)
 	if (!claims->nodes)
 		pb_bound_nodes(&nodes);
 	pb_lock(&ledger.lock);
-	granted = granted || await_turn(claims, slice, claims->nodes ?: &nodes);
+	granted = granted || await_turn(claims, portion, claims->nodes ?: &nodes);
 	if (granted) {
-		ledger.credit = pb_less(ledger.credit, slice);
-		ledger.unsettled += slice;
-		claims->granted += slice;
+		ledger.credit = pb_less(ledger.credit, portion);
+		ledger.unsettled += portion;
+		claims->granted += portion;
 	}
 	pb_unlock(&ledger.lock);
 	return granted;
 }
 
-void pb_claim_settle(size_t slice)
+void pb_claim_settle(size_t portion)
 {
 	pb_lock(&ledger.lock);
-	ledger.unsettled -= slice;
+	ledger.unsettled -= portion;
 	pb_cond_wake_all(&ledger.settled);
 	pb_unlock(&ledger.lock);
 }

@@ -1,15 +1,15 @@
 // SPDX-License-Identifier: MIT
-/* Handing the slices of a region to the threads that claim and fill them. */
+/* Handing the portions of a region to the threads that claim and fill them. */
 #include "base/workers.h"
 #include "region/fill/fill.h"
 
 struct job {
 	struct pb_fill *fill;
-	size_t slice, step; /* a step is what one task does: whole slices */
+	size_t portion, step; /* a step is what one task does: whole portions */
 	struct pb_claims claims;
 };
 
-static bool fill_slice(struct job *job, size_t offset, size_t size)
+static bool fill_portion(struct job *job, size_t offset, size_t size)
 {
 	struct pb_fill *fill = job->fill;
 	int err;
@@ -30,8 +30,8 @@ static void fill_step(void *context, size_t index)
 	size_t offset = index * job->step, end = pb_min(offset + job->step, region->size);
 	const struct pb_filler *filler;
 
-	for (size_t at = offset; at < end; at += job->slice)
-		if (!fill_slice(job, at, pb_min(job->slice, end - at)))
+	for (size_t at = offset; at < end; at += job->portion)
+		if (!fill_portion(job, at, pb_min(job->portion, end - at)))
 			return;
 	filler = pb_load(&job->fill->filler);
 	if (filler && offset < filler->size &&
@@ -47,13 +47,13 @@ int pb_fill(struct pb_fill *fill)
 	const struct pb_region_style *style = &region->style;
 	struct job job = {
 		.fill = fill,
-		.slice = fill->slice ?: pb_huge_size(),
+		.portion = fill->portion ?: pb_huge_size(),
 		.claims.size = region->size,
 	};
 	struct pb_nodes nodes = { 0 };
 	size_t steps;
 
-	job.step = filler && filler->step ? pb_align_up(filler->step, pb_huge_size()) : job.slice;
+	job.step = filler && filler->step ? pb_align_up(filler->step, pb_huge_size()) : job.portion;
 	steps = (region->size + job.step - 1) / job.step;
 	/* Either flag overrides the thread's policy. */
 	if (style->flags & PB_REGION_NODE_FLAGS)

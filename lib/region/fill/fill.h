@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * A fault that finds no memory does not fail: it wakes the OOM killer. So a region is filled a slice
+ * A fault that finds no memory does not fail: it wakes the OOM killer. So a region is filled a portion
  * at a time, each after a claim, and what others take meanwhile is noticed before it is too late.
  */
 #ifndef PB_REGION_FILL_H
@@ -35,19 +35,19 @@ struct pb_claims {
 	struct pb_room room; /* at the refusal */
 };
 
-/* False if the rest of the region no longer fits. Settle a claim once its slice has been touched. */
-bool pb_claim(struct pb_claims *claims, size_t slice);
-void pb_claim_settle(size_t slice);
+/* False if the rest of the region no longer fits. Settle a claim once its portion has been touched. */
+bool pb_claim(struct pb_claims *claims, size_t portion);
+void pb_claim_settle(size_t portion);
 
 /* The largest region whose claims would be granted with @spare bytes of room. */
 uint64_t pb_largest_claim(uint64_t spare);
 
 struct pb_fill {
 	struct pb_region *region;
-	/* Gives a slice its pages, on any thread. Returns 0, or -errno with no text set. */
+	/* Gives a portion its pages, on any thread. Returns 0, or -errno with no text set. */
 	int (*add)(struct pb_fill *fill, size_t offset, size_t size);
 	_Atomic(const struct pb_filler *) filler; /* NULL without one, or once it has given up */
-	size_t slice; /* 0 for a huge page */
+	size_t portion; /* 0 for a huge page */
 	atomic_int err; /* from @add, for the caller to explain */
 };
 
@@ -55,10 +55,11 @@ struct pb_fill {
 int pb_fill(struct pb_fill *fill);
 
 /*
- * Binds and fills a mapped region that is not the module's. With @lock_slices it tries to lock each
- * slice once that is there.
+ * Binds and fills a mapped region that is not the module's. With @lock_portions it tries to lock each
+ * portion once that is there.
  */
-int pb_region_populate(struct pb_region *region, const struct pb_filler *filler, bool lock_slices);
+int pb_region_populate(struct pb_region *region, const struct pb_filler *filler,
+		       bool lock_portions);
 
 /* Faults in a range for writing, or returns -errno with no text set. Overwrites nothing. */
 int pb_fault_in(char *start, size_t size);

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* Filling a region that is not the module's: faulting in its slices, on huge pages if possible. */
+/* Filling a region that is not the module's: faulting in its portions, on huge pages if possible. */
 #include <sys/mman.h>
 
 #include "base/error.h"
@@ -10,7 +10,7 @@
 
 struct job {
 	struct pb_fill fill;
-	bool lock_slices;
+	bool lock_portions;
 	atomic_bool small_pages;
 	atomic_bool memfd_collapses; /* its faults give small pages, and collapses work */
 };
@@ -72,14 +72,14 @@ static int get_huge_page(struct job *job, char *start)
 	return err;
 }
 
-static int populate_slice(struct pb_fill *fill, size_t offset, size_t size)
+static int populate_portion(struct pb_fill *fill, size_t offset, size_t size)
 {
 	struct job *job = container_of(fill, struct job, fill);
 	char *start = fill->region->base + offset;
 
 	if (size < pb_huge_size() || get_huge_page(job, start))
 		pb_store(&job->small_pages, true);
-	if (job->lock_slices)
+	if (job->lock_portions)
 		pb_mlock_on_fault(start, size);
 	return pb_fault_in(start, size);
 }
@@ -97,11 +97,11 @@ static int enforce_node(struct job *job)
 	return 0;
 }
 
-int pb_region_populate(struct pb_region *region, const struct pb_filler *filler, bool lock_slices)
+int pb_region_populate(struct pb_region *region, const struct pb_filler *filler, bool lock_portions)
 {
 	struct job job = {
-		.fill = { .region = region, .add = populate_slice, .filler = filler },
-		.lock_slices = lock_slices,
+		.fill = { .region = region, .add = populate_portion, .filler = filler },
+		.lock_portions = lock_portions,
 	};
 	int err = pb_region_bind(region) ?: pb_fill(&job.fill);
 

@@ -151,7 +151,7 @@ static bool add_nodes(struct memory *memory, const struct pb_nodes *bound,
 static void look_at_memory(struct pb_room *room, enum pb_limit kind, const struct memory *memory,
 			   uint64_t wanted, char text[PB_FIGURES_SIZE])
 {
-	/* As the module's, so that it never refuses a slice that was granted here. */
+	/* As the module's, so that it never refuses a portion that was granted here. */
 	uint64_t margin = pb_max(least(memory->total / 32, 256 * PB_MIB), 32 * PB_MIB);
 	uint64_t available = pb_less(memory->loose, least(memory->files, pinned_cache(text)));
 

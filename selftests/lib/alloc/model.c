@@ -341,16 +341,16 @@ TEST_F(calls, agree_with_the_model)
 TEST(the_invariant_check_sees_damaged_metadata)
 {
 	char *block = pinbuf_malloc(KiB(100));
-	struct pb_extent *extent = pb_entry_record(pb_entry_at(block));
+	struct pb_tract *tract = pb_entry_record(pb_entry_at(block));
 	const char *broken;
 
-	ASSERT_NE(NULL, extent);
+	ASSERT_NE(NULL, tract);
 	ASSERT_EQ(NULL, broken_invariant());
 
 	pb_pause_threads();
-	extent->length++;
+	tract->length++;
 	broken = pb_broken_invariant();
-	extent->length--;
+	tract->length--;
 	pb_resume_threads();
 	EXPECT_NE(NULL, broken);
 	EXPECT_EQ(0, pinbuf_free(block));

@@ -13,7 +13,7 @@
 
 enum kind {
 	SLOT,
-	EXTENT,
+	TRACT,
 	POOLED,
 	KINDS,
 };

@@ -52,20 +52,20 @@ static void make_list(struct list *list, uint64_t *state)
 	list->count = 1 + test_random_below(state, MOST_PIECES);
 	for (size_t i = 0; i < list->count; i++) {
 		size_t file = test_random_below(state, test_random_below(state, 2) ? 2 : FILES);
-		size_t room = size_of_file(file), extent = test_random_size(state, 1, room);
+		size_t room = size_of_file(file), reach = test_random_size(state, 1, room);
 		struct pinbuf_piece piece = {
 			.path = test_random_below(state, 4) ? paths[file] : NULL,
 			.fd = fds[file],
-			.offset = test_random_below(state, room - extent + 1),
-			.size = extent - 1,
+			.offset = test_random_below(state, room - reach + 1),
+			.size = reach - 1,
 			.alignment = i % 3 ? 0 : 1 << test_random_below(state, 15),
 		};
 
 		if (test_random_below(state, 2))
 			piece.offset -= piece.offset % (i % 2 ? 64 : PAGE);
 		if (test_random_below(state, 2)) {
-			piece.pitch = test_random_size(state, 1 + extent / 2000, extent);
-			piece.rows = extent / piece.pitch;
+			piece.pitch = test_random_size(state, 1 + reach / 2000, reach);
+			piece.rows = reach / piece.pitch;
 			piece.size = test_random_below(state, piece.pitch + 1);
 		}
 		list->pieces[i] = piece;

@@ -280,7 +280,7 @@ static void stop_past_32_mib(int signal)
 	}
 }
 
-/* With no workers, the signal comes between two slices. */
+/* With no workers, the signal comes between two portions. */
 static struct pinbuf *new_region_paused(size_t size, enum pinbuf_memory memory)
 {
 	const struct sigaction action = { .sa_handler = stop_past_32_mib, .sa_flags = SA_RESTART };

@@ -214,7 +214,7 @@ static PyObject *lease_copy(const struct torch_tensor *source, struct pinbuf_hea
 	memcpy(leased->managed.dl_tensor.shape, layout->shape, size);
 	memcpy(leased->managed.dl_tensor.strides, layout->strides, size);
 	return lease_new(leased, source->dtype, (char *)layout->data + layout->byte_offset,
-			 extent_of(layout), heap);
+			 reach_of(layout), heap);
 }
 
 /* After share_memory_() a storage has other data than its lease. */

@@ -133,7 +133,7 @@ static bool is_wrapper(PyObject *object)
 }
 
 /* The bytes from a tensor's first item to the end of its last. torch's strides are not negative. */
-uint64_t extent_of(const struct dl_tensor *layout)
+uint64_t reach_of(const struct dl_tensor *layout)
 {
 	uint64_t last = 0;
 
@@ -179,7 +179,7 @@ static void ask_for_layout(PyObject *object, struct torch_tensor *tensor)
 static bool has_memory(PyObject *object, struct torch_tensor *tensor)
 {
 	struct dl_tensor *layout = &tensor->layout;
-	uint64_t size, extent;
+	uint64_t size, reach;
 
 	if (is_wrapper(object))
 		return false;
@@ -196,8 +196,8 @@ static bool has_memory(PyObject *object, struct torch_tensor *tensor)
 		ask_for_layout(object, tensor);
 	if (PyErr_Occurred() || layout->ndim > PyBUF_MAX_NDIM)
 		return !PyErr_Occurred();
-	extent = extent_of(layout);
-	return !extent || (layout->data && extent <= size && layout->byte_offset <= size - extent);
+	reach = reach_of(layout);
+	return !reach || (layout->data && reach <= size && layout->byte_offset <= size - reach);
 }
 
 /* The caller drops the storage. */
@@ -254,7 +254,7 @@ static void delete_unused(PyObject *capsule)
  */
 PyObject *tensor_from(struct dl_plain *managed, PyObject *dtype, PyObject *lease)
 {
-	bool is_empty = !extent_of(&managed->dl_tensor);
+	bool is_empty = !reach_of(&managed->dl_tensor);
 	bool is_opaque = managed->dl_tensor.dtype.code == DL_OPAQUE;
 	PyObject *capsule = PyCapsule_New(managed, PLAIN, delete_unused), *tensor, *storage;
 

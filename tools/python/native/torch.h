@@ -20,7 +20,7 @@ struct torch_tensor {
 bool is_tensor(PyObject *object);
 int check_memory(PyObject *object, struct torch_tensor *tensor);
 int check_values(PyObject *object, struct torch_tensor *tensor);
-uint64_t extent_of(const struct dl_tensor *layout);
+uint64_t reach_of(const struct dl_tensor *layout);
 int find_type(PyObject *dtype, struct dl_type *type);
 PyObject *lease_of(PyObject *storage);
 PyObject *tensor_from(struct dl_plain *managed, PyObject *dtype, PyObject *lease);
