@@ -99,10 +99,13 @@ int pb_fail_quickly(int code, const char *literal)
 
 void *pb_zalloc(size_t size)
 {
-	void *memory = calloc(1, size);
+	/* glibc's calloc() passes by the thread's cache. A memset() would be compiled into one. */
+	void *memory = size <= PB_KIB ? malloc(size) : calloc(1, size);
 
 	if (!memory)
 		(void)pb_fail_metadata();
+	else if (size <= PB_KIB)
+		explicit_bzero(memory, size);
 	return memory;
 }
 

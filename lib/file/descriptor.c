@@ -23,12 +23,11 @@ int pb_open(const char *path, int flags)
 
 struct pb_descriptor *pb_descriptor_new(int fd, enum pb_descriptor_tenure tenure)
 {
-	struct pb_descriptor *descriptor = calloc(1, sizeof(*descriptor));
+	struct pb_descriptor *descriptor = pb_zalloc(sizeof(*descriptor));
 
 	if (!descriptor) {
 		if (tenure != PB_DESCRIPTOR_BORROWED)
 			pb_close(fd);
-		(void)pb_fail_metadata();
 		return NULL;
 	}
 	descriptor->fd = fd;

@@ -17,6 +17,11 @@ struct pb_outcome {
 	bool is_read; /* under the lock */
 };
 
+struct pb_loading_work {
+	struct pb_work work;
+	struct pb_loading *loading;
+};
+
 struct batch {
 	size_t start, end;
 };
@@ -51,6 +56,7 @@ void pb_loading_free(struct pb_loading *loading)
 	pb_reader_destroy(&loading->reader);
 	pb_manifest_destroy(&loading->manifest);
 	free(loading->outcomes);
+	free(loading->works);
 	free(loading);
 	errno = saved;
 }
@@ -307,8 +313,10 @@ static int make_fences(struct pb_loading *loading, struct pinbuf_fence **fences)
 int pb_loading_start(struct pb_loading *loading, struct pinbuf_fence **fences)
 {
 	size_t threads = threads_for(&loading->manifest);
-	int err = begin(loading) ?: make_fences(loading, fences);
+	int err;
 
+	loading->works = pb_zalloc(threads * sizeof(*loading->works));
+	err = loading->works ? begin(loading) ?: make_fences(loading, fences) : -ENOMEM;
 	if (err)
 		return err;
 	/* With no fence to wait for, nothing may be left for later. */

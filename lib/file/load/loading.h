@@ -10,18 +10,13 @@
 /* Each may hold two descriptors, and the stages of its direct reads. */
 #define PB_LOADING_THREADS 16
 
-struct pb_loading_work {
-	struct pb_work work;
-	struct pb_loading *loading;
-};
-
 struct pb_loading {
 	struct pinbuf_load_opts opts;
 	struct pb_manifest manifest;
 	struct pb_reader reader;
 	struct pinbuf **bufs; /* the caller's; NULL if it wants none */
 	struct pb_outcome *outcomes; /* one for each piece */
-	struct pb_loading_work works[PB_LOADING_THREADS];
+	struct pb_loading_work *works; /* in the background, one for each thread */
 	atomic_size_t works_left;
 	bool on_caller; /* it alone takes batches, so that hooks run on its thread */
 

@@ -12,7 +12,8 @@
 /* The largest requests to the page cache. A staged one should stay in the CPU's cache. */
 #define PB_CACHED_REQUEST (2 * PB_MIB)
 #define PB_STAGED_REQUEST (256 * PB_KIB)
-#define PB_REQUEST_SEGMENTS 64
+/* So many that a lane still comes from the quick path of malloc(). */
+#define PB_REQUEST_SEGMENTS 56
 
 /* A part of a read that one request serves. Only a staged one has more than one row. */
 struct pb_segment {
