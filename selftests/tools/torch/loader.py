@@ -161,6 +161,15 @@ class Batches(LoaderCase):
             self.assert_like_torch(Nested(7), batch_size=2, num_workers=workers)
             self.assert_like_torch(Nested(3), batch_size=None, num_workers=workers)
 
+    def test_labels_that_are_not_all_small_integers(self):
+        for labels in [-1 << 63, (1 << 63) - 1], [1, 2.5], [2, True], [True, False]:
+            self.assert_like_torch(labels, batch_size=2)
+        with self.assertRaisesRegex(ValueError, "Overflow"):
+            list(DataLoader([1, 1 << 63], 2))
+        batches = iter(DataLoader([1, 2], 2))
+        with torch.device("meta"):
+            self.assertTrue(next(batches).is_meta)
+
     def test_a_collate_fn_of_the_programs(self):
         for workers in 0, 2:
             self.assert_like_torch(Images(6, 20), batch_size=3, num_workers=workers,

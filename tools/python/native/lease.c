@@ -159,7 +159,7 @@ static PyObject *lease_new(struct leased *leased, PyObject *dtype, const void *v
 			   struct pinbuf_heap *heap)
 {
 	struct pinbuf_opts opts = { .struct_size = sizeof(opts), .alignment = 64, .heap = heap };
-	PyObject *buffer, *tensor;
+	PyObject *buffer, *tensor, *pair;
 	struct pinbuf *buf;
 	bool pageable;
 
@@ -168,7 +168,9 @@ static PyObject *lease_new(struct leased *leased, PyObject *dtype, const void *v
 	tensor = lease_out(leased, dtype, buffer ? pinbuf_data(buf) : NULL, buffer, true);
 	pageable = tensor && size && pinbuf_guarantee_of(buf) == PINBUF_PAGEABLE;
 	Py_XDECREF(buffer);
-	return Py_BuildValue("(NN)", tensor, PyBool_FromLong(pageable));
+	pair = tensor ? PyTuple_Pack(2, tensor, pageable ? Py_True : Py_False) : NULL;
+	Py_XDECREF(tensor);
+	return pair;
 }
 
 static PyObject *new_tensor(PyObject *module, PyObject *args)

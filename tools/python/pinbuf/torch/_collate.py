@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: MIT
 """torch's collation, but into memory of our choice."""
+import array
 import functools
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
@@ -7,10 +8,11 @@ from operator import attrgetter, countOf
 from typing import Any
 
 import torch
+from torch._C import _len_torch_function_stack
 from torch.utils.data._utils import collate
 
 from ._aliases import New
-from ._pin import pin_batch
+from ._pin import pin, pin_batch
 from ._tensors import is_dense, new_tensor
 
 Collate = Callable[[Any], Any]
@@ -57,6 +59,16 @@ def _pinning(leaf_fn: Callable[..., Any]) -> Callable[..., Any]:
     return lambda samples, **options: pin_batch(leaf_fn(samples, **options))
 
 
+def _integers(otherwise: Callable[..., Any], samples: Sequence[Any], **options: Any) -> Any:
+    """Labels, on which torch.tensor() is slow. A mode, such as a default device, may change it."""
+    if countOf(map(type, samples), int) == len(samples) and not _len_torch_function_stack():
+        try:
+            return pin(torch.frombuffer(array.array("q", samples), dtype=torch.int64))
+        except OverflowError:
+            pass
+    return otherwise(samples, **options)
+
+
 def collating_here(collate_fn: Collate) -> Collate:
     """For a loader with no workers, which needs no slots."""
     if collate_fn is not collate.default_collate or _table()[torch.Tensor] is not _stack_as_asked:
@@ -65,4 +77,6 @@ def collating_here(collate_fn: Collate) -> Collate:
     table = {kind: leaf_fn if leaf_fn is collate.collate_str_fn else _pinning(leaf_fn)
              for kind, leaf_fn in _table().items()}
     table[torch.Tensor] = functools.partial(_stack, new_tensor, table[torch.Tensor])
+    if _table().get(int) is collate.collate_int_fn:
+        table[int] = functools.partial(_integers, table[int])
     return functools.partial(collate.collate, collate_fn_map=table)

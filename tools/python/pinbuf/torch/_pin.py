@@ -19,7 +19,7 @@ Batch = TypeVar("Batch")
 def _pinned(tensor: torch.Tensor, private: bool) -> torch.Tensor:
     """The tensor if it may stay, or else a bare copy with the strides that clone() gives."""
     try:
-        return made_by(functools.partial(_native.pin_tensor, tensor, private), private)
+        return made_by(lambda heap: _native.pin_tensor(tensor, private, heap), private)
     except BufferError:  # it may just have gaps, or a sign that is not in its bytes
         if not is_dense(tensor):
             raise TypeError("only a dense tensor of the CPU's can be pinned; "

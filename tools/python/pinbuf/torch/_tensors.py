@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: MIT
 """Tensors in our memory."""
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Any, TypeVar
 
 import torch
@@ -51,7 +50,7 @@ def made_by(make: Callable[[Heap], tuple[torch.Tensor, bool]], private: bool) ->
 
 def new_tensor(dtype: torch.dtype, shape: Sequence[int], private: bool = False) -> torch.Tensor:
     """A packed tensor in pinned memory."""
-    return made_by(partial(_native.new_tensor, dtype, shape), private)
+    return made_by(lambda heap: _native.new_tensor(dtype, shape, heap), private)
 
 
 def empty(*size: Any, dtype: torch.dtype | None = None, private: bool = False) -> torch.Tensor:
@@ -59,7 +58,7 @@ def empty(*size: Any, dtype: torch.dtype | None = None, private: bool = False) -
     shape = size[0] if len(size) == 1 and isinstance(size[0], (tuple, list)) else size
     if not size or not (dtype is None or type(dtype) is torch.dtype):
         dtype = torch.empty(*size, dtype=dtype, device="meta").dtype  # as for dtype=float
-    return made_by(partial(_native.new_tensor, dtype or torch.get_default_dtype(), shape), private)
+    return new_tensor(dtype or torch.get_default_dtype(), shape, private)
 
 
 def is_dense(tensor: torch.Tensor) -> bool:
