@@ -4,7 +4,9 @@
 """pinbuf.install(), and python -m pinbuf."""
 import with_torch  # noqa: F401
 
+import contextlib
 import errno
+import io
 import sys
 from unittest import mock
 
@@ -66,6 +68,16 @@ class Switch(TestCase):
         loaded = load_file(self.path)["x"]
         self.assertTrue((loaded == self.values).all())
         self.assertIsNone(pinbuf.lookup(loaded))
+
+    def test_it_tells_on_request_what_it_takes_and_why_not(self):
+        self.addCleanup(pinbuf.install)
+        (self.dir / "old").write_bytes((2).to_bytes(8, "little") + b"{}")
+        with contextlib.redirect_stderr(io.StringIO()) as told:
+            for verbose in False, True:
+                pinbuf.install(verbose=verbose)
+                load_file(self.path)
+                self.assertEqual(load_file(self.dir / "old"), {})
+        self.assertRegex(told.getvalue(), r"\A.*file' is mapped\n.*old' is left .* not padded.*\n\Z")
 
     def test_exceptions_are_the_originals(self):
         with safe_open(self.path, "np") as file:

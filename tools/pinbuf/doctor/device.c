@@ -96,7 +96,7 @@ static void diagnose_container(struct finding *finding, int err, bool loaded)
 	else
 		conclude(
 			finding, SEVERITY_WARNING,
-			"not loaded, so pages may move; run \"sudo modprobe pinbuf\" on the host, then give the container the device");
+			"not loaded, so pages may move; install pinbuf-dkms and run \"sudo modprobe pinbuf\" on the host, then give the container the device");
 	prescribe(finding,
 		  "docker run --device " NODE " --group-add \"$(stat -c %%g " NODE ")\" IMAGE");
 }

@@ -69,8 +69,9 @@ static void check_uring(struct finding *finding, const struct facts *facts)
 	if (*facts->uring_error)
 		conclude(finding, SEVERITY_WARNING, "%s", facts->uring_error);
 	else
-		conclude(finding, SEVERITY_OK,
-			 "with PINBUF_REQUIRE=pinned, io_uring pins in the module's place");
+		conclude(
+			finding, SEVERITY_OK,
+			"with PINBUF_REQUIRE=pinned, io_uring pins in the module's place, but not maps of files");
 }
 
 static void check_cap(struct finding *finding, const struct facts *facts, const char *parameter,

@@ -1,6 +1,5 @@
 # SPDX-License-Identifier: MIT
 """install(): pinbuf behind the names of safetensors and torch, whoever imports them, and when."""
-import contextlib
 import errno
 import functools
 import importlib
@@ -17,6 +16,12 @@ Replacements = dict[int, Any]  # by the id() of each original
 
 # For each safe_open(). Empty until install().
 _options: dict[str, Any] = {}
+_verbose = False
+
+
+def _tell(text: str) -> None:
+    if _verbose:
+        print(f"pinbuf: {text}", file=sys.stderr)
 
 
 def _ours(module: str) -> Any:
@@ -31,6 +36,7 @@ def _either(ours: Callable[..., Any], theirs: Callable[..., Any], *args: Any, **
         # A file has changed, or an earlier save was lost. The original would not notice.
         if getattr(error, "errno", None) == errno.EIO:
             raise
+        _tell(f"a call is left to safetensors: {error!r}")
     return theirs(*args, **kwargs)
 
 
@@ -48,13 +54,17 @@ class _Pair:
         return self.__getattr__("__getitem__")(index)
 
 
-def _suits(filename: Any) -> bool:
+def _open(filename: Any, *args: Any, **kwargs: Any) -> Any:
     if _options["pin_memory"]:
-        return os.path.getsize(filename) <= room().memory_bytes
-    # Old writers did not pad the header. We would copy such a file's tensors, and it does not.
-    with open(filename, "rb", buffering=0) as file:
-        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_RANDOM)
-        return int.from_bytes(file.read(8), "little") % 8 == 0
+        if os.path.getsize(filename) > room().memory_bytes:
+            raise ValueError("a copy would not fit in memory; do without pin_memory")
+    else:
+        # We would copy the tensors of such a file, and the original does not.
+        with open(filename, "rb", buffering=0) as file:
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_RANDOM)
+            if int.from_bytes(file.read(8), "little") % 8:
+                raise ValueError("its header is not padded; save it again, or ask for pin_memory")
+    return _ours("safetensors").safe_open(filename, *args, **kwargs, **_options)
 
 
 def _switch_opening(original: type) -> type:
@@ -63,9 +73,11 @@ def _switch_opening(original: type) -> type:
             # Both now, so that they read the same file even if it is replaced later.
             # Ours goes first, since the original's reading of the header rules out huge pages.
             ours = None
-            with contextlib.suppress(Exception):
-                if _suits(filename):
-                    ours = _ours("safetensors").safe_open(filename, *args, **kwargs, **_options)
+            try:
+                ours = _open(filename, *args, **kwargs)
+                _tell(f"{str(filename)!r} is {'copied' if _options['pin_memory'] else 'mapped'}")
+            except Exception as error:
+                _tell(f"{str(filename)!r} is left to safetensors: {error}")
             theirs = original(filename, *args, **kwargs)
             super().__init__(ours or theirs, theirs)
 
@@ -108,6 +120,7 @@ def _switch_loader(module: Any) -> Replacements:
         gpu = loader.pin_memory and module.torch.accelerator.current_accelerator()
         if not loader.pin_memory or (gpu and gpu.type != "cuda"):
             return original(loader)
+        _tell("a loader's batches are pinned")
         return _ours("torch._loader").iterator_for(loader)
 
     module.DataLoader._get_iterator = get_iterator
@@ -118,10 +131,10 @@ _SWITCHES = {"safetensors": _switch_safetensors, "safetensors.torch": _switch_sa
              "safetensors.numpy": _switch_saving, "torch.utils.data.dataloader": _switch_loader}
 
 
-def _switch(*modules: ModuleType) -> None:
-    """Rebinds names in every module, since "from safetensors import safe_open" may have run."""
+def _switch(modules: list[ModuleType], users: list[ModuleType]) -> None:
+    """Rebinds names in the users too, where "from safetensors import safe_open" may have run."""
     new = {key: ours for each in modules for key, ours in _SWITCHES[each.__name__](each).items()}
-    for module in list(sys.modules.values()) if new else []:
+    for module in users if new else []:
         if issubclass(type(module), ModuleType):
             names = object.__getattribute__(module, "__dict__")  # which wakes no lazy module
             if not new.keys().isdisjoint(map(id, names.values())):
@@ -140,19 +153,22 @@ class _Watcher:
             def run_and_switch(module: ModuleType) -> None:
                 run(module)
                 if module.__name__ == name:  # one loader may serve a whole archive
-                    _switch(module)
+                    _switch([module], [module])
 
             setattr(spec.loader, "exec_module", run_and_switch)
         return spec
 
 
-def install(*, pin_memory: bool = False) -> None:
+def install(*, pin_memory: bool = False, verbose: bool = False) -> None:
     """From now on, safetensors' files and torch's loaders with pin_memory=True go through pinbuf.
 
     Files are mapped, as safetensors maps them; pin_memory=True asks for pinned copies instead.
+    verbose=True tells on standard error which files and loaders it takes, or else why not.
     """
+    global _verbose
+    _verbose = verbose
     is_first = not _options
     _options.update(pin_memory=pin_memory, mode="auto" if pin_memory else "map")
     if is_first:
         sys.meta_path.insert(0, _Watcher())
-        _switch(*filter(None, map(sys.modules.get, _SWITCHES)))
+        _switch(list(filter(None, map(sys.modules.get, _SWITCHES))), list(sys.modules.values()))
