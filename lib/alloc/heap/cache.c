@@ -6,7 +6,9 @@
 #include "alloc/heap/cache.h"
 
 /* Together, the caches may hold this share of the heap. */
-#define BUDGET_SHARE 32
+#define BUDGET_SHARE 48
+/* A thread empties its own before the heap grows, so a lone cache costs less. */
+#define LONE_BUDGET_SHARE 16
 #define LEAST_TOTAL (2 * PB_MIB / PB_PAGE)
 #define LEAST_BUDGET (128 * PB_KIB / PB_PAGE)
 #define MOST_BUDGET (64 * PB_MIB / PB_PAGE)
@@ -37,11 +39,12 @@ static void set_budget(struct pb_cache *cache)
 {
 	const struct pinbuf_heap *heap = cache->heap;
 	size_t caches = pb_load(&heap->caches), pages = pb_load(&heap->open_bytes) / PB_PAGE;
-	/* A thread empties its own before the heap grows, so the first costs less than the others. */
-	size_t share = pages / (BUDGET_SHARE * caches - BUDGET_SHARE / 2);
+	size_t share = pages / (LONE_BUDGET_SHARE + BUDGET_SHARE * (caches - 1));
 
 	cache->budget =
 		pb_min(pb_max(share, pb_max(LEAST_TOTAL / caches, LEAST_BUDGET)), MOST_BUDGET);
+	/* Several zones fit blocks less well than one, which closer fits here make up for. */
+	cache->slack = caches > 1 ? 4 : 3;
 }
 
 struct pb_cache *pb_cache_get(struct pb_thread *self, struct pinbuf_heap *heap)

@@ -21,6 +21,7 @@ struct pb_cache {
 	uint32_t depths[PB_CLASSES + 1];
 	size_t pages; /* in the cached tracts */
 	size_t budget; /* the most of them */
+	unsigned int slack; /* a cached tract serves if it is at most length >> slack too long */
 	size_t cursor; /* the length that was evicted last */
 	struct pinbuf_heap *heap;
 	struct pb_arena *arena;
@@ -59,14 +60,14 @@ static inline void pb_count_free(struct pb_counts *counts, size_t size)
 /* Moves @counts into the sums of @heap and of the process. */
 void pb_counts_fold(struct pb_counts *counts, struct pinbuf_heap *heap);
 
-/* A cached tract of @length, or up to an eighth more: many more hits, for little waste. */
+/* A cached tract of @length, or a little more: many more hits, for little waste. */
 static inline struct pb_tract *pb_cache_pop(struct pb_cache *cache, size_t length)
 {
 	const uint64_t *words = &cache->used_lengths[length / 64];
 	uint64_t longer = words[0] >> length % 64 | words[1] << 1 << (63 - length % 64);
 	struct pb_tract *tract;
 
-	longer &= (2ULL << length / 8) - 1;
+	longer &= (2ULL << (length >> cache->slack)) - 1;
 	if (!longer)
 		return NULL;
 	length += (size_t)__builtin_ctzll(longer);

@@ -8,6 +8,9 @@
 
 /* The last step is mostly unused: doubling would hold twice what is live. */
 #define GROWTH_SHARE 32
+/* A heap with this share free lacks only a fit, and soon has enough: it takes smaller steps. */
+#define FRAGMENTED_SHARE 12
+#define FRAGMENTED_GROWTH_SHARE 128
 /* The largest buffer that io_uring registers. */
 #define LARGEST_STEP (1024 * PB_MIB)
 /* Not for ever, since the grower's hook may be waiting for this very thread. */
@@ -40,17 +43,23 @@ static size_t within_limits(const struct pinbuf_heap *heap, size_t size, size_t 
 	return pb_max(size, least);
 }
 
-/* Returns the idle bytes. If the heap needs again what it has shed, it keeps that from now on. */
-static size_t take_stock(struct pinbuf_heap *heap)
+struct stock {
+	size_t open, taken, idle;
+};
+
+/* If the heap needs again what it has shed, it keeps that from now on. */
+static struct stock take_stock(struct pinbuf_heap *heap)
 {
+	struct stock stock = { 0 };
 	uint64_t turnover = 0;
 	struct pb_zone *zone;
-	size_t idle = 0;
 
 	pb_alloc_lock();
+	stock.open = heap->open_bytes;
 	pb_for_each_zone(zone, heap) {
 		pb_lock(&zone->lock);
-		idle += zone->idle_bytes;
+		stock.taken += zone->taken_pages * PB_PAGE;
+		stock.idle += zone->idle_bytes;
 		turnover += zone->turnover * PB_PAGE;
 		pb_unlock(&zone->lock);
 	}
@@ -65,7 +74,7 @@ static size_t take_stock(struct pinbuf_heap *heap)
 		heap->earlier_turnover = turnover;
 	}
 	pb_alloc_unlock();
-	return idle;
+	return stock;
 }
 
 /*
@@ -74,7 +83,10 @@ static size_t take_stock(struct pinbuf_heap *heap)
  */
 static size_t plan_step(struct pinbuf_heap *heap, size_t bytes, const struct pb_filler *filler)
 {
-	size_t step = heap->open_bytes / GROWTH_SHARE, idle = take_stock(heap);
+	struct stock stock = take_stock(heap);
+	bool fragmented = stock.taken < stock.open - stock.open / FRAGMENTED_SHARE;
+	size_t step = stock.open / (fragmented ? FRAGMENTED_GROWTH_SHARE : GROWTH_SHARE);
+	size_t idle = stock.idle;
 	size_t size = pb_max(step, bytes) + (idle > step ? pb_min(idle, MERGED_BLOCKS * bytes) : 0);
 
 	/* A multiple of the request, as more of the same size are likely to follow. */

@@ -48,7 +48,7 @@ void pb_space_bound_idle(struct pinbuf_heap *heap, struct pb_zone *zone)
 
 static bool is_sparse(const struct pb_zone *zone)
 {
-	return zone->used_bytes / 4 > zone->taken_pages * PB_PAGE;
+	return zone->used_bytes / 2 > zone->taken_pages * PB_PAGE;
 }
 
 /* Takes a span off its zone's lists, and out of its sums of spans. */

@@ -146,23 +146,40 @@ TEST(idle_threads_give_their_caches_back)
 	EXPECT_LE(held_bytes(), 2 * stats_of(NULL).live_bytes + MiB(4));
 }
 
-TEST(a_heap_whose_peak_does_not_rise_settles_and_a_trim_makes_it_forget)
+/* Churns 20 blocks of a @least size or more, and frees them. True if the heap got no new region. */
+static bool round_is_settled(size_t least, size_t most)
 {
-	size_t unit = scaled(MiB(16));
-	void *blocks[20];
+	void *blocks[20] = { NULL };
+	uint64_t state = 1;
 
+	attached = 0;
+	for (size_t i = 0; i < 20 * ARRAY_SIZE(blocks); i++) {
+		pinbuf_free(blocks[i % ARRAY_SIZE(blocks)]);
+		blocks[i % ARRAY_SIZE(blocks)] =
+			pinbuf_malloc(test_random_size(&state, least, most));
+	}
+	for (size_t i = 0; i < ARRAY_SIZE(blocks); i++)
+		CHECK(blocks[i] && !pinbuf_free(blocks[i]));
+	return !attached;
+}
+
+TEST(a_heap_within_its_idle_limit_settles_after_one_round)
+{
+	pinbuf_hook_add(pinbuf_default_heap(PINBUF_MEMORY_PRIVATE),
+			OPTS(pinbuf_hook_ops, .attach = attach));
+	for (int round = 0; round < 6; round++)
+		EXPECT_EQ(round > 0, round_is_settled(scaled(MiB(1)), scaled(MiB(16))));
+}
+
+TEST(a_heap_past_it_settles_once_it_has_regrown_and_a_trim_makes_it_forget)
+{
 	pinbuf_hook_add(pinbuf_default_heap(PINBUF_MEMORY_PRIVATE),
 			OPTS(pinbuf_hook_ops, .attach = attach));
 	for (int round = 0; round < 6; round++) {
-		attached = 0;
-		for (size_t i = 0; i < 20 * ARRAY_SIZE(blocks); i++) {
-			pinbuf_free(i < ARRAY_SIZE(blocks) ? NULL : blocks[i % ARRAY_SIZE(blocks)]);
-			blocks[i % ARRAY_SIZE(blocks)] = pinbuf_malloc(unit);
-		}
-		for (size_t i = 0; i < ARRAY_SIZE(blocks); i++)
-			ASSERT_TRUE(blocks[i] && !pinbuf_free(blocks[i]));
+		bool settled = round_is_settled(scaled(MiB(16)), scaled(MiB(16)));
+
 		/* It takes the second round to show that what went for the idle limit is needed. */
-		EXPECT_TRUE(round < 2 || round == 5 || !attached);
+		EXPECT_TRUE(round < 2 || round == 5 || settled);
 		EXPECT_TRUE(round % 5 || held_bytes() <= MiB(256));
 		if (round == 4)
 			pinbuf_trim();
