@@ -19,6 +19,8 @@ struct run {
 	const struct pinbuf_load_opts *opts;
 	struct pinbuf_heap *heap;
 	struct pb_mapped mapped;
+	struct pb_file *source;
+	uint64_t read_end; /* how far it has been read in */
 	struct pb_tally *tally;
 	uint64_t untold; /* of the bytes of its pieces, which are what progress counts */
 };
@@ -72,6 +74,8 @@ static int advance(const struct pb_mapped *mapped, size_t bytes)
 {
 	struct run *run = container_of(mapped, struct run, mapped);
 
+	run->read_end += bytes;
+	pb_read_ahead(&run->source->ahead, run->read_end, 0);
 	bytes = pb_min(bytes, run->untold);
 	run->untold -= bytes;
 	return pb_tally_advance(run->tally, bytes, mapped->name);
@@ -135,6 +139,9 @@ static int hold(struct run *run, struct pb_mapping *mapping)
 		flags |= PINBUF_REGION_BEST_EFFORT;
 	run->mapped = (struct pb_mapped){ mapping->base, mapping->length, mapping->source->name,
 					  !for_hooks, advance };
+	run->source = mapping->source;
+	run->read_end = mapping->offset;
+	pb_read_ahead(&run->source->ahead, run->read_end, 0);
 	mapping->region = pb_region_of_mapped(&run->mapped, flags);
 	if (!mapping->region)
 		return pb_errno();

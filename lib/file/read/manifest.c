@@ -230,6 +230,7 @@ static void choose_way(const struct pb_manifest *manifest, struct pb_input *inpu
 	uint64_t start = pb_min(input->start, file->size);
 	uint64_t end = input->to_end ? file->size : pb_min(input->end, file->size);
 	uint64_t bytes = input->to_end ? end - start : input->bytes;
+	bool is_pin = manifest->flags & PINBUF_FILE_PIN;
 
 	if (input->to_end && manifest->use == PB_USE_COPY)
 		*footprint += bytes;
@@ -238,14 +239,15 @@ static void choose_way(const struct pb_manifest *manifest, struct pb_input *inpu
 	if (input->bypass_cache)
 		pb_file_open_bypass(file);
 	input->direct = pb_file_reads_directly(file, start / 2 + end / 2);
-	if (!file->bypass && !input->direct && manifest->use != PB_USE_LATER &&
+	if (!file->bypass && !input->direct && (manifest->use != PB_USE_LATER || is_pin) &&
 	    end >= start + PB_LONG_LOAD && bytes >= (end - start) / LEAST_DENSITY)
 		input->read_ahead = pb_seems_cold(file->descriptor->fd, start, end, file->size);
 	if (!input->read_ahead)
 		return;
 	pb_drop_header(file->descriptor->fd, start, end, file->size);
 	pb_read_ahead_open(&file->ahead, file->descriptor->fd, file->size);
-	if (manifest->use == PB_USE_COPY && bytes >= end - start - (end - start) / MOST_GAPS)
+	if ((manifest->use == PB_USE_COPY || is_pin) &&
+	    bytes >= end - start - (end - start) / MOST_GAPS)
 		pb_read_ahead_lead(&file->ahead, start, end);
 }
 

@@ -173,17 +173,20 @@ TEST(reading_a_header_or_a_copy_first_loses_no_huge_pages)
 	EXPECT_LE(best / 2, huge_bytes_after(path, 100, true));
 }
 
-TEST(disk_works_ahead_of_a_cold_copy_only_within_its_range)
+TEST(disk_works_ahead_of_a_cold_copy_or_pin_only_within_its_range)
 {
 	const size_t start = MiB(3) + 1, size = MiB(33), most = MiB(84) + 2 * HUGE_PAGE;
 	const char *path = test_file(most + MiB(8), 0);
+	struct pinbuf_load_opts *ways[] = { LOAD(.flags = PINBUF_FILE_PAGEABLE),
+					    MAP(.flags = PINBUF_FILE_PAGEABLE | PINBUF_FILE_PIN) };
 
 	NEED_PAGE_CACHE();
-	ASSERT_TRUE(drop_from_cache(path, 0));
-	EXPECT_TRUE(consume_pattern(
-		pinbuf_load(path, start, size, LOAD(.flags = PINBUF_FILE_PAGEABLE)), start, size));
-	EXPECT_LE(size, cached_pages(path) * PAGE);
-	EXPECT_GT(most, cached_pages(path) * PAGE);
+	for (size_t i = 0; i < ARRAY_SIZE(ways); i++) {
+		ASSERT_TRUE(drop_from_cache(path, 0));
+		EXPECT_TRUE(consume_pattern(pinbuf_load(path, start, size, ways[i]), start, size));
+		EXPECT_LE(size, cached_pages(path) * PAGE);
+		EXPECT_GT(most, cached_pages(path) * PAGE);
+	}
 }
 
 static int truncate_file(uint64_t done, uint64_t total, void *path)
