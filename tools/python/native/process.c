@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* What concerns the whole process: settings, statistics and lookup. */
+/* What concerns the whole process: settings, statistics, lookup and its modules' names. */
 #include "native.h"
 
 #include <dlfcn.h>
@@ -150,7 +150,26 @@ static PyObject *set_threads(PyObject *module, PyObject *object)
 	return none_or_error(pinbuf_set_threads(count));
 }
 
+/* Python would count a reference to every value, and so copy most pages of a forked process. */
+static PyObject *rebind(PyObject *module, PyObject *args)
+{
+	PyObject *users, *user, *old, *new, *name, *value;
+
+	if (!PyArg_ParseTuple(args, "O!OO", &PyDict_Type, &users, &old, &new))
+		return NULL;
+	for (Py_ssize_t next = 0; PyDict_Next(users, &next, NULL, &user);) {
+		PyObject *names = PyModule_Check(user) ? PyModule_GetDict(user) : NULL;
+
+		for (Py_ssize_t at = 0; names && PyDict_Next(names, &at, &name, &value);)
+			if (value == old && PyDict_SetItem(names, name, new))
+				return NULL;
+	}
+	Py_RETURN_NONE;
+}
+
 static PyMethodDef functions[] = {
+	{ "rebind", rebind, METH_VARARGS,
+	  "In a dict's modules, give each name of one object to another. It wakes no lazy module." },
 	{ "lookup", lookup, METH_O,
 	  "lookup(where, /)\n--\n\n"
 	  "Find the block around an address or an array's first item; None if it is not ours." },

@@ -10,9 +10,9 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-from ._native import room
+from ._native import rebind, room
 
-Replacements = dict[int, Any]  # by the id() of each original
+Replacements = list[tuple[Any, Any]]  # each original, and ours
 
 # For each safe_open(). Empty until install().
 _options: dict[str, Any] = {}
@@ -104,12 +104,12 @@ def _switch_call(module: str, original: Callable[..., Any]) -> Callable[..., Any
 
 def _switch_safetensors(module: Any) -> Replacements:
     """Its load_file(), load_model() and save_model() go through these."""
-    return {id(module.safe_open): _switch_opening(module.safe_open),
-            id(module.serialize_file): _switch_call("safetensors", module.serialize_file)}
+    return [(module.safe_open, _switch_opening(module.safe_open)),
+            (module.serialize_file, _switch_call("safetensors", module.serialize_file))]
 
 
 def _switch_saving(module: Any) -> Replacements:
-    return {id(module.save_file): _switch_call(module.__name__, module.save_file)}
+    return [(module.save_file, _switch_call(module.__name__, module.save_file))]
 
 
 def _switch_loader(module: Any) -> Replacements:
@@ -124,21 +124,17 @@ def _switch_loader(module: Any) -> Replacements:
         return _ours("torch._loader").iterator_for(loader)
 
     module.DataLoader._get_iterator = get_iterator
-    return {}
+    return []
 
 
 _SWITCHES = {"safetensors": _switch_safetensors, "safetensors.torch": _switch_saving,
              "safetensors.numpy": _switch_saving, "torch.utils.data.dataloader": _switch_loader}
 
 
-def _switch(modules: list[ModuleType], users: list[ModuleType]) -> None:
-    """Rebinds names in the users too, where "from safetensors import safe_open" may have run."""
-    new = {key: ours for each in modules for key, ours in _SWITCHES[each.__name__](each).items()}
-    for module in users if new else []:
-        if issubclass(type(module), ModuleType):
-            names = object.__getattribute__(module, "__dict__")  # which wakes no lazy module
-            if not new.keys().isdisjoint(map(id, names.values())):
-                names |= {key: new[id(old)] for key, old in list(names.items()) if id(old) in new}
+def _switch(module: ModuleType, users: dict[str, ModuleType]) -> None:
+    """The users' names too, since "from safetensors import safe_open" may have run there."""
+    for original, ours in _SWITCHES[module.__name__](module):
+        rebind(users, original, ours)
 
 
 class _Watcher:
@@ -153,7 +149,7 @@ class _Watcher:
             def run_and_switch(module: ModuleType) -> None:
                 run(module)
                 if module.__name__ == name:  # one loader may serve a whole archive
-                    _switch([module], [module])
+                    _switch(module, {name: module})
 
             setattr(spec.loader, "exec_module", run_and_switch)
         return spec
@@ -171,4 +167,5 @@ def install(*, pin_memory: bool = False, verbose: bool = False) -> None:
     _options.update(pin_memory=pin_memory, mode="auto" if pin_memory else "map")
     if is_first:
         sys.meta_path.insert(0, _Watcher())
-        _switch(list(filter(None, map(sys.modules.get, _SWITCHES))), list(sys.modules.values()))
+        for module in filter(None, map(sys.modules.get, _SWITCHES)):
+            _switch(module, sys.modules)
