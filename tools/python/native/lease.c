@@ -228,15 +228,19 @@ static bool is_pinned(const struct torch_tensor *tensor)
 	       ((struct lease *)lease)->pinned == tensor->layout.data;
 }
 
-static PyObject *pin_tensor(PyObject *module, PyObject *args)
+/* Its arguments come with no tuple and no format, which would take a twentieth of the time. */
+static PyObject *pin_tensor(PyObject *module, PyObject *const *args, Py_ssize_t count)
 {
 	struct torch_tensor source;
 	struct pinbuf_heap *heap;
 	PyObject *object, *result;
 	int again;
 
-	if (!PyArg_ParseTuple(args, "OpO&", &object, &again, to_heap, &heap) ||
-	    check_memory(object, &source))
+	if (count != 3)
+		return PyErr_Format(PyExc_TypeError, "give a tensor, a flag and a heap");
+	object = args[0];
+	again = PyObject_IsTrue(args[1]);
+	if (again < 0 || !to_heap(args[2], &heap) || check_memory(object, &source))
 		return NULL;
 	if (!again && is_pinned(&source))
 		result = PyTuple_Pack(2, object, Py_False);
@@ -268,7 +272,7 @@ static PyMethodDef functions[] = {
 	{ "tensor_over", tensor_over, METH_VARARGS,
 	  "A tensor over the start of a buffer, which its owner must keep." },
 	{ "new_tensor", new_tensor, METH_VARARGS, "A new tensor, and whether it is pageable." },
-	{ "pin_tensor", pin_tensor, METH_VARARGS,
+	{ "pin_tensor", (PyCFunction)(void (*)(void))pin_tensor, METH_FASTCALL,
 	  "The same for a copy of a packed tensor; or for itself, if it is ours and not wanted again." },
 	{ "is_ours", is_ours, METH_O,
 	  "Whether a tensor lies in our pinned memory, or BufferError." },
