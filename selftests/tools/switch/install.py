@@ -77,7 +77,7 @@ class Switch(TestCase):
                 pinbuf.install(verbose=verbose)
                 load_file(self.path)
                 self.assertEqual(load_file(self.dir / "old"), {})
-        self.assertRegex(told.getvalue(), r"\A.*file' is mapped\n.*old' is left .* not padded.*\n\Z")
+        self.assertRegex(told.getvalue(), r"\A.*file' is mapped\n.*old' is left .*not padded.*\n\Z")
 
     def test_exceptions_are_the_originals(self):
         with safe_open(self.path, "np") as file:
