@@ -45,6 +45,7 @@ def parse_arguments(names: list[str]) -> argparse.Namespace:
     arguments.complete = arguments.env in GROUPS and not (
         arguments.backend or arguments.available or arguments.test or arguments.failed)
     arguments.share = arguments.env in ("check", "all")
+    arguments.quick = arguments.env == "check"
     arguments.env = GROUPS.get(arguments.env) or set(arguments.env.split(","))
     if not arguments.env <= set(names):
         parser.error(f"unknown environment {min(arguments.env - set(names))!r}")
@@ -58,7 +59,8 @@ def choose_runs(arguments: argparse.Namespace, programs: list[Program],
     naming = [each for each in programs if any(name in each.source.read_text() for name in names)]
     runs = [replace(run, tests=tuple(names))
             for program in naming or programs for run in every_run(program, environments)
-            if arguments.backend in (None, run.backend) and (not arguments.share or in_share(run))]
+            if arguments.backend in (None, run.backend)
+            and (not arguments.share or in_share(run, arguments.quick))]
     return failed_among(runs) if arguments.failed else runs
 
 

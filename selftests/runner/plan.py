@@ -10,6 +10,8 @@ from .programs import Program
 from .verdict import WHOLE, Outcome, Result
 
 FAILURES = LOGS / "failures.json"
+# Without ALL=1, these run on an environment's first back end alone.
+SLOWEST = "lib/region/shortage", "lib/faults/"
 
 
 def every_run(program: Program, environments: list[Environment]) -> list[Run]:
@@ -18,9 +20,11 @@ def every_run(program: Program, environments: list[Environment]) -> list[Run]:
             for backend in environment.backends(program)]
 
 
-def in_share(run: Run) -> bool:
+def in_share(run: Run, quick: bool) -> bool:
     """Whether "make check" makes this run. Guests are slow, so it leaves most to "check-deep"."""
     name, environment = run.program.name, run.environment
+    if quick and run.place != environment.name and name.startswith(SLOWEST):
+        return False
     if "x86-guest" not in environment.facts:
         return environment.name == "host" or run.place == environment.name
     if name.startswith("lib/region/") and run.place in ("6.1+fallback", "newest+uring"):

@@ -26,7 +26,7 @@ NOT_SWEPT = {
 NOT_FAILED = {
     "they need no resource": """
         _GLOBAL_OFFSET_TABLE_ __*_chk_fail __cpu_* __errno_location __popcount* __sched_cpucount
-        __isoc23_strto* geteuid getrusage uname memrchr *sscanf stpcpy time
+        __isoc23_strto* *explicit_bzero* geteuid getrusage uname memrchr *sscanf stpcpy time
         __aarch64_* __cmsg_nxthdr clock_gettime feof getpagesize getpid gettid mem[cmps]* *s*printf
         sched_getcpu secure_getenv sig*set str[!dn]* strn*cmp sysconf pthread_cond* pthread_detach
         pthread_equal pthread_join pthread_getspecific pthread_mutex_* pthread_once pthread_self
