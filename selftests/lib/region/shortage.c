@@ -110,9 +110,13 @@ TEST_F(shortage, a_policy_that_binds_to_a_node_is_a_limit)
 	expect_the_room_of_node_1();
 }
 
+#define NEED_CONTROLLER(name)                                                \
+	NEED(!write_text("/sys/fs/cgroup/cgroup.subtree_control", "+" name), \
+	     "needs the cgroup controller " name)
+
 TEST_F(shortage, so_is_a_cpuset_even_where_policies_cannot_be_read)
 {
-	ASSERT_EQ(0, write_text("/sys/fs/cgroup/cgroup.subtree_control", "+cpuset"));
+	NEED_CONTROLLER("cpuset");
 	enter(CGROUP, "cpuset.mems", 1);
 	refuse_call(SYS_get_mempolicy, ANY_ARGUMENT, EPERM);
 	expect_the_room_of_node_1();
@@ -124,7 +128,7 @@ TEST_F(shortage, a_cgroups_hugetlb_limit_is_named)
 		OPTS(pinbuf_region_opts, .flags = PINBUF_REGION_HUGETLB);
 
 	NEED_DEVICE_BACKEND();
-	ASSERT_EQ(0, write_text("/sys/fs/cgroup/cgroup.subtree_control", "+hugetlb"));
+	NEED_CONTROLLER("hugetlb");
 	enter(CGROUP, "hugetlb.2MB.max", MiB(2));
 	ASSERT_EQ(0, write_number("/proc/sys/vm/nr_hugepages", 2));
 	EXPECT_NE(NULL, pinbuf_new_region(MiB(2), opts));
