@@ -146,6 +146,7 @@ TEST_F(disk, cold_file_is_pinned_on_huge_pages_and_outlasts_every_change)
 
 TEST_F(disk, soft_roce_reads_from_a_pinned_file)
 {
+	NEED(test_kernel_at_least(6, 2), "needs RDMA that pins without writing");
 	ASSERT_EQ(0, start_soft_roce());
 	EXPECT_EQ(0, shell("$PINBUF_TEST_BUILD/examples/rdma pinbuf_rxe 1 " MODEL
 			   " | grep 'wrote %zu bytes'",
@@ -255,17 +256,20 @@ static struct pinbuf_file_id id_after(const char *command, const char *path)
 }
 
 #define REMOUNT "umount " MOUNT "; mount $PINBUF_TEST_DISK " MOUNT
+/* A coarse clock is now and then at a whole second, which would look like a fixed time. */
+#define STAMP(path) "while stat -c %z " path " | grep -q '[.]0* '; do chmod 600 " path "; done;"
 #define OVERLAY(name)                                                                   \
 	"cd " MOUNT "; mkdir -p " name " up" name " work" name "; mount -t overlay -o " \
 	"lowerdir=low,upperdir=up" name ",workdir=work" name " overlay " name
 
 TEST_F(disk, identity_lasts_across_mounts_and_overlays_unless_times_may_be_fixed)
 {
-	uint64_t key = id_after(":", MODEL).key;
+	uint64_t key = id_after(STAMP(MODEL), MODEL).key;
 	struct pinbuf_file_id lower, upper;
 
 	EXPECT_EQ(key, id_after(REMOUNT, MODEL).key);
-	lower = id_after("mkdir " MOUNT "/low; mv " MODEL " " MOUNT "/low;" OVERLAY("a"),
+	lower = id_after("mkdir " MOUNT "/low; mv " MODEL " " MOUNT
+			 "/low;" STAMP(MOUNT "/low/model") OVERLAY("a"),
 			 MOUNT "/a/model");
 	EXPECT_EQ(lower.key, id_after(OVERLAY("b"), MOUNT "/b/model").key);
 	upper = id_after("chmod 400 " MOUNT "/a/model", MOUNT "/a/model");
