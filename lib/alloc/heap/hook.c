@@ -72,7 +72,7 @@ static void end_call(const struct call *call, const struct pb_binding *binding)
 	pb_alloc_wake();
 }
 
-static const char *remedy_for(int code)
+static const char *remedy_for(int code, const struct pinbuf_region_info *region)
 {
 	switch (code) {
 	case ENOMEM:
@@ -89,6 +89,8 @@ static const char *remedy_for(int code)
 		return "let it register each region once, and a single issuer's ring on that thread alone";
 	case EFAULT:
 	case EOPNOTSUPP:
+		if (region->flags & PINBUF_REGION_READ_ONLY)
+			return "register it read-only, as RDMA can from Linux 6.2 on, or use a copy";
 		return "give it a heap of another kind of memory, private or shared";
 	case EPERM:
 	case EACCES:
@@ -125,7 +127,7 @@ static int attach(struct pinbuf_hook *hook, struct pb_span *span)
 			return pb_fail(-err, "%s", pinbuf_last_error());
 		err = err < 0 && err >= -PB_MAX_ERRNO ? -err : EIO;
 		return pb_fail(err, "a hook refused a region of %zu bytes: %m; %s", region.size,
-			       remedy_for(err));
+			       remedy_for(err, &region));
 	}
 
 	next = pb_load(&span->bindings);
