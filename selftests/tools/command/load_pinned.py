@@ -43,7 +43,8 @@ class LoadPinned(tap.TestCase):
         for mebibytes in 64, 192:
             with (self.dir / "file").open("wb") as file:
                 file.truncate(mebibytes << 20)
-            faults.append(faults_of_loading(self.dir / "file"))
+            # NUMA balancing now and then adds faults to a load.
+            faults.append(min(faults_of_loading(self.dir / "file") for _ in range(3)))
         print(f"# {faults[1] - faults[0]} faults for {(128 << 20) // HUGE_PAGE} more huge pages")
         self.assertAlmostEqual(faults[1] - faults[0], (128 << 20) // HUGE_PAGE, delta=16)
 
