@@ -117,6 +117,8 @@ TEST_F(shortage, a_policy_that_binds_to_a_node_is_a_limit)
 TEST_F(shortage, so_is_a_cpuset_even_where_policies_cannot_be_read)
 {
 	NEED_CONTROLLER("cpuset");
+	/* One stays. As the last cpuset goes, Linux patches hot code, and QEMU may run it stale. */
+	ASSERT_TRUE(!mkdir(CGROUP "-lasting", 0755) || errno == EEXIST);
 	enter(CGROUP, "cpuset.mems", 1);
 	refuse_call(SYS_get_mempolicy, ANY_ARGUMENT, EPERM);
 	expect_the_room_of_node_1();
