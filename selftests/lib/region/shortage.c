@@ -97,6 +97,9 @@ static void expect_the_room_of_node_1(void)
 	const char *meminfo = read_text("/sys/devices/system/node/node1/meminfo");
 	size_t total = KiB(number_after(meminfo, "MemTotal:"));
 
+	/* KASAN holds back a fixed amount of freed memory. Let that move to this node first. */
+	for (int i = 0; i < 500; i++)
+		room_left();
 	expect_room(total / 4, total, "NUMA nodes");
 }
 
