@@ -11,6 +11,7 @@
 #include "shortage.h"
 
 #define MARGIN MiB(28)
+#define CPU_LIST_FRACTION "/proc/sys/vm/percpu_pagelist_high_fraction"
 
 static void limit_to(size_t limit)
 {
@@ -63,6 +64,7 @@ FIXTURE_TEARDOWN_PARENT(shortage)
 {
 	EXPECT_EQ(self->kills, oom_kills());
 	EXPECT_EQ(0, write_number(MAX_TOTAL, self->cap));
+	EXPECT_EQ(0, write_number(CPU_LIST_FRACTION, 0));
 	EXPECT_TRUE(EVENTUALLY(is_removed(CGROUP "/inner") && is_removed(CGROUP)));
 	swapoff(getenv("PINBUF_TEST_DISK"));
 }
@@ -97,6 +99,8 @@ static void expect_the_room_of_node_1(void)
 	const char *meminfo = read_text("/sys/devices/system/node/node1/meminfo");
 	size_t total = KiB(number_after(meminfo, "MemTotal:"));
 
+	/* Free pages on the CPUs' own lists count as used, and by default vary by over 10 MiB. */
+	CHECK(!write_number(CPU_LIST_FRACTION, 100000));
 	/* KASAN holds back a fixed amount of freed memory. Let that move to this node first. */
 	for (int i = 0; i < 500; i++)
 		room_left();
