@@ -206,6 +206,8 @@ TEST(refusal_leaves_nothing_pinned)
 					     MAP(.flags = PINBUF_FILE_PIN, .heap = small)));
 	EXPECT_ERROR_SAYS("the heap's limit");
 	ASSERT_NE(NULL, add_hook(0));
+	heard.error = -EXDEV;
+	EXPECT_NULL_WITH(EXDEV, load(path, PINBUF_FILE_PIN));
 	heard.error = -EFAULT;
 	EXPECT_NULL_WITH(EFAULT, load(path, PINBUF_FILE_PIN));
 	EXPECT_ERROR_SAYS("register it read-only");
