@@ -450,8 +450,11 @@ static void disturb(uint64_t *state)
 {
 	long long squeezed;
 
-	if (RANDOM(8) == 0)
+	if (RANDOM(8) == 0) {
+		/* Compaction waits for pages that a throttled read-ahead keeps locked for minutes. */
+		write_number(CGROUP "/memory.high", GIB);
 		COUNT(events[COMPACTED], !compact_memory());
+	}
 	write_number(CGROUP "/memory.reclaim", MIB);
 	/* Above this, each allocation reclaims and then waits. memory.max would kill instead. */
 	write_number(CGROUP "/memory.high",
