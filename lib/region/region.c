@@ -142,11 +142,8 @@ int pb_region_room(struct pinbuf_room *info)
 		return err;
 	room = pb_room(PB_NO_LIMIT, NULL);
 	info->memory_bytes = room.spare;
-	/* The figures of an idle node have been seen to move by most of a margin. */
-	if (room.kind == PB_LIMIT_NODES)
-		room.spare = pb_less(room.spare, room.margin);
 	if (room.kind)
-		room.spare = pb_largest_claim(room.spare);
+		room.spare = pb_largest_claim(&room);
 	choice.backend->narrow(&choice, &room);
 	pb_choice_end(&choice);
 

@@ -125,9 +125,11 @@ void pb_claim_settle(size_t portion)
 	pb_unlock(&ledger.lock);
 }
 
-uint64_t pb_largest_claim(uint64_t spare)
+uint64_t pb_largest_claim(const struct pb_room *room)
 {
-	/* Twice over, so that it is still granted after the figures have moved a little. */
+	/* Only these count the free pages on the CPUs' own lists as used, and those come and go. */
+	bool drifts = room->kind == PB_LIMIT_MACHINE || room->kind == PB_LIMIT_NODES;
+	uint64_t spare = pb_less(room->spare, drifts ? room->margin : 0);
 	uint64_t overhead = 2 * (still_needed(&(struct pb_claims){ .size = spare }) - spare);
 
 	return (spare - overhead) / pb_page_size() * pb_page_size();

@@ -39,8 +39,8 @@ struct pb_claims {
 bool pb_claim(struct pb_claims *claims, size_t portion);
 void pb_claim_settle(size_t portion);
 
-/* The largest region whose claims would be granted with @spare bytes of room. */
-uint64_t pb_largest_claim(uint64_t spare);
+/* The largest region that is still granted after the figures of @room have moved a little. */
+uint64_t pb_largest_claim(const struct pb_room *room);
 
 struct pb_fill {
 	struct pb_region *region;

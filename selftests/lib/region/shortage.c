@@ -11,7 +11,6 @@
 #include "shortage.h"
 
 #define MARGIN MiB(28)
-#define CPU_LIST_FRACTION "/proc/sys/vm/percpu_pagelist_high_fraction"
 
 static void limit_to(size_t limit)
 {
@@ -64,7 +63,6 @@ FIXTURE_TEARDOWN_PARENT(shortage)
 {
 	EXPECT_EQ(self->kills, oom_kills());
 	EXPECT_EQ(0, write_number(MAX_TOTAL, self->cap));
-	EXPECT_EQ(0, write_number(CPU_LIST_FRACTION, 0));
 	EXPECT_TRUE(EVENTUALLY(is_removed(CGROUP "/inner") && is_removed(CGROUP)));
 	swapoff(getenv("PINBUF_TEST_DISK"));
 }
@@ -99,11 +97,6 @@ static void expect_the_room_of_node_1(void)
 	const char *meminfo = read_text("/sys/devices/system/node/node1/meminfo");
 	size_t total = KiB(number_after(meminfo, "MemTotal:"));
 
-	/* Free pages on the CPUs' own lists count as used, and by default vary by over 10 MiB. */
-	CHECK(!write_number(CPU_LIST_FRACTION, 100000));
-	/* KASAN holds back a fixed amount of freed memory. Let that move to this node first. */
-	for (int i = 0; i < 500; i++)
-		room_left();
 	expect_room(total / 4, total, "NUMA nodes");
 }
 
@@ -376,6 +369,16 @@ TEST_F(shortage, eight_processes_at_the_edge_of_a_cgroup_with_swap_all_survive)
 static size_t available_bytes(void)
 {
 	return KiB(number_after(read_text("/proc/meminfo"), "MemAvailable:"));
+}
+
+TEST_F(shortage, the_machines_room_is_granted_after_its_figures_have_moved)
+{
+	struct pinbuf_room room = room_left();
+
+	EXPECT_STREQ("the machine's memory", room.limited_by);
+	EXPECT_GT(room.bytes, available_bytes() - MiB(96));
+	memset(map_pages(MiB(12) / PAGE), 1, MiB(12));
+	EXPECT_NE(NULL, new_region(room.bytes, PINBUF_MEMORY_PRIVATE));
 }
 
 TEST_F(shortage, four_processes_that_ask_the_machine_for_half_all_survive)
